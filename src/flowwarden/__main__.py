@@ -1,0 +1,3 @@
+from flowwarden.cli.main import main
+
+main()

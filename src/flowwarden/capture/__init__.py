@@ -1,0 +1,1 @@
+"""Packets to activity and events: containers, link layers, IP, tunnels, TCP, MQTT, flows."""

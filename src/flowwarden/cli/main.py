@@ -1,0 +1,59 @@
+"""The `flowwarden` command. A command's module imports the API only when the command runs."""
+
+import logging
+import os
+import sys
+from importlib import import_module
+from importlib.util import find_spec
+
+import typer
+
+from flowwarden.errors import InputError
+from flowwarden.text import printable
+
+# Each is the function of that name in the module of that name.
+COMMANDS = {
+    "Detect": ("demo", "scan", "learn", "watch", "drill", "inspect"),
+    "Review": ("console", "review", "models"),
+    "Export": ("flows", "mqtt"),
+    "Research": ("train", "predict", "evaluate", "compare", "reproduce"),
+}
+
+app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False)
+
+
+@app.callback()
+def _about() -> None:
+    """Find intrusions in packets, flow logs and sensor readings. Start with `flowwarden demo`."""
+
+
+for panel, names in COMMANDS.items():
+    for name in names:
+        if find_spec(f"flowwarden.cli.{name}"):
+            command = getattr(import_module(f"flowwarden.cli.{name}"), name)
+            app.command(rich_help_panel=panel)(command)
+
+
+class _Notices(logging.Handler):
+    """Shows the library's log on standard error."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        print(printable(record.getMessage()), file=sys.stderr)
+
+
+def main() -> None:
+    log = logging.getLogger("flowwarden")
+    log.addHandler(_Notices())
+    log.setLevel(logging.INFO)
+    try:
+        app(prog_name="flowwarden")
+    except InputError as error:
+        _fail(str(error))
+    except OSError as error:
+        place = f"{os.fsdecode(error.filename)}: " if error.filename else ""
+        _fail(f"{place}{error.strerror or error}")
+
+
+def _fail(message: str) -> None:
+    print(f"flowwarden: {printable(message)}", file=sys.stderr)
+    sys.exit(2)

@@ -1,0 +1,1 @@
+"""The methods, as scikit-learn estimators. They know nothing of networks or files."""

@@ -1,0 +1,1 @@
+"""Metrics, splits, reports, drills and the papers' experiments."""

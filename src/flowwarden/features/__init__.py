@@ -1,0 +1,1 @@
+"""Records to matrices: device windows, sensor windows, table encoding."""

@@ -1,0 +1,1 @@
+"""Windows and a model to evidence, and evidence to incidents."""

@@ -1,0 +1,1 @@
+"""Calibration, tuning, active queries and regrouping."""

@@ -1,0 +1,1 @@
+"""Running without end: the loop of `watch`, its learning and its health."""

@@ -1,0 +1,160 @@
+"""What every network source yields: batches of activity and events, in ticks of one second.
+
+Times are int64 UTC nanoseconds, and a tick is a whole second since the epoch. An address is two
+64-bit halves, with IPv4 as ::ffff:a.b.c.d. In every record `src` is the flow's client.
+"""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from enum import IntEnum, StrEnum
+from ipaddress import IPv6Address, ip_address
+
+import numpy as np
+
+ICMP, TCP, UDP, ICMPV6 = 1, 6, 17, 58
+ARP = 255  # Reserved in IP. A request is a flow from the asker to the address asked for.
+IPV4_PREFIX = 0xFFFF << 32
+MAX_TICK_ROWS = 1 << 17
+
+# Marks: what happened to a flow in a tick. A flow gets each of the first four at most once.
+OPENED = 1  # First seen. An ICMP error opens nothing.
+ANSWERED = 2  # The server accepted or replied, or the client went on as if it had.
+REFUSED = 4  # A reset or an ICMP error came before any answer.
+CLOSED = 8  # An answered TCP flow ended, expired or was evicted; not at the end of the input.
+MIDSTREAM = 16  # With OPENED: a TCP flow whose handshake was not seen.
+
+
+class Service(IntEnum):
+    """What a flow carries, as far as is known so far."""
+
+    UNKNOWN = 0
+    MQTT = 1
+    TLS = 2
+    LOGIN = 3  # SSH, Telnet, FTP and their like: by content, else by `LOGIN_PORTS`.
+
+
+LOGIN_PORTS = (21, 22, 23, 2222, 2323, 3389, 5900)
+
+_ENDS = [
+    ("src_high", "u8"),
+    ("src_low", "u8"),
+    ("dst_high", "u8"),
+    ("dst_low", "u8"),
+    ("src_port", "u2"),  # ICMP: the first message's type
+    ("dst_port", "u2"),  # ICMP: its code
+]
+
+# What one flow added in one tick. A row may hold marks and no packets.
+ACTIVITY = np.dtype(
+    [
+        ("tick", "i8"),
+        ("first", "i8"),  # the flow's first packet in this tick
+        ("last", "i8"),
+        ("age", "i8"),  # from the flow's very first packet to `last`
+        ("src_bytes", "i8"),  # IP bytes
+        ("dst_bytes", "i8"),
+        ("src_packets", "u4"),
+        ("dst_packets", "u4"),
+        *_ENDS,
+        ("protocol", "u1"),
+        ("marks", "u1"),
+        ("service", "u1"),
+    ],
+    align=True,
+)
+
+
+class EventKind(IntEnum):
+    """1 to 15 are MQTT's own message types. Acknowledgements and pings need not be reported."""
+
+    CONNECT = 1  # text: client id; detail: user name; value: keep-alive in seconds
+    CONNACK = 2  # value: return or reason code, 0 if accepted
+    PUBLISH = 3  # text: topic, aliases resolved; detail: the body, if asked for; value: its size
+    SUBSCRIBE = 8  # one event for each topic filter; text: the filter
+    VIOLATION = 16  # certainly malformed MQTT; text: the broken rule, in words
+    HARDWARE = 17  # ARP or DHCP bound `src` to a MAC address; value: the address, 48 bits
+    HOST_NAME = 18  # DHCP or mDNS named `src`; text: the name
+
+
+# `text` and `detail` are spans of the batch's `text`.
+EVENT = np.dtype(
+    [
+        ("tick", "i8"),
+        ("time", "i8"),
+        ("value", "i8"),
+        ("text_hash", "i8"),  # equal for equal text within one source
+        *_ENDS,
+        ("text_start", "u4"),
+        ("detail_start", "u4"),
+        ("text_size", "u2"),
+        ("detail_size", "u2"),
+        ("kind", "u1"),
+        ("from_client", "?"),
+    ],
+    align=True,
+)
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Some whole ticks of traffic, both arrays in order of tick.
+
+    Only a tick with more than `MAX_TICK_ROWS` rows is cut, at a place that depends on the traffic
+    alone, and the cut ends its batch. A late record joins the open tick. Ticks go back only when
+    the clock jumps, and then in a new batch. The arrays belong to whoever takes the batch.
+    """
+
+    watermark: int  # Every tick before this one is complete. An empty batch is a heartbeat.
+    activity: np.ndarray = field(default_factory=lambda: np.empty(0, ACTIVITY))
+    events: np.ndarray = field(default_factory=lambda: np.empty(0, EVENT))
+    text: np.ndarray = field(default_factory=lambda: np.empty(0, np.uint8))
+
+
+class Sight(StrEnum):
+    """What a source may be able to see. What it cannot see is unknown, never zero."""
+
+    PORTS = "ports"
+    PACKETS = "packets"
+    BYTES = "bytes"
+    ANSWERS = "answers"  # ANSWERED and REFUSED
+    OPEN_CONNECTIONS = "open connections"  # CLOSED comes when it happened
+    MQTT = "MQTT"
+    ARP = "ARP"
+
+
+@dataclass(frozen=True)
+class SourceInfo:
+    """What a source declares about itself."""
+
+    name: str  # "capture", "Zeek log", ...
+    sees: frozenset[Sight] = frozenset(Sight)
+    resolution: int = 1  # seconds; windows finer than this are not judged
+    lateness: int = 0  # seconds that a live record may trail the traffic
+
+
+@dataclass
+class Summary:
+    """What a run has read so far, and what it could not."""
+
+    unit: str  # "packet", "record", "row"
+    read: int = 0
+    skipped: Counter[str] = field(default_factory=Counter)  # by reason, in words
+    notes: list[str] = field(default_factory=list)  # whole sentences
+    share_done: float | None = None  # of the input, where its size is known
+
+    def lines(self) -> list[str]:
+        reasons = ", ".join(f"{count:,} {why}" for why, count in self.skipped.items() if count)
+        skipped = f"{self.skipped.total():,} ({reasons})" if reasons else "none"
+        plural = "" if self.read == 1 else "s"
+        return [f"Read {self.read:,} {self.unit}{plural}; skipped {skipped}.", *self.notes]
+
+
+def address_text(high: int, low: int) -> str:
+    address = IPv6Address(int(high) << 64 | int(low))
+    return str(address.ipv4_mapped or address)
+
+
+def address_halves(text: str) -> tuple[int, int]:
+    address = ip_address(text)
+    number = int(address) | (IPV4_PREFIX if address.version == 4 else 0)
+    return number >> 64, number & (1 << 64) - 1

@@ -1,0 +1,1 @@
+"""The state folder: incidents, labels, model versions and checkpoints."""

@@ -1,0 +1,36 @@
+"""Text and times as people read them."""
+
+from datetime import UTC, datetime, timedelta
+
+SECOND = 1_000_000_000
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+
+
+def printable(text: str) -> str:
+    """Spell out control characters, so that text from outside cannot steer a terminal or log."""
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
+def moment(time: int) -> datetime:
+    """The date and time, to the microsecond, of UTC nanoseconds."""
+    return _EPOCH + timedelta(microseconds=time // 1000)
+
+
+def rfc3339(time: int) -> str:
+    return moment(time).isoformat(timespec="microseconds").replace("+00:00", "Z")
+
+
+def nanoseconds(text: str) -> int:
+    """The inverse of `rfc3339`."""
+    return (datetime.fromisoformat(text) - _EPOCH) // timedelta(microseconds=1) * 1000
+
+
+def counted(number: float, noun: str) -> str:
+    return f"{number:,.0f} {noun}{'' if round(number) == 1 else 's'}"
+
+
+def duration(seconds: float) -> str:
+    for unit, length in (("day", 86_400), ("hour", 3_600), ("minute", 60)):
+        if seconds >= 2 * length or seconds == length:
+            return counted(seconds / length, unit)
+    return counted(seconds, "second")
