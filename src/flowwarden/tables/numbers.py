@@ -1,0 +1,45 @@
+"""Numbers as people and spreadsheets spell them."""
+
+import polars as pl
+
+MISSING = ["", "-", "--", "?", "na", "n/a", "#n/a", "null", "none", "nil", "\\n", "#div/0!"]
+_SPACING = "[ '\u00a0\u202f\u2019]"
+_NUMERAL = rf"^[-+\u2212]?(?:\d|[.,]|{_SPACING})*\d[.,]?(?:[eE][-+]?\d+)?$"
+
+
+def _marks(decimal: str) -> tuple[str, str]:
+    return (",", r"\.") if decimal == "," else (r"\.", ",")
+
+
+def proves_decimal(text: pl.Series, decimal: str) -> bool:
+    """Whether some cell can only be read with this decimal mark: 0,5 does, and 1,234 does not."""
+    mark, other = _marks(decimal)
+    fraction = rf"\d*{mark}(?:\d{{1,2}}|\d{{4,}})|(?:0|\d{{4,}}){mark}\d+"
+    grouped = (
+        rf"\d{{1,3}}(?:(?:{other}|{_SPACING})\d{{3}})+{mark}\d+|\d{{1,3}}(?:{other}\d{{3}}){{2}}"
+    )
+    return bool(text.str.contains(rf"^[-+\u2212]?(?:{fraction}|{grouped})$").any())
+
+
+def is_missing(text: pl.Series) -> pl.Series:
+    return text.is_null() | text.str.to_lowercase().is_in(MISSING)
+
+
+def looks_numeric(text: pl.Series) -> bool:
+    """Whether every cell is a number in some spelling, or missing."""
+    odd = text.filter(text.cast(pl.Float64, strict=False).is_null())
+    return bool((is_missing(odd) | odd.str.contains(_NUMERAL)).all())
+
+
+def spelled_numbers(text: pl.Series, decimal: str = ".") -> pl.Series:
+    """Whole numbers if all are whole, else floats; null for a cell that is no number."""
+    if decimal == "," or text.cast(pl.Float64, strict=False).null_count() > text.null_count():
+        mark, other = _marks(decimal)
+        grouped = text.str.contains(
+            rf"^[-+\u2212]?[1-9]\d{{0,2}}(?:(?:{other}|{_SPACING})\d{{3}})+(?:{mark}\d*)?$"
+        )
+        text = text.str.replace_all(f"{other}|{_SPACING}", "").zip_with(grouped, text)
+        text = text.str.replace(mark, ".").str.replace("\u2212", "-", literal=True)
+    floats = text.cast(pl.Float64, strict=False)
+    whole = text.cast(pl.Int64, strict=False)
+    return whole if whole.null_count() == floats.null_count() else floats

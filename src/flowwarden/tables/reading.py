@@ -1,0 +1,141 @@
+"""CSV and Parquet files, and frames of either library, as Polars frames."""
+
+import io
+import logging
+import lzma
+import re
+import sys
+import zlib
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import IO, Any
+
+import polars as pl
+from xopen import xopen
+
+from flowwarden.errors import InputError
+from flowwarden.files import STDIN, Inputs, expand
+from flowwarden.tables.delimited import read_delimited
+
+Table = Inputs | pl.DataFrame | pl.LazyFrame | Any  # Any: pandas, which we do not import
+BLOCK_BYTES = 16 << 20
+log = logging.getLogger("flowwarden")
+
+
+def is_frame(table: Table) -> bool:
+    return isinstance(table, pl.DataFrame | pl.LazyFrame) or hasattr(table, "iloc")
+
+
+def as_frame(table: Table) -> pl.DataFrame:
+    """One Polars frame from paths, a Polars frame or a pandas frame."""
+    if isinstance(table, pl.DataFrame | pl.LazyFrame):
+        return table.lazy().collect()
+    return _from_pandas(table) if is_frame(table) else read_table(table)
+
+
+def _from_pandas(table: Any) -> pl.DataFrame:
+    if any(table.index.names):
+        table = table.reset_index(allow_duplicates=True)
+    columns = {}
+    for label, column in table.items():
+        name = str(label).strip()
+        while name in columns:
+            name += ".1"
+        if column.dtype.kind in "OSU":  # may mix numbers and text
+            cells = zip(column, column.isna(), strict=True)
+            columns[name] = pl.Series(
+                [None if gap else str(c) for c, gap in cells], dtype=pl.String
+            )
+        else:
+            columns[name] = pl.from_pandas(column)
+    return pl.DataFrame(columns)
+
+
+def read_table(inputs: Inputs) -> pl.DataFrame:
+    """All the rows of files, globs, folders or `-`. Columns are whole numbers, floats or text."""
+    frame = join_batches(read_batches(inputs))
+    nameless = (c for c in frame if c.dtype == pl.Null and re.fullmatch(r"column_\d+", c.name))
+    return frame.drop(column.name for column in nameless).cast({pl.Null: pl.String})
+
+
+def join_batches(batches: Iterable[pl.DataFrame]) -> pl.DataFrame:
+    try:
+        return pl.concat(batches, how="diagonal_relaxed")
+    except pl.exceptions.PolarsError as error:
+        reason = str(error).splitlines()[0]
+        raise InputError(f"the files' columns are of types that do not mix: {reason}") from error
+
+
+def read_batches(inputs: Inputs, block_bytes: int = BLOCK_BYTES) -> Iterator[pl.DataFrame]:
+    """The same rows in bounded memory; at least one frame for each file.
+
+    Every file's columns are spelled as the first file's. A column's type follows what has been
+    seen: it may go from Null to whole numbers, to floats, to text.
+    """
+    spelling: dict[str, str] = {}
+    for path in expand(inputs):
+        names = None
+        for frame in read_file(path, block_bytes):
+            if names is None:
+                names = _respelled(frame.columns, spelling, path)
+                spelling = spelling or {column_key(name): name for name in names}
+            frame.columns = names
+            yield frame
+
+
+def column_key(name: str) -> str:
+    """What is left of a column's name without letter case, spaces and punctuation."""
+    return re.sub(r"[\s_.-]+", "", name.casefold())
+
+
+def _respelled(names: list[str], spelling: dict[str, str], path: Path) -> list[str]:
+    keys = [column_key(name) for name in names]
+    if not spelling or len(set(keys)) < len(keys):
+        return names
+    if lacking := [name for key, name in spelling.items() if key not in set(keys)]:
+        listed = ", ".join(lacking[:5]) + (", ..." if len(lacking) > 5 else "")
+        if 2 * len(lacking) >= len(spelling):
+            raise InputError(f"{path}: is another kind of table than the first; it lacks {listed}")
+        log.warning("%s lacks the first file's %s.", path, listed)
+    return [spelling.get(key, name) for key, name in zip(keys, names, strict=True)]
+
+
+def read_file(path: Path, block_bytes: int = BLOCK_BYTES) -> Iterator[pl.DataFrame]:
+    name = "standard input" if path == STDIN else str(path)
+    with _opened(path) as raw:
+        try:
+            if path.is_file() and raw.peek(4).startswith(b"PAR1"):
+                yield from _read_parquet(path, block_bytes)
+            else:
+                with xopen(raw, "rb", threads=0) as stream:
+                    yield from read_stream(stream, name, block_bytes)
+        except (EOFError, OSError, lzma.LZMAError, zlib.error, pl.exceptions.PolarsError) as error:
+            reason = str(error).partition("\n")[0]
+            raise InputError(f"{name}: is damaged or cut short ({reason})") from error
+
+
+def _opened(path: Path) -> io.BufferedReader:
+    if path == STDIN:
+        return open(sys.stdin.fileno(), "rb", closefd=False)
+    return path.open("rb")
+
+
+def read_stream(
+    stream: IO[bytes], name: str, block_bytes: int = BLOCK_BYTES
+) -> Iterator[pl.DataFrame]:
+    """The frames of a stream that is already open and decompressed."""
+    buffered = io.BufferedReader(stream)  # type: ignore[type-var]
+    if buffered.peek(4).startswith(b"PAR1"):
+        return _read_parquet(io.BytesIO(buffered.read()), block_bytes)
+    return read_delimited(buffered, name, block_bytes)
+
+
+def _read_parquet(source: Path | IO[bytes], block_bytes: int) -> Iterator[pl.DataFrame]:
+    scan = pl.scan_parquet(source, glob=False)
+    schema = scan.collect_schema()
+    if len({name.strip() for name in schema}) == len(schema):
+        scan = scan.rename(str.strip)
+    rows = scan.select(pl.len()).collect().item()
+    step = max(1, 4 * block_bytes // (8 * max(1, len(schema))))
+    for start in range(0, max(rows, 1), step):
+        yield scan.slice(start, step).collect()
