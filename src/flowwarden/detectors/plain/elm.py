@@ -1,0 +1,78 @@
+"""Extreme learning machines: a fixed random layer, and output weights that are solved for."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from flowwarden.detectors.plain.layers import Chain, Layer, Scale
+from flowwarden.detectors.plain.scorer import Seed, as_rows, blocks, sample
+
+TEMPERATURE = 0.1  # of the softmax that turns outputs near 0 and 1 into probabilities
+GAIN = 2.0  # the deviation of a unit's input
+SCALE_ROWS = 2048
+
+
+def random_layer(rows: np.ndarray, units: int, activation: str, seed: Seed = 0) -> Chain:
+    """Min-max scaling and random units, each of which bends at one of the rows.
+
+    Biases drawn blindly would leave most units straight, or dead, where the rows are.
+    """
+    rows, random = as_rows(rows), np.random.default_rng(seed)
+    scale = Scale.min_max(rows)
+    scaled = scale.transform(sample(rows, SCALE_ROWS, random))
+    weights = random.normal(size=(rows.shape[1], units))
+    weights *= GAIN / np.sqrt(max(scaled.var(axis=0, dtype=np.float64).sum(), 0.01))
+    anchors = scaled[random.integers(len(scaled), size=units)]
+    return Chain((scale, Layer(weights, -np.einsum("ui,iu->u", anchors, weights), activation)))
+
+
+def with_outputs(hidden: Chain, weights: np.ndarray, temperature: float = TEMPERATURE) -> Chain:
+    """The classifier that has these output weights, (units, classes)."""
+    outputs = Layer(weights / temperature, np.zeros(weights.shape[1]), "softmax")
+    return Chain((*hidden.steps, outputs))
+
+
+def dropout_penalty(gram: np.ndarray, keep: float) -> np.ndarray:
+    """The mean, over dropout masks, of the Gram matrix of what was dropped."""
+    drop = 1 - keep
+    # One unit drops with probability q, not q**2 as a pair does. This corrects Khan et al. (2023).
+    return drop**2 * gram + keep * drop * np.diag(gram.diagonal())
+
+
+@dataclass
+class Moments:
+    """All that a dropout-regularised ELM needs of its rows."""
+
+    gram: np.ndarray  # HᵀH, (units, units)
+    sums: np.ndarray  # HᵀT, (units, classes)
+
+    @classmethod
+    def empty(cls, units: int, classes: int) -> Self:
+        return cls(np.zeros((units, units)), np.zeros((units, classes)))
+
+    def add(self, hidden: Chain, rows: np.ndarray, labels: np.ndarray) -> Self:
+        """Labels are class indices."""
+        for block in blocks(len(rows)):
+            values = hidden.transform(rows[block])
+            self.gram += values.T @ values
+            self.sums += values.T @ np.eye(self.sums.shape[1], dtype=values.dtype)[labels[block]]
+        return self
+
+    def solve(
+        self, penalty: float, ridge: float, keep: float = 0.5, units: int | None = None
+    ) -> np.ndarray:
+        """The output weights of the first `units` units."""
+        gram = self.gram[:units, :units]
+        system = gram + penalty * dropout_penalty(gram, keep)
+        system[np.diag_indices_from(system)] += ridge
+        return np.linalg.solve(system, self.sums[:units])
+
+
+def fit_dropout_elm(
+    rows: np.ndarray, labels: np.ndarray, units: int = 256, penalty: float = 1e-4, seed: Seed = 0
+) -> Chain:
+    """The classifier of Khan et al. (2023), untuned. Labels are class indices."""
+    hidden = random_layer(rows, units, "relu", seed)
+    moments = Moments.empty(units, int(labels.max()) + 1).add(hidden, rows, labels)
+    return with_outputs(hidden, moments.solve(penalty, ridge=1e-3))
