@@ -1,0 +1,67 @@
+"""Incidents as Suricata EVE alerts, which SIEMs already know how to read."""
+
+import zlib
+from ipaddress import ip_address
+from typing import Any
+
+from flowwarden.incidents.incident import Incident
+from flowwarden.records import ICMP, ICMPV6, TCP, UDP
+from flowwarden.text import moment
+
+_PRIORITIES = {"high": 1, "medium": 2, "low": 3}
+_PROTOCOLS = {TCP: "TCP", UDP: "UDP", ICMP: "ICMP", ICMPV6: "IPv6-ICMP"}
+_FIRST_LOCAL_SIGNATURE = 1_000_000  # ids from here to 1,999,999 are for local rules
+_CATEGORIES = {
+    "scan": "Detection of a Network Scan",
+    "flood": "Attempted Denial of Service",
+    "slow-dos": "Attempted Denial of Service",
+    "publish-flood": "Attempted Denial of Service",
+    "brute-force": "Attempted User Privilege Gain",
+    "malformed": "Generic Protocol Command Decode",
+    "new-device": "Misc activity",
+    "silence": "Misc activity",
+}
+
+
+def to_eve(incident: Incident) -> dict[str, Any]:
+    """The alert's addresses are those of a sample flow. The whole incident is in `flowwarden`."""
+    offset = zlib.crc32(ascii(incident.kind).encode()) % _FIRST_LOCAL_SIGNATURE
+    return {
+        "timestamp": moment(incident.detected_at).strftime("%Y-%m-%dT%H:%M:%S.%f%z"),
+        "event_type": "alert",
+        **{name: value for name, value in _ends(incident).items() if value is not None},
+        "alert": {
+            "action": "allowed",
+            "gid": 1,
+            "signature_id": _FIRST_LOCAL_SIGNATURE + offset,
+            "rev": 1,
+            "signature": f"flowwarden {incident.kind}",
+            "category": _CATEGORIES.get(incident.kind, "Potentially Bad Traffic"),
+            "severity": _PRIORITIES[incident.severity],
+        },
+        "flowwarden": incident.to_json(),
+    }
+
+
+def _ends(incident: Incident) -> dict[str, Any]:
+    if not incident.flows:
+        return {"src_ip": _address(incident.sources), "dest_ip": _address(incident.targets)}
+    flow = incident.flows[0]
+    protocol = _PROTOCOLS.get(flow["protocol"], str(flow["protocol"]))
+    has_ports = protocol.upper() in ("TCP", "UDP")
+    return {
+        "src_ip": flow["src_ip"],
+        "src_port": flow["src_port"] if has_ports else None,
+        "dest_ip": flow["dst_ip"],
+        "dest_port": flow["dst_port"] if has_ports else None,
+        "proto": protocol,
+        "community_id": flow.get("community_id"),
+    }
+
+
+def _address(names: list[str]) -> str | None:
+    """A SIEM refuses an event whose address field holds a sensor's name."""
+    try:
+        return str(ip_address(names[0]))
+    except (IndexError, ValueError):
+        return None
