@@ -47,7 +47,7 @@ def _from_pandas(table: Any) -> pl.DataFrame:
                 [None if gap else str(c) for c, gap in cells], dtype=pl.String
             )
         else:
-            columns[name] = pl.from_pandas(column)
+            columns[name] = pl.Series(column)
     return pl.DataFrame(columns)
 
 

@@ -1,0 +1,32 @@
+"""Results' names and values as people read them, on a page or in a terminal."""
+
+_HEADINGS = {
+    "f1": "F1",
+    "macro_f1": "Macro-F1",
+    "g_mean": "G-mean",
+    "mcc": "MCC",
+    "roc_auc": "ROC area",
+    "pr_auc": "PR area",
+    "false_alarm_rate": "False alarms",
+    "always_normal_accuracy": "Accuracy of always saying normal",
+}
+
+
+def heading_text(name: str) -> str:
+    if name in _HEADINGS:
+        return _HEADINGS[name]
+    return name.replace("_", " ").capitalize() if name.islower() else name
+
+
+def cell_text(value: object) -> str:
+    if value is None:
+        return "-"
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, int):
+        return f"{value:,}"
+    if isinstance(value, float):
+        return f"{value:.4f}" if abs(value) <= 1 else f"{value:,.2f}"
+    if isinstance(value, list | tuple):
+        return ", ".join(map(cell_text, value))
+    return str(value)
