@@ -5,16 +5,17 @@ from typing import Any
 
 import numpy as np
 import polars as pl
-from numpy.typing import ArrayLike
 from sklearn.metrics import average_precision_score, roc_auc_score
+
+Values = np.ndarray | pl.Series | list[Any]
 
 
 def measure(
-    truth: ArrayLike,
-    predicted: ArrayLike,
+    truth: Values,
+    predicted: Values,
     normal: Collection[object],
-    scores: ArrayLike | None = None,
-    weights: ArrayLike | None = None,
+    scores: Values | None = None,
+    weights: Values | None = None,
 ) -> dict[str, Any]:
     """Every metric, as plain values. `normal` names the classes that are not attacks.
 
@@ -62,7 +63,7 @@ def _detection(confusion: np.ndarray, attack: np.ndarray) -> dict[str, float | N
 
 
 def _ranking(
-    is_attack: np.ndarray, scores: ArrayLike | None, weights: np.ndarray | None
+    is_attack: np.ndarray, scores: Values | None, weights: np.ndarray | None
 ) -> dict[str, float | None]:
     if scores is None or is_attack.all() or not is_attack.any():
         return {"roc_auc": None, "pr_auc": None}

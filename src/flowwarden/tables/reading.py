@@ -3,10 +3,12 @@
 import io
 import logging
 import lzma
+import os
 import re
 import sys
 import zlib
 from collections.abc import Iterable, Iterator
+from contextlib import nullcontext
 from pathlib import Path
 from typing import IO, Any
 
@@ -102,9 +104,9 @@ def _respelled(names: list[str], spelling: dict[str, str], path: Path) -> list[s
 
 def read_file(path: Path, block_bytes: int = BLOCK_BYTES) -> Iterator[pl.DataFrame]:
     name = "standard input" if path == STDIN else str(path)
-    with _opened(path) as raw:
+    with nullcontext(sys.stdin.buffer) if path == STDIN else path.open("rb") as raw:
         try:
-            if path.is_file() and raw.peek(4).startswith(b"PAR1"):
+            if path != STDIN and path.is_file() and os.pread(raw.fileno(), 4, 0) == b"PAR1":
                 yield from _read_parquet(path, block_bytes)
             else:
                 with xopen(raw, "rb", threads=0) as stream:
@@ -112,12 +114,6 @@ def read_file(path: Path, block_bytes: int = BLOCK_BYTES) -> Iterator[pl.DataFra
         except (EOFError, OSError, lzma.LZMAError, zlib.error, pl.exceptions.PolarsError) as error:
             reason = str(error).partition("\n")[0]
             raise InputError(f"{name}: is damaged or cut short ({reason})") from error
-
-
-def _opened(path: Path) -> io.BufferedReader:
-    if path == STDIN:
-        return open(sys.stdin.fileno(), "rb", closefd=False)
-    return path.open("rb")
 
 
 def read_stream(
