@@ -1,0 +1,1 @@
+"""A small MQTT plant in network namespaces, and exercises against it. See docs/lab.md."""

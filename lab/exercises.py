@@ -1,0 +1,115 @@
+"""The exercises, their bounds, and the label that each one leaves."""
+
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future
+from dataclasses import dataclass, replace
+from threading import Event
+from typing import Any
+
+from flowwarden.text import rfc3339
+from lab import attacks, services
+from lab.network import GATEWAY
+from lab.plant import Lab
+from lab.site import BROKER, INTRUDER, MQTT_PORT, SERVER, STRANGER
+
+MAX_SECONDS = 900
+MAX_STEPS = 50_000
+MAX_SIZE = 65_000
+
+
+@dataclass(frozen=True)
+class Exercise:
+    """Hosts are named, never addressed, so an exercise cannot be aimed outside the lab."""
+
+    action: Callable[[attacks.Run], None]
+    kind: str  # of the incident that it should raise
+    rate: float  # steps a second: connections, messages or packets
+    seconds: float
+    size: int = 0  # bytes in a step, unless the action says otherwise
+    attacker: str = INTRUDER
+    target: str = BROKER  # the gateway stands for a stranger on the internet
+    port: int = MQTT_PORT
+    victim: str = ""  # the sensor whose topic or client id is used
+
+    def __post_init__(self) -> None:
+        if not (0 < self.seconds <= MAX_SECONDS and 0 < self.rate * self.seconds <= MAX_STEPS):
+            raise ValueError(f"an exercise has at most {MAX_SECONDS} s and {MAX_STEPS:,} steps")
+        if not 0 <= self.size <= MAX_SIZE:
+            raise ValueError(f"an exercise's size is at most {MAX_SIZE:,}")
+
+    @property
+    def name(self) -> str:
+        return self.action.__name__.replace("_", "-")
+
+
+EXERCISES = {
+    each.name: each
+    for each in (
+        Exercise(attacks.connect_flood, "flood", 40, 15, 100),
+        Exercise(attacks.publish_flood, "publish-flood", 400, 15, 300),
+        Exercise(attacks.slow_dos, "slow-dos", 30, 90, 400),
+        Exercise(attacks.malformed, "malformed", 4, 30),
+        Exercise(attacks.brute_force, "brute-force", 8, 40),
+        Exercise(attacks.port_scan, "scan", 200, 10, 2_000, target=SERVER, port=0),
+        Exercise(attacks.host_scan, "scan", 25, 10, port=services.SSH),
+        Exercise(attacks.syn_flood, "flood", 400, 10),
+        Exercise(attacks.spoofed_flood, "flood", 400, 10),
+        Exercise(attacks.udp_flood, "flood", 800, 10, 512, target=SERVER, port=5_683),
+        Exercise(attacks.password_guessing, "brute-force", 2, 40, 3, target=SERVER, port=22),
+        Exercise(attacks.beacon, "unusual", 0.2, 240, 64, "tank", GATEWAY, services.OTHER_HTTP),
+        Exercise(attacks.upload, "unusual", 15, 20, 32_768, "climate", GATEWAY, services.HTTP),
+        Exercise(attacks.wildcard, "unusual", 1, 30, attacker="tank"),
+        Exercise(attacks.foreign_topic, "unusual", 0.5, 30, attacker="tank", victim="boiler"),
+        Exercise(attacks.takeover, "unusual", 0.2, 30, attacker="tank", victim="pressure"),
+        Exercise(attacks.forged_values, "sensor-anomaly", 1, 60, 5, attacker="boiler"),
+    )
+}
+
+
+def exercise(name: str, **changes: Any) -> Exercise:
+    """One of `EXERCISES`, with another rate, length, size, attacker or target."""
+    return replace(EXERCISES[name], **changes)
+
+
+def start(lab: Lab, plan: Exercise) -> Future:
+    """Begin an exercise. The result is its label, once it has ended."""
+    for host in (plan.attacker, plan.target):
+        lab.network.namespace(host)  # refuses what is no host of this lab
+    run = attacks.Run(
+        steps=_steps(plan, lab.stopping),
+        user=plan.attacker,
+        source=lab.addresses[plan.attacker],
+        target=(STRANGER if plan.target == GATEWAY else lab.addresses[plan.target], plan.port),
+        size=plan.size,
+        chance=lab.chance(plan.name),
+        device=lab.devices.get(plan.attacker),
+        victim=lab.devices[plan.victim] if plan.victim else None,
+    )
+    return lab.spawn(plan.attacker, _perform, plan, run)
+
+
+def _steps(plan: Exercise, stopping: Event) -> Iterator[int]:
+    began = time.monotonic()
+    end = began + plan.seconds
+    for step in range(max(1, round(plan.rate * plan.seconds))):
+        wait = began + step / plan.rate - time.monotonic()
+        if stopping.wait(max(0, wait)) or (step and time.monotonic() > end):
+            return
+        yield step
+
+
+def _perform(plan: Exercise, run: attacks.Run) -> dict[str, Any]:
+    began = time.time_ns()
+    plan.action(run)
+    return {
+        "exercise": plan.name,
+        "kind": plan.kind,
+        "attacker": None if plan.action is attacks.spoofed_flood else run.source,
+        "target": None if plan.action is attacks.host_scan else run.target[0],
+        "port": plan.port or None,
+        "start": rfc3339(began),
+        "end": rfc3339(time.time_ns()),
+        "rate": plan.rate,
+        "size": plan.size,
+    }

@@ -1,0 +1,102 @@
+"""What each recording holds."""
+
+from dataclasses import dataclass, replace
+from operator import methodcaller
+from pathlib import Path
+
+from lab import services
+from lab.exercises import EXERCISES, Exercise, exercise
+from lab.site import BROKER, INTRUDER, SERVER, Site
+
+ROOT = Path(__file__).parent.parent
+FOLDERS = {
+    "train": ROOT / "lab/recordings/train",
+    "demo": ROOT / "src/flowwarden/data/demo",
+    "drill": ROOT / "src/flowwarden/data/drill",
+}
+
+
+@dataclass(frozen=True)
+class Burst:
+    """Something ordinary: a method of the lab, with its arguments."""
+
+    name: str
+    arguments: tuple[object, ...] = ()
+
+    def __call__(self, lab: object) -> None:
+        methodcaller(self.name, *self.arguments)(lab)
+
+
+@dataclass(frozen=True)
+class Plan:
+    site: Site
+    seconds: float
+    timeline: tuple[tuple[float, Burst | Exercise], ...]
+    only_host: str | None = None  # whose frames are kept; otherwise everyone's
+    after: str | None = None  # the recording that must have ended first
+
+
+def _ordinary(site: Site, seconds: float) -> Plan:
+    shares = (
+        (0.06, Burst("open_dashboard", (40,))),
+        (0.16, Burst("download_firmware", ("meter",))),
+        (0.25, Burst("restart_broker")),
+        (0.37, Burst("administer")),
+        (0.52, Burst("open_dashboard", (25,))),
+        (0.64, Burst("download_firmware", ("pump", 900_000))),
+        (0.78, Burst("restart_broker", (8,))),
+        (0.90, Burst("administer", (25,))),
+    )
+    return Plan(site, seconds, tuple((share * seconds, burst) for share, burst in shares))
+
+
+def _amid_traffic(attack: Exercise) -> Plan:
+    return Plan(Site(1), attack.seconds + 35, ((20, attack),))
+
+
+def _alone(attack: Exercise) -> Plan:
+    return Plan(Site(3, sensor_count=0), attack.seconds + 4, ((0.5, attack),), attack.attacker)
+
+
+_VARIANTS = {
+    "brute-force-slow": exercise("brute-force", rate=0.1, seconds=300, attacker="door"),
+    "password-guessing-ftp": exercise("password-guessing", rate=0.5, seconds=90, size=1, port=21),
+    "port-scan-slow": exercise("port-scan", rate=1, seconds=240, attacker="pump", target=BROKER),
+    "publish-flood-large": exercise("publish-flood", rate=20, size=30_000, attacker="scale"),
+}
+_DRILLS = (
+    exercise("connect-flood", rate=60, seconds=12, size=40),
+    exercise("publish-flood", rate=250, seconds=20, size=900),
+    exercise("slow-dos", rate=12, seconds=150, size=300),
+    exercise("malformed", rate=2, seconds=40),
+    exercise("brute-force", rate=5, seconds=60),
+    exercise("port-scan", rate=100, seconds=10, size=1_024),
+    exercise("host-scan", rate=50, seconds=5, port=services.HTTP),
+    exercise("syn-flood", rate=300, seconds=12, target=SERVER, port=services.HTTP),
+    exercise("spoofed-flood", rate=300, seconds=12, target=SERVER, port=services.HTTP),
+    exercise("udp-flood", rate=500, seconds=12, size=1_000, port=1_900),
+    exercise("password-guessing", rate=1.5, seconds=60, size=2, port=services.OTHER_SSH),
+    exercise("beacon", rate=0.125, seconds=480, size=180, attacker=INTRUDER, port=services.HTTP),
+    exercise("upload", rate=10, seconds=30, size=50_000, attacker=INTRUDER, port=8_080),
+)
+_DEMO_ATTACKED = (
+    (15, Burst("open_dashboard", (30,))),
+    (40, exercise("port-scan", rate=120, seconds=8, size=1_000)),
+    (75, Burst("restart_broker")),
+    (105, exercise("brute-force", rate=6, seconds=35, attacker="door")),
+    (150, Burst("download_firmware", ("meter",))),
+    (185, exercise("wildcard", seconds=25, attacker="climate")),
+    (215, Burst("administer")),
+    (250, exercise("publish-flood", rate=300, seconds=12, size=200, attacker="scale")),
+)
+
+PLANS = {
+    "train/normal": _ordinary(Site(1), 660),
+    "train/normal-other-site": _ordinary(Site(4, pace=0.5), 660),
+    **{f"train/{name}": _amid_traffic(each) for name, each in (EXERCISES | _VARIANTS).items()},
+    "demo/normal": _ordinary(Site(2), 660),
+    "demo/attacked": Plan(Site(2), 285, _DEMO_ATTACKED, after="demo/normal"),
+    **{f"drill/{each.name}": _alone(each) for each in _DRILLS},
+}
+# Its frames leave the intruder with other hosts' addresses, and the answers never reach it.
+PLANS["drill/spoofed-flood"] = replace(PLANS["drill/spoofed-flood"], only_host=SERVER)

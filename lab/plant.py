@@ -1,0 +1,170 @@
+"""The running lab: its broker, servers and sensors, and the bursts of ordinary life."""
+
+import random
+import socket
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from threading import Event
+from typing import Self
+
+from lab import services
+from lab.devices import Device, connected, new_client
+from lab.network import GATEWAY, MIRROR, SWITCH, Network, program, stop, why_unavailable
+from lab.site import BROKER, HISTORIAN, LAPTOP, MQTT_PORT, PASSWORD, SERVER, VENDOR, Site
+
+_PORTS = {
+    GATEWAY: (services.DNS, services.NTP, services.HTTP, services.OTHER_HTTP),
+    SERVER: (services.FTP, services.SSH, services.OTHER_SSH, services.HTTP),
+}
+
+
+class Lab:
+    """`with Lab() as lab:` gives a plant whose sensors are connected and publishing."""
+
+    def __init__(self, site: Site | None = None, seed: int = 0) -> None:
+        self.site = site or Site()
+        self.addresses = self.site.addresses
+        self.network = Network(self.addresses)
+        self.seed = seed
+        self.stopping = Event()
+        self.devices = {
+            sensor.name: Device(sensor, self.addresses[BROKER], self.chance(sensor.name))
+            for sensor in self.site.sensors
+        }
+        self._tasks: list[Future] = []
+        self._cleanup = ExitStack()
+
+    def __enter__(self) -> Self:
+        if reason := why_unavailable():
+            raise RuntimeError(reason)
+        with self._cleanup:
+            self._folder = Path(self._cleanup.enter_context(tempfile.TemporaryDirectory()))
+            self._cleanup.enter_context(self.network)
+            self._cleanup.callback(self._finish_tasks)
+            self._configure_broker()
+            self._start_broker()
+            self._start_hosts()
+            self._cleanup = self._cleanup.pop_all()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._cleanup.close()
+
+    def chance(self, purpose: str) -> random.Random:
+        return random.Random(f"{self.seed} {purpose}")
+
+    def spawn(self, host: str, function: Callable[..., object], *arguments: object) -> Future:
+        """Run a function on a host. Leaving the lab waits for it, and raises what it raised."""
+        self._tasks.append(task := self.network.call(host, function, *arguments))
+        return task
+
+    @contextmanager
+    def recording(self, path: Path, host: str | None = None) -> Iterator[None]:
+        """Write what crosses the switch to a pcap file: all of it, or one host's frames."""
+        interface = (host, "eth0") if host else (SWITCH, MIRROR)
+        options = ("-i", interface[1], "-Z", "root", "-B", 16_384, "-s", 1_600, "-w", path)
+        tcpdump = self.network.start(
+            interface[0], program("tcpdump"), *options, stderr=subprocess.PIPE, text=True
+        )
+        with tcpdump.stderr as messages:
+            if "listening" not in (first := messages.readline()):
+                raise RuntimeError(f"tcpdump did not start: {first}")
+            yield
+            time.sleep(1.5)  # The kernel hands over a part-filled block once a second.
+            stop(tcpdump)
+            if "\n0 packets dropped by kernel" not in (counts := messages.read()):
+                raise RuntimeError(f"tcpdump lost packets: {counts}")
+
+    def restart_broker(self, seconds_down: float = 3) -> None:
+        stop(self._broker)
+        self.stopping.wait(seconds_down)
+        self._start_broker()
+
+    def download_firmware(self, host: str, size: int = 1_500_000) -> None:
+        self.spawn(host, services.look_up, self.addresses[GATEWAY], "updates.example.com").result()
+        self.spawn(host, services.download, (VENDOR[0], services.HTTP), size).result()
+
+    def open_dashboard(self, seconds: float = 30) -> None:
+        self.spawn(LAPTOP, self._dashboard, seconds).result()
+
+    def administer(self, commands: int = 12) -> None:
+        """Someone logs in to the server, mistyping the password once."""
+        server = (self.addresses[SERVER], services.SSH)
+        self.spawn(LAPTOP, services.log_in, server, ["mistyped", PASSWORD], commands).result()
+
+    def _configure_broker(self) -> None:
+        users = self._folder / "users"
+        users.write_text("".join(f"{host}:{PASSWORD}\n" for host in self.addresses))
+        users.chmod(0o600)
+        subprocess.run([program("mosquitto_passwd"), "-U", users], check=True)
+        settings = f"listener {MQTT_PORT}\npassword_file {users}\nuser root\nlog_dest none\n"
+        (self._folder / "mosquitto.conf").write_text(settings)
+
+    def _start_broker(self) -> None:
+        settings = self._folder / "mosquitto.conf"
+        command = (program("mosquitto"), "-c", settings)
+        self._broker = self.network.start(BROKER, *command, stderr=subprocess.DEVNULL)
+        self.network.call(BROKER, _await_broker).result()
+
+    def _start_hosts(self) -> None:
+        for host, ports in _PORTS.items():
+            for port in ports:
+                listener = self.network.call(host, services.listen, port).result()
+                self.spawn(host, services.serve, listener, self.stopping)
+        for host, device in self.devices.items():
+            self.spawn(host, device.run, self.stopping)
+        if self.devices:
+            self.spawn(HISTORIAN, self._historian)
+            for host in (BROKER, HISTORIAN, LAPTOP, *self.devices):
+                self.spawn(host, self._chatter, host)
+        for host, device in self.devices.items():
+            if not device.ready.wait(30):
+                raise RuntimeError(f"the sensor {host} did not start")
+
+    def _finish_tasks(self) -> None:
+        self.stopping.set()
+        for task in self._tasks:
+            task.result(timeout=60)
+
+    def _historian(self) -> None:
+        topics = ["plant/boiler/+", "plant/meters/+/power", "plant/line/jobs/+", "plant/tank/level"]
+        client = new_client(HISTORIAN, HISTORIAN, 4, topics)
+        with connected(client, self.addresses[BROKER]):
+            while not self.stopping.wait(40):
+                client.publish("commands/pump/speed", "1450", qos=1)
+
+    def _dashboard(self, seconds: float) -> None:
+        client_id = f"dashboard-{self.chance(str(time.time())).getrandbits(32):08x}"
+        client = new_client(LAPTOP, client_id, 5, ["plant/#", "commands/+/speed"])
+        services.download((self.addresses[SERVER], services.HTTP), 120_000)
+        with connected(client, self.addresses[BROKER]):
+            self.stopping.wait(seconds)
+
+    def _chatter(self, host: str) -> None:
+        """Now and then: the time, a name, and a word with the vendor's changing addresses."""
+        chance, gateway = self.chance(f"chatter {host}"), self.addresses[GATEWAY]
+        wait = chance.uniform(1, 64)
+        while not self.stopping.wait(wait):
+            wait = chance.uniform(60, 68)
+            with suppress(OSError):
+                services.ask_time(gateway)
+                if chance.random() < 0.5:
+                    services.look_up(gateway, "status.example.com")
+                if chance.random() < 0.3:
+                    vendor = (chance.choice(VENDOR), services.HTTP)
+                    services.download(vendor, chance.randrange(200, 3_000))
+
+
+def _await_broker() -> None:
+    deadline = time.monotonic() + 30
+    while time.monotonic() < deadline:
+        with socket.socket() as probe:
+            if probe.connect_ex(("127.0.0.1", MQTT_PORT)) == 0:
+                return
+        time.sleep(0.05)
+    raise RuntimeError("Mosquitto did not start")
