@@ -1,0 +1,87 @@
+"""Opening an input from its first byte, even a pipe whose start has already been looked at."""
+
+import io
+import lzma
+import sys
+import zlib
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
+
+from isal.igzip_lib import IsalError
+from xopen import xopen, zstd  # type: ignore[attr-defined]
+
+from flowwarden.errors import InputError
+from flowwarden.files import STDIN
+
+HEAD_BYTES = 1 << 16
+DAMAGE = (EOFError, OSError, lzma.LZMAError, zlib.error, IsalError, zstd.ZstdError)
+
+
+class _Pipe(io.RawIOBase):
+    """Gives again what was looked at, and then whatever has arrived, without waiting for more."""
+
+    def __init__(self, path: Path) -> None:
+        raw = sys.stdin.buffer if path == STDIN else path.open("rb")
+        self.stream: Any = xopen(raw, "rb", threads=0)
+        self.head = b""
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        data = self.head[: len(buffer)] or self.stream.read1(len(buffer))
+        self.head = self.head[len(data) :]
+        buffer[: len(data)] = data
+        return len(data)
+
+
+_looked_at: dict[Path, _Pipe] = {}
+
+
+def name_of(path: Path) -> str:
+    return "standard input" if path == STDIN else str(path)
+
+
+def is_pipe(path: Path) -> bool:
+    return path == STDIN or (path.exists() and not path.is_file())
+
+
+@contextmanager
+def open_input(path: Path) -> Iterator[io.BufferedReader]:
+    """The decompressed bytes of a file or pipe. Reading them may raise any of `DAMAGE`."""
+    if is_pipe(path):
+        yield io.BufferedReader(_looked_at.pop(path, None) or _Pipe(path))
+        return
+    with ExitStack() as stack:
+        raw = stack.enter_context(path.open("rb"))
+        yield stack.enter_context(xopen(raw, "rb", threads=0))  # type: ignore[misc]
+
+
+def heads(path: Path) -> Iterator[bytes]:
+    """The start of an input, left for `open_input` to read. A pipe's comes again as it grows."""
+    if not is_pipe(path):
+        with open_input(path) as stream:
+            head = b""
+            while more := _more(stream, head, path):
+                head += more
+        yield head
+        return
+    if path not in _looked_at:
+        _looked_at[path] = _Pipe(path)
+    pipe = _looked_at[path]
+    pipe.head = pipe.head or _more(pipe.stream, b"", path)
+    yield pipe.head
+    while more := _more(pipe.stream, pipe.head, path):
+        pipe.head += more
+        yield pipe.head
+
+
+def _more(stream: io.BufferedReader, head: bytes, path: Path) -> bytes:
+    try:
+        return stream.read1(HEAD_BYTES - len(head)) if len(head) < HEAD_BYTES else b""
+    except DAMAGE as error:
+        if head:
+            return b""
+        raise InputError(f"{name_of(path)}: is damaged or cut short ({error})") from error
