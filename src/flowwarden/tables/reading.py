@@ -18,6 +18,7 @@ from xopen import xopen
 from flowwarden.errors import InputError
 from flowwarden.files import STDIN, Inputs, expand
 from flowwarden.tables.delimited import read_delimited
+from flowwarden.tables.wording import listed
 
 Table = Inputs | pl.DataFrame | pl.LazyFrame | Any  # Any: pandas, which we do not import
 BLOCK_BYTES = 16 << 20
@@ -95,10 +96,9 @@ def _respelled(names: list[str], spelling: dict[str, str], path: Path) -> list[s
     if not spelling or len(set(keys)) < len(keys):
         return names
     if lacking := [name for key, name in spelling.items() if key not in set(keys)]:
-        listed = ", ".join(lacking[:5]) + (", ..." if len(lacking) > 5 else "")
         if 2 * len(lacking) >= len(spelling):
-            raise InputError(f"{path}: is another kind of table than the first; it lacks {listed}")
-        log.warning("%s lacks the first file's %s.", path, listed)
+            raise InputError(f"{path}: is unlike the first table; it lacks {listed(lacking)}")
+        log.warning("%s lacks the first file's %s.", path, listed(lacking))
     return [spelling.get(key, name) for key, name in zip(keys, names, strict=True)]
 
 

@@ -1,0 +1,156 @@
+"""A table's features as a matrix: signed logarithms, standardised, and one-hot categories."""
+
+import logging
+from dataclasses import dataclass, field
+from typing import Self
+
+import numpy as np
+import polars as pl
+
+from flowwarden.errors import InputError
+from flowwarden.features.table_columns import as_numbers, as_text
+from flowwarden.packing import Packed
+from flowwarden.tables.numbers import is_missing
+from flowwarden.tables.reading import column_key
+from flowwarden.tables.wording import listed
+
+MAX_CATEGORIES = 64  # the commonest of each column
+MEANINGFUL_GAPS = 0.05  # With this share of empty cells, being empty is a value of its own.
+_MEAN, _SPREAD, _FILL, _LOW, _HIGH = range(5)
+log = logging.getLogger("flowwarden")
+
+
+@dataclass(eq=False)
+class TableEncoder:
+    """Finds its columns by name, so their order does not matter, nor do extra ones."""
+
+    numbers: list[str]
+    categories: dict[str, list[str]]
+    scales: np.ndarray  # (5, numbers): mean, spread, and what stands for NaN, -inf and inf
+    _warned: set[str] = field(default_factory=set)
+
+    @classmethod
+    def fit(cls, features: pl.DataFrame) -> Self:
+        """Give training rows only."""
+        numbers = [column.name for column in features if _holds_numbers(column)]
+        categories = {c.name: _commonest(c) for c in features.drop(numbers)}
+        scales = [_scale(_logarithms(features.select(as_numbers(features[n])))) for n in numbers]
+        return cls(numbers, categories, np.array(scales, np.float32).reshape(-1, 5).T.copy())
+
+    @property
+    def columns(self) -> list[str]:
+        return [*self.numbers, *self.categories]
+
+    @property
+    def sources(self) -> list[str]:
+        """The table's column behind each of the matrix's."""
+        return [*self.numbers, *(name for name, values in self.categories.items() for _ in values)]
+
+    def transform(self, frame: pl.DataFrame) -> np.ndarray:
+        """float32, and finite. A category that training lacked is all zeros."""
+        found = self._find(frame)
+        matrix = np.zeros((frame.height, len(self.sources)), np.float32)
+        if self.numbers:
+            numbers = pl.DataFrame([self._numbers(found[name]) for name in self.numbers])
+            matrix[:, : len(self.numbers)] = self._standardised(_logarithms(numbers))
+        start = len(self.numbers)
+        for name, values in self.categories.items():
+            places = _places(found[name], values)
+            rows = np.flatnonzero(places >= 0)
+            matrix[rows, start + places[rows]] = 1
+            start += len(values)
+        return matrix
+
+    def lacking(self, frame: pl.DataFrame) -> list[str]:
+        keys = {column_key(name) for name in frame.columns}
+        return [name for name in self.columns if column_key(name) not in keys]
+
+    def _find(self, frame: pl.DataFrame) -> dict[str, pl.Series]:
+        exact = frame.to_dict()
+        if all(name in exact for name in self.columns):
+            return exact
+        if lacking := self.lacking(frame):
+            raise InputError(f"the rows lack columns that the model needs: {listed(lacking)}")
+        by_key = {column_key(name): column for name, column in exact.items()}
+        return {name: exact.get(name, by_key[column_key(name)]) for name in self.columns}
+
+    def _numbers(self, column: pl.Series) -> pl.Series:
+        if column.dtype.is_numeric():
+            return column
+        numbers = as_numbers(column)
+        words = column.filter(numbers.is_null()).cast(pl.String)
+        words = words.filter(~is_missing(words))
+        if len(words):
+            found = f"olumn {column.name!r} holds {words[0][:40]!r} where numbers belong"
+            if 2 * len(words) > len(column):
+                raise InputError(f"c{found}; is this the kind of table that the model learned?")
+            if column.name not in self._warned:
+                self._warned.add(column.name)
+                log.warning("C%s; such cells count as empty.", found)
+        return numbers
+
+    def _standardised(self, values: np.ndarray) -> np.ndarray:
+        for place in np.flatnonzero(~np.isfinite(values.sum(axis=0))):
+            fill, low, high = self.scales[_FILL:, place]
+            values[:, place] = np.nan_to_num(values[:, place], nan=fill, neginf=low, posinf=high)
+        values -= self.scales[_MEAN]
+        values /= self.scales[_SPREAD]
+        return values
+
+    def pack(self) -> Packed:
+        facts = {"numbers": self.numbers, "categories": self.categories}
+        return Packed(facts, {"scales": self.scales})
+
+    @classmethod
+    def unpack(cls, packed: Packed) -> Self:
+        numbers = [str(name) for name in packed.facts["numbers"]]
+        categories = {n: [str(v) for v in vs] for n, vs in packed.facts["categories"].items()}
+        scales = packed.arrays["scales"].astype(np.float32)
+        fits = scales.shape == (5, len(numbers)) and np.isfinite(scales).all()
+        if not fits or (scales[_SPREAD] <= 0).any():
+            raise ValueError("the encoder's parts do not fit together")
+        return cls(numbers, categories, scales)
+
+
+def _holds_numbers(column: pl.Series) -> bool:
+    if column.dtype.is_numeric() or column.dtype in (pl.Boolean, pl.Duration):
+        return True
+    text = column.cast(pl.String)
+    filled = text.filter(~is_missing(text))
+    return len(filled) > 0 and 10 * as_numbers(filled).null_count() <= len(filled)
+
+
+def _category_text(column: pl.Series) -> pl.Series:
+    return as_text(column).str.to_lowercase().fill_null("").alias("value")
+
+
+def _commonest(column: pl.Series) -> list[str]:
+    counts = _category_text(column).value_counts().sort("count", "value", descending=[True, False])
+    return counts["value"].head(MAX_CATEGORIES).to_list()
+
+
+def _places(column: pl.Series, values: list[str]) -> np.ndarray:
+    """Each cell's place among `values`, or -1. Only the distinct cells are tidied."""
+    text = column.cast(pl.String).fill_null("")
+    distinct = text.unique()
+    place_of = {value: place for place, value in enumerate(values)}
+    places = np.array([place_of.get(value, -1) for value in _category_text(distinct)], np.int64)
+    return places[text.cast(pl.Enum(distinct)).to_physical().to_numpy()]
+
+
+def _logarithms(numbers: pl.DataFrame) -> np.ndarray:
+    values = numbers.cast(pl.Float32).to_numpy()
+    sizes = np.abs(values)
+    return np.copysign(np.log1p(sizes, out=sizes), values, out=sizes)
+
+
+def _scale(values: np.ndarray) -> tuple[float, ...]:
+    finite = values[np.isfinite(values)].astype(np.float64)
+    if not finite.size:
+        return 0, 1, 0, -1, 1
+    low, high = finite.min(), finite.max()
+    fill = np.median(finite)
+    if np.isnan(values).mean() >= MEANINGFUL_GAPS:
+        fill = low - (finite.std() if high > low else 1)
+    filled = np.nan_to_num(values.astype(np.float64), nan=fill, neginf=low, posinf=high)
+    return filled.mean(), filled.std() if np.ptp(filled) else 1, fill, low, high
