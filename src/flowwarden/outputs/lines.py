@@ -1,10 +1,11 @@
-"""An incident as one line, in each format that machines read."""
+"""An incident as one line, in each format."""
 
 import json
 from collections.abc import Callable
 
 from flowwarden.incidents.incident import Incident
 from flowwarden.outputs.eve import to_eve
+from flowwarden.text import printable
 
 
 def json_line(incident: Incident) -> str:
@@ -16,4 +17,26 @@ def eve_line(incident: Incident) -> str:
     return json.dumps(to_eve(incident))
 
 
-LINES: dict[str, Callable[[Incident], str]] = {"jsonl": json_line, "eve": eve_line}
+def text_line(incident: Incident) -> str:
+    """For a person who reads a log or a chat."""
+    sides = (
+        _listed(incident.sources, incident.source_count),
+        _listed(incident.targets, incident.target_count),
+    )
+    words = (incident.severity.upper(), incident.kind, " -> ".join(filter(None, sides)))
+    return printable(
+        f"{' '.join(filter(None, words))}: {incident.summary} "
+        f"[{incident.status}, id {incident.id}, revision {incident.revision}]"
+    )
+
+
+def _listed(names: list[str], count: int) -> str:
+    shown = names[:3]
+    return ", ".join(shown) + (f" and {count - len(shown):,} more" if count > len(shown) else "")
+
+
+LINES: dict[str, Callable[[Incident], str]] = {
+    "jsonl": json_line,
+    "eve": eve_line,
+    "text": text_line,
+}

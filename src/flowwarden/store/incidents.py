@@ -6,6 +6,7 @@ from collections.abc import Iterable
 
 from flowwarden.incidents.incident import Incident, at_least
 from flowwarden.store.database import Store
+from flowwarden.store.outbox import enqueue
 from flowwarden.text import printable
 
 _UPSERT = """
@@ -31,10 +32,12 @@ def report_revisions(store: Store, revisions: Iterable[Incident]) -> list[Incide
     new = []
     with store.transaction():
         for incident in revisions:
-            stored = store.value("SELECT revision FROM incidents WHERE id = ?", incident.id)
-            if incident.revision > (stored or 0):
-                entry = (_save(store, incident), time.time_ns())
-                store.execute("INSERT INTO outbox (record, stored_at) VALUES (?, ?)", entry)
+            query = "SELECT revision, status, kind, severity FROM incidents WHERE id = ?"
+            revision, *state = store.execute(query, (incident.id,)).fetchone() or (0,)
+            if incident.revision > revision:
+                _save(store, incident)
+                news = state != [incident.status, incident.kind, incident.severity]
+                enqueue(store, incident, news)
                 new.append(incident)
     return new
 
@@ -62,7 +65,7 @@ def acknowledge(store: Store, ids: Iterable[str], by: str | None) -> int:
         ).rowcount
 
 
-def _save(store: Store, incident: Incident) -> str:
+def _save(store: Store, incident: Incident) -> None:
     before = store.value("SELECT severity FROM incidents WHERE id = ?", incident.id)
     if before and not at_least(before, incident.severity):
         acknowledge(store, [incident.id], by=None)
@@ -75,7 +78,6 @@ def _save(store: Store, incident: Incident) -> str:
             "INSERT OR IGNORE INTO incident_addresses VALUES (?, ?, ?)",
             [(incident.id, address, role) for address in addresses],
         )
-    return record
 
 
 def _search(incident: Incident) -> str:

@@ -37,6 +37,7 @@ CREATE INDEX incidents_by_address ON incident_addresses (address);
 CREATE TABLE outbox (
     position INTEGER PRIMARY KEY AUTOINCREMENT,
     record TEXT NOT NULL,
+    news INTEGER NOT NULL,  -- whether it opens or closes, or changes the kind or the severity
     stored_at INTEGER NOT NULL  -- wall clock
 );
 

@@ -1,0 +1,75 @@
+import time
+from contextlib import closing
+
+import pytest
+
+from flowwarden.store.database import FILE_NAME, open_store
+from flowwarden.store.devices import save_devices
+from flowwarden.store.incidents import report_revisions, save_incidents
+from flowwarden.store.models import add_model, roll_back
+from flowwarden.store.outbox import resume_delivery, save_delivery
+from flowwarden.store.retention import DAY, Retention, prune
+from flowwarden.store.traffic import TrafficTally
+from flowwarden.text import SECOND
+from tests.store.samples import NOON, NumberedModel, batch, device, incident
+
+
+@pytest.fixture
+def store(tmp_path):
+    with closing(open_store(tmp_path, create=True)) as opened:
+        save_incidents(opened, [incident("labelled", status="closed"), incident("open")])
+        opened.execute(
+            "INSERT INTO labels (answer, incident, kind, device, author, created, evidence) "
+            "VALUES (1, 'labelled', 'normal', '', 'ada', 0, '{}')"
+        )
+        yield opened
+
+
+def column(store, query):
+    return sorted(row[0] for row in store.execute(query))
+
+
+def test_age_drops_closed_incidents_but_no_label(store):
+    save_incidents(store, [incident("old", status="closed")])
+    store.execute("UPDATE incidents SET stored_at = ?", (time.time_ns() - 91 * DAY,))
+    save_incidents(store, [incident("just scanned", status="closed")])
+    prune(store, Retention(), time.time_ns())
+    assert column(store, "SELECT id FROM incident_records") == ["just scanned", "labelled", "open"]
+    assert column(store, "SELECT incident FROM labels") == ["labelled"]
+
+
+def test_size_drops_the_oldest_and_shrinks_the_file(store):
+    closed = [incident(f"{n:04}", status="closed", summary="word " * 400) for n in range(1500)]
+    save_incidents(store, closed)
+    prune(store, Retention(max_megabytes=3), NOON * SECOND)
+    store.execute("PRAGMA wal_checkpoint")
+    assert 1e6 < (store.folder / FILE_NAME).stat().st_size <= 3e6
+    kept = column(store, "SELECT id FROM incidents")
+    assert kept[0] > "0500"
+    assert kept[-3:] == ["1499", "labelled", "open"]
+
+
+def test_the_outbox_keeps_what_any_output_still_lacks(store):
+    resume_delivery(store, "slow")
+    report_revisions(store, [incident(revision=n) for n in (1, 2, 3)])
+    save_delivery(store, "slow", 1)
+    save_delivery(store, "quick", 3)
+    prune(store, Retention(), NOON * SECOND)
+    assert column(store, "SELECT position FROM outbox") == [2, 3]
+
+
+def test_a_device_keeps_its_hours_longer_than_its_minutes(store):
+    save_devices(store, [device("10.0.0.9")])
+    tally = TrafficTally(store)
+    tally.add(batch([NOON]))
+    tally.write(store)
+    prune(store, Retention(), NOON * SECOND + 3 * DAY)
+    assert column(store, "SELECT span || address FROM traffic") == ["3600", "360010.0.0.9", "60"]
+
+
+def test_the_model_in_use_outlives_newer_ones(store):
+    for number in range(40):
+        add_model(store, NumberedModel(number), "learned")
+    roll_back(store, 2)
+    prune(store, Retention(), NOON * SECOND)
+    assert column(store, "SELECT version FROM models") == [2, *range(11, 41)]
