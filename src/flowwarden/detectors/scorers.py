@@ -12,11 +12,16 @@ MAX_DEPTH = 8
 KINDS = {
     "autoencoder": ("plain.autoencoder", "Autoencoder"),
     "autoencoder-level": ("plain.autoencoder", "Level"),
+    "bayes": ("plain.heads", "Bayes"),
     "chain": ("plain.layers", "Chain"),
     "columns": ("plain.layers", "Columns"),
+    "committee": ("plain.committee", "Committee"),
+    "forest": ("trees.forest", "Forest"),
     "layer": ("plain.layers", "Layer"),
     "online-elm": ("plain.online", "OnlineState"),
     "prototypes": ("plain.prototypes", "Prototypes"),
+    "radial": ("plain.heads", "Radial"),
+    "rbm": ("plain.boltzmann", "Machine"),
     "scale": ("plain.layers", "Scale"),
 }
 

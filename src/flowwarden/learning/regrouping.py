@@ -2,18 +2,13 @@
 
 import numpy as np
 
-from flowwarden.detectors.plain.prototypes import Prototypes
+from flowwarden.detectors.plain.prototypes import Prototypes, k_means
 from flowwarden.detectors.plain.scorer import Seed
-
-ITERATIONS = 500
-STARTS = 3
 
 
 def find_groups(attacks: np.ndarray, count: int, seed: Seed = 0) -> Prototypes:
     """Up to `count` groups of scaled attack rows; `nearest(rows)` assigns rows to them."""
-    random = np.random.default_rng(seed)
-    tries = [Prototypes.fit(attacks, count, ITERATIONS, random) for _ in range(STARTS)]
-    return min(tries, key=lambda groups: float(np.square(groups.distances(attacks)).sum()))
+    return k_means(attacks, count, seed)
 
 
 def regroup(rows: np.ndarray, is_attack: np.ndarray, groups: Prototypes) -> np.ndarray:

@@ -27,6 +27,14 @@ def random_layer(rows: np.ndarray, units: int, activation: str, seed: Seed = 0) 
     return Chain((scale, Layer(weights, -np.einsum("ui,iu->u", anchors, weights), activation)))
 
 
+def first_units(hidden: Chain, units: int) -> Chain:
+    scale, layer = hidden.steps
+    assert isinstance(layer, Layer)
+    return Chain(
+        (scale, Layer(layer.weights[:, :units].copy(), layer.bias[:units], layer.activation))
+    )
+
+
 def with_outputs(hidden: Chain, weights: np.ndarray, temperature: float = TEMPERATURE) -> Chain:
     """The classifier that has these output weights, (units, classes)."""
     outputs = Layer(weights / temperature, np.zeros(weights.shape[1]), "softmax")

@@ -62,6 +62,14 @@ class Layer(Scorer):
         require(self.activation in ACTIVATIONS, "unknown activation")
 
 
+def softmax_of(weights: np.ndarray, bias: np.ndarray | None = None) -> Layer:
+    """A last layer. A single column is read as the log odds of the second of two classes."""
+    bias = np.zeros(weights.shape[1]) if bias is None else bias
+    if weights.shape[1] == 1:
+        weights, bias = np.hstack([0 * weights, weights]), np.append(0.0, bias)
+    return Layer(weights, bias, "softmax")
+
+
 @dataclass(eq=False)
 class Scale(Scorer):
     """(rows - offset) / spread. A column that was constant keeps its unit."""

@@ -7,7 +7,7 @@ import numpy as np
 
 from flowwarden.detectors.plain.elm import random_layer, with_outputs
 from flowwarden.detectors.plain.layers import Chain
-from flowwarden.detectors.plain.neighbours import laplacian
+from flowwarden.detectors.plain.neighbours import roughness
 from flowwarden.detectors.plain.scorer import Scorer, Seed, as_rows, blocks, require
 
 # Hidden values are rounded to steps of 1 / GRID. Their products then add up without rounding
@@ -79,11 +79,10 @@ class OnlineState(Scorer):
 
     def observe(self, rows: np.ndarray, neighbours: int = 5) -> None:
         """Adds rows, labelled or not, to the graph along which outputs should be smooth."""
-        scale = self.hidden.steps[0]
+        scale, units = self.hidden.steps
         for block in blocks(len(rows), GRAPH_ROWS):
-            near = as_rows(rows[block], self.n_inputs)
-            values = self.values(near)
-            self.graph += values.T @ (laplacian(scale.transform(near), neighbours) @ values)
+            scaled = scale.transform(as_rows(rows[block], self.n_inputs))
+            self.graph += roughness(scaled, units.transform(scaled), neighbours)
 
     def class_weights(self, balance: float = 1.0) -> np.ndarray:
         """At 1 every class weighs the same in all; at 0 every row does."""

@@ -87,6 +87,13 @@ class Prototypes(Scorer):
         return (extended @ matrix.astype(rows.dtype, copy=False)).argmax(axis=1)
 
 
+def k_means(rows: np.ndarray, count: int, seed: Seed = 0) -> Prototypes:
+    """The tightest of three runs of up to 500 iterations."""
+    random = np.random.default_rng(seed)
+    tries = [Prototypes.fit(rows, count, 500, random) for _ in range(3)]
+    return min(tries, key=lambda groups: float(np.square(groups.distances(rows)).sum()))
+
+
 def _means(rows: np.ndarray, groups: np.ndarray) -> np.ndarray:
     """The mean row of each group that has any."""
     order = np.argsort(groups, kind="stable")

@@ -1,0 +1,145 @@
+"""The scikit-learn contract, written once. A detector supplies only how it is fitted."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self, dataclass_transform
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils import check_random_state
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from flowwarden.detectors.plain.layers import Chain
+from flowwarden.errors import InputError
+from flowwarden.packing import Packed
+
+FLOATS = [np.float64, np.float32]
+
+
+@dataclass_transform(kw_only_default=True)
+def settings(estimator: Any) -> Any:
+    """Makes a class's fields its keyword parameters, as scikit-learn wants them: only stored."""
+    return dataclass(estimator, kw_only=True, eq=False, repr=False)
+
+
+class Examples(NamedTuple):
+    rows: np.ndarray  # the labelled ones
+    labels: np.ndarray  # class indices
+    classes: int
+    every_row: np.ndarray  # the unlabelled ones too
+
+    def one_hot(self) -> np.ndarray:
+        return np.eye(self.classes, dtype=np.float32)[self.labels]
+
+    def only(self, chosen: np.ndarray) -> "Examples":
+        return self._replace(rows=self.rows[chosen], labels=self.labels[chosen])
+
+
+@settings
+class Seeded(BaseEstimator):
+    random_state: int | np.random.RandomState | None = 0
+
+    def _seed(self) -> int:
+        return int(check_random_state(self.random_state).randint(2**31 - 1))
+
+    def _rows(self, X: ArrayLike) -> np.ndarray:
+        check_is_fitted(self)
+        return validate_data(self, X, reset=False, dtype=FLOATS)
+
+
+@settings
+class Detector(ClassifierMixin, Seeded):
+    """A classifier that predicts from plain arrays, exactly as its saved form does.
+
+    Rows whose label equals `unlabelled` belong to no class. Methods that can use them do.
+    """
+
+    unlabelled: object = None
+
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        self.scorer_: Chain | None = self._fit(self._examples(X, y, first=True))
+        return self
+
+    def predict_proba(self, X: ArrayLike) -> np.ndarray:
+        rows = self._rows(X)
+        return self.scorer().probabilities(rows)
+
+    def predict(self, X: ArrayLike) -> np.ndarray:
+        best = self.predict_proba(X).argmax(axis=1)
+        return self.classes_[best]
+
+    def scorer(self) -> Chain:
+        check_is_fitted(self, "scorer_")
+        assert self.scorer_ is not None
+        return self.scorer_
+
+    def pack(self) -> Packed:
+        """For `load_scorer`. The columns of its probabilities are those of `classes_`."""
+        return self.scorer().pack()
+
+    def _fit(self, examples: Examples) -> Chain:
+        raise NotImplementedError
+
+    def _examples(
+        self, X: ArrayLike, y: ArrayLike, first: bool, classes: ArrayLike | None = None
+    ) -> Examples:
+        rows, targets = validate_data(self, X, y, reset=first, dtype=FLOATS)
+        known = np.ones(len(rows), bool) if self.unlabelled is None else targets != self.unlabelled
+        targets = targets[known]
+        if first:
+            named = targets if classes is None else np.asarray(classes)
+            check_classification_targets(named)
+            self.classes_: np.ndarray = np.unique(named[named != self.unlabelled])
+            if len(self.classes_) < 2:
+                raise InputError(f"the labels name {len(self.classes_)} class; two are needed")
+        if not np.isin(targets, self.classes_).all():
+            raise InputError("a label is not among the classes given to the first `partial_fit`")
+        labels = np.searchsorted(self.classes_, targets)
+        return Examples(rows if known.all() else rows[known], labels, len(self.classes_), rows)
+
+
+@settings
+class StreamingDetector(Detector):
+    """A closed-form method: it keeps sums, so a table may be larger than memory."""
+
+    def partial_fit(self, X: ArrayLike, y: ArrayLike, classes: ArrayLike | None = None) -> Self:
+        """The first chunk sets the scaling and the hidden layers, so make it a fair sample."""
+        first = not hasattr(self, "scorer_")
+        examples = self._examples(X, y, first, classes)
+        if first:
+            self._start(examples)
+        self._add(examples)
+        self.scorer_ = None  # solved when it is next wanted
+        return self
+
+    def scorer(self) -> Chain:
+        check_is_fitted(self, "scorer_")
+        if self.scorer_ is None:
+            self.scorer_ = self._solve()
+        return self.scorer_
+
+    def _fit(self, examples: Examples) -> Chain:
+        self._start(examples)
+        self._add(examples)
+        return self._solve()
+
+    def _start(self, examples: Examples) -> None:
+        raise NotImplementedError
+
+    def _add(self, examples: Examples) -> None:
+        raise NotImplementedError
+
+    def _solve(self) -> Chain:
+        raise NotImplementedError
+
+
+def hold_out(
+    labels: np.ndarray, share: float, limit: int, random: np.random.Generator
+) -> np.ndarray:
+    """Marks a share of each class, of about `limit` rows at most, but never a class's last row."""
+    share, held = min(share, limit / max(len(labels), 1)), np.zeros(len(labels), bool)
+    for label in np.unique(labels):
+        members = random.permutation(np.flatnonzero(labels == label))
+        held[members[: min(len(members) - 1, max(1, round(share * len(members))))]] = True
+    return held

@@ -1,0 +1,114 @@
+"""The papers' baselines that scikit-learn has, each turned into plain arrays."""
+
+import warnings
+
+import numpy as np
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.naive_bayes import GaussianNB
+from sklearn.neural_network import MLPClassifier
+from sklearn.svm import SVC, LinearSVC
+from sklearn.tree import DecisionTreeClassifier
+
+from flowwarden.detectors.base import Detector, Examples, hold_out, settings
+from flowwarden.detectors.plain.heads import Bayes, Radial
+from flowwarden.detectors.plain.layers import Chain, Layer, Scale, softmax_of
+from flowwarden.detectors.plain.scorer import require
+from flowwarden.detectors.trees.convert import from_scikit_learn
+
+MIN_VARIANCE = 1e-12
+
+
+@settings
+class RandomForest(Detector):
+    trees: int = 100
+    max_depth: int | None = None
+
+    def _fit(self, examples: Examples) -> Chain:
+        forest = RandomForestClassifier(
+            self.trees, max_depth=self.max_depth, random_state=self._seed(), n_jobs=-1
+        )
+        return from_scikit_learn(forest.fit(examples.rows, examples.labels).estimators_)
+
+
+@settings
+class DecisionTree(Detector):
+    """Splits by entropy, as J48 does, but is not pruned. A depth of 1 is the decision stump."""
+
+    max_depth: int | None = None
+
+    def _fit(self, examples: Examples) -> Chain:
+        tree = DecisionTreeClassifier(
+            criterion="entropy", max_depth=self.max_depth, random_state=self._seed()
+        )
+        return from_scikit_learn([tree.fit(examples.rows, examples.labels)])
+
+
+@settings
+class NaiveBayes(Detector):
+    smoothing: float = 1e-9
+
+    def _fit(self, examples: Examples) -> Chain:
+        scale = Scale.z_score(examples.rows)
+        bayes = GaussianNB(var_smoothing=self.smoothing)
+        bayes.fit(scale.transform(examples.rows).astype(np.float64), examples.labels)
+        return Chain((scale, plain_bayes(bayes)))
+
+
+def plain_bayes(bayes: GaussianNB) -> Bayes:
+    parts = bayes.class_prior_, bayes.theta_, np.maximum(bayes.var_, MIN_VARIANCE)
+    return Bayes(*(part.astype(np.float64) for part in parts))
+
+
+@settings
+class SVM(Detector):
+    """One machine for each class. Its probabilities are a softmax of margins: a ranking only.
+
+    Training is far from linear in the rows, so it samples about `max_rows`, from every class.
+    """
+
+    kernel: str = "rbf"  # or "linear"
+    C: float = 1.0
+    max_rows: int = 20_000
+
+    def _fit(self, examples: Examples) -> Chain:
+        require(self.kernel in ("rbf", "linear"), "the kernel must be rbf or linear")
+        if (spare := len(examples.rows) - self.max_rows) > 0:
+            random = np.random.default_rng(self._seed())
+            examples = examples.only(~hold_out(examples.labels, 1.0, spare, random))
+        scale = Scale.z_score(examples.rows)
+        if self.kernel == "rbf":
+            return self._radial(examples, scale)
+        linear = LinearSVC(C=self.C, dual=False, tol=1e-3)
+        linear.fit(scale.transform(examples.rows), examples.labels)
+        return Chain((scale, softmax_of(linear.coef_.T, linear.intercept_)))
+
+    def _radial(self, examples: Examples, scale: Scale) -> Chain:
+        scale.spread *= np.sqrt(scale.n_inputs)  # gamma = 1 / features
+        rows = scale.transform(examples.rows)
+        rivals = range(examples.classes) if examples.classes > 2 else [1]
+        weights, bias = np.zeros((len(rows), len(rivals))), np.zeros(len(rivals))
+        for column, label in enumerate(rivals):
+            machine = SVC(C=self.C, gamma=1.0).fit(rows, examples.labels == label)
+            weights[machine.support_, column] = machine.dual_coef_[0]
+            bias[column] = machine.intercept_[0]
+        support = weights.any(axis=1)
+        return Chain((scale, Radial(rows[support]), softmax_of(weights[support], bias)))
+
+
+@settings
+class MLP(Detector):
+    """scikit-learn's network, standing for the papers' ANN and MLP."""
+
+    units: int = 100
+    epochs: int = 50
+
+    def _fit(self, examples: Examples) -> Chain:
+        scale = Scale.z_score(examples.rows)
+        network = MLPClassifier(
+            (self.units,), learning_rate_init=3e-3, max_iter=self.epochs, random_state=self._seed()
+        )
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            network.fit(scale.transform(examples.rows), examples.labels)
+        (inner, outer), (inner_bias, outer_bias) = network.coefs_, network.intercepts_
+        return Chain((scale, Layer(inner, inner_bias, "relu"), softmax_of(outer, outer_bias)))

@@ -1,0 +1,43 @@
+"""LightGBM: the baseline that the papers' methods have to beat."""
+
+import lightgbm
+import numpy as np
+
+from flowwarden.detectors.base import Detector, Examples, settings
+from flowwarden.detectors.plain.layers import Chain
+from flowwarden.detectors.trees.convert import from_lightgbm
+
+
+@settings
+class LightGBM(Detector):
+    """LightGBM's defaults, but for a leaf penalty, without which rare classes make it diverge."""
+
+    rounds: int = 100
+    rate: float = 0.1
+    leaves: int = 31
+    leaf_rows: int = 20
+    leaf_penalty: float = 1.0
+    feature_share: float = 1.0
+    max_bins: int = 255
+
+    def _fit(self, examples: Examples) -> Chain:
+        binary = examples.classes == 2
+        parameters = {
+            "objective": "binary" if binary else "multiclass",
+            "num_class": 1 if binary else examples.classes,
+            "learning_rate": self.rate,
+            "num_leaves": self.leaves,
+            # A tiny table could otherwise not be split at all.
+            "min_data_in_leaf": min(self.leaf_rows, max(1, len(examples.rows) // 20)),
+            "min_data_in_bin": 1,
+            "lambda_l2": self.leaf_penalty,
+            "feature_fraction": self.feature_share,
+            "max_bin": self.max_bins,
+            "use_missing": False,
+            "seed": self._seed(),
+            "deterministic": True,
+            "force_col_wise": True,
+            "verbosity": -1,
+        }
+        rows = lightgbm.Dataset(examples.rows.astype(np.float32, copy=False), examples.labels)
+        return from_lightgbm(lightgbm.train(parameters, rows, self.rounds))

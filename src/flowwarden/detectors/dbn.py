@@ -1,0 +1,72 @@
+"""(b) The hybrid weighted deep belief network of DeepIoT.IDS, and its baselines (Maseer et al.)."""
+
+import numpy as np
+
+from flowwarden.detectors.base import Detector, Examples, settings
+from flowwarden.detectors.plain.boltzmann import Machine
+from flowwarden.detectors.plain.descent import Adam, Schedule
+from flowwarden.detectors.plain.layers import Chain, Scale
+from flowwarden.detectors.plain.network import Network
+from flowwarden.detectors.plain.online import balanced_weights
+from flowwarden.detectors.plain.scorer import Scorer
+
+
+@settings
+class WeightedDBN(Detector):
+    """Layers pre-trained with Adam, on unlabelled rows too, under a class-weighted Nadam head.
+
+    The weights teach the head rare classes, and also make it expect them as often as normal rows.
+    `restore_priors` takes that expectation out again. With no `epochs`, the head gets as many as
+    make `updates`, and each layer a tenth of that. The baselines are `layer_kind` "bernoulli" or
+    "autoencoder", without `weighted`.
+    """
+
+    layers: int = 3
+    units: int = 100
+    layer_kind: str = "gaussian"
+    head_units: int = 78
+    weighted: bool = True
+    restore_priors: bool = True
+    rate: float = 1e-3
+    batch: int = 128
+    epochs: int | None = None
+    updates: int = 20_000
+
+    def _fit(self, examples: Examples) -> Chain:
+        random = np.random.default_rng(self._seed())
+        scale = Scale.min_max(examples.every_row)
+        pretrain = self._encoders if self.layer_kind == "autoencoder" else self._machines
+        features = Chain((scale, *pretrain(scale.transform(examples.every_row), random)))
+        codes = features.transform(examples.rows)
+        rescale = Scale.z_score(codes)
+        weights = balanced_weights(np.bincount(examples.labels)) ** self.weighted
+        sizes = rescale.n_inputs, self.head_units, examples.classes
+        head = Network(sizes, ("relu", "softmax"), random).train(
+            rescale.transform(codes),
+            examples.one_hot(),
+            Schedule(self.epochs, self.batch, self.updates),
+            Adam(self.rate, nesterov=True),
+            weights[examples.labels],
+        )
+        if self.restore_priors:
+            head[-1].bias -= np.log(weights)
+        return Chain((*features.steps, rescale, *head))
+
+    def _machines(self, rows: np.ndarray, random: np.random.Generator) -> list[Scorer]:
+        steps: list[Scorer] = []
+        for _ in range(self.layers):
+            if steps and self.layer_kind == "gaussian":
+                steps.append(Scale.z_score(rows))
+                rows = steps[-1].transform(rows)
+            machine = Machine.start(rows.shape[1], self.units, self.layer_kind, random)
+            steps.append(machine.train(rows, self._pretraining(), Adam(self.rate), random))
+            rows = machine.transform(rows)
+        return steps
+
+    def _encoders(self, rows: np.ndarray, random: np.random.Generator) -> list[Scorer]:
+        sizes = [rows.shape[1], *[self.units] * (2 * self.layers - 1), rows.shape[1]]
+        network = Network(sizes, ["relu"] * (len(sizes) - 2) + ["sigmoid"], random)
+        return [*network.train(rows, rows, self._pretraining(), Adam(self.rate))[: self.layers]]
+
+    def _pretraining(self) -> Schedule:
+        return Schedule(self.epochs, self.batch, self.updates // 10)

@@ -1,0 +1,92 @@
+"""(c) The dropout-regularised ELM, and its tuning by mayfly search (Khan et al. 2023)."""
+
+import numpy as np
+
+from flowwarden.detectors.base import Examples, StreamingDetector, hold_out, settings
+from flowwarden.detectors.plain.elm import Moments, first_units, random_layer, with_outputs
+from flowwarden.detectors.plain.layers import Chain
+from flowwarden.detectors.plain.mayfly import SEARCHES, Range, settings_at
+
+VALIDATION_SHARE, VALIDATION_ROWS = 0.25, 5_000
+
+
+@settings
+class DropoutELM(StreamingDetector):
+    """Random ReLU units, and output weights that change little when units are dropped."""
+
+    units: int = 512
+    penalty: float = 1e-4
+    keep: float = 0.5
+    ridge: float = 1e-3
+
+    def _start(self, examples: Examples) -> None:
+        self.hidden_ = random_layer(examples.every_row, self.units, "relu", self._seed())
+        self.moments_ = Moments.empty(self.units, examples.classes)
+
+    def _add(self, examples: Examples) -> None:
+        self.moments_.add(self.hidden_, examples.rows, examples.labels)
+
+    def _solve(self) -> Chain:
+        return with_outputs(self.hidden_, self.moments_.solve(self.penalty, self.ridge, self.keep))
+
+
+@settings
+class MayflyELM(StreamingDetector):
+    """A `DropoutELM` whose units, penalty and ridge are searched for on held-out rows.
+
+    A smaller layer is the start of the largest, so one Gram matrix serves every candidate.
+    `best_params_` holds the choice and `losses_` every candidate's loss, in order.
+    """
+
+    max_units: int = 1024
+    pairs: int = 10
+    generations: int = 4
+    search: str = "mayfly"  # or "random", at the same cost
+
+    def _start(self, examples: Examples) -> None:
+        random = np.random.default_rng(self._seed())
+        largest = min(self.max_units, max(8, len(examples.rows)))
+        hidden = random_layer(examples.every_row, largest, "relu", random)
+        held = hold_out(examples.labels, VALIDATION_SHARE, VALIDATION_ROWS, random)
+        trial = Trial(hidden, examples.only(~held), examples.only(held if held.any() else ~held))
+        space = {
+            "units": Range(max(1, largest // 16), largest, log=True),
+            "penalty": Range(1e-7, 1.0, log=True),
+            "ridge": Range(1e-4, 100.0, log=True),
+        }
+        search = SEARCHES[self.search](
+            lambda point: trial.loss(**settings_at(point, space)),
+            len(space),
+            self.pairs,
+            self.generations,
+            random,
+        )
+        self.best_params_, self.losses_ = settings_at(search.best, space), np.array(search.losses)
+        units = int(self.best_params_["units"])
+        self.hidden_ = first_units(hidden, units)
+        self.moments_ = Moments.empty(units, examples.classes)
+
+    def _add(self, examples: Examples) -> None:
+        self.moments_.add(self.hidden_, examples.rows, examples.labels)
+
+    def _solve(self) -> Chain:
+        best = self.best_params_
+        return with_outputs(self.hidden_, self.moments_.solve(best["penalty"], best["ridge"]))
+
+
+class Trial:
+    """Scores a candidate with one solve and one product, without touching the training rows."""
+
+    def __init__(self, hidden: Chain, training: Examples, held: Examples) -> None:
+        self.moments = Moments.empty(hidden.n_outputs, training.classes)
+        self.moments.add(hidden, training.rows, training.labels)
+        self.values = np.ascontiguousarray(hidden.transform(held.rows).T)
+        self.labels, self.targets = held.labels, held.one_hot()
+
+    def loss(self, units: float, penalty: float, ridge: float) -> float:
+        """The error rate. The squared error, worth less than one row, breaks its many ties."""
+        weights = self.moments.solve(penalty, ridge, units=int(units))
+        outputs = self.values[: int(units)].T @ weights.astype(self.values.dtype)
+        squared = float(np.square(outputs - self.targets).mean())
+        wrong = np.count_nonzero(outputs.argmax(axis=1) != self.labels)
+        return (wrong + squared / (1 + squared)) / len(self.labels)

@@ -1,0 +1,1 @@
+"""Forests and boosters as arrays, and the kernel that scores them."""
