@@ -46,6 +46,11 @@ class TableEncoder:
         """The table's column behind each of the matrix's."""
         return [*self.numbers, *(name for name, values in self.categories.items() for _ in values)]
 
+    @property
+    def spreads(self) -> np.ndarray:
+        """Of the logarithms of each column of numbers. These columns come first in the matrix."""
+        return self.scales[_SPREAD]
+
     def transform(self, frame: pl.DataFrame) -> np.ndarray:
         """float32, and finite. A category that training lacked is all zeros."""
         found = self._find(frame)

@@ -2,21 +2,16 @@
 
 import io
 import logging
-import lzma
-import os
 import re
-import sys
-import zlib
 from collections.abc import Iterable, Iterator
-from contextlib import nullcontext
 from pathlib import Path
 from typing import IO, Any
 
 import polars as pl
-from xopen import xopen
 
 from flowwarden.errors import InputError
-from flowwarden.files import STDIN, Inputs, expand
+from flowwarden.files import Inputs, expand
+from flowwarden.streams import DAMAGE, is_pipe, name_of, open_input
 from flowwarden.tables.delimited import read_delimited
 from flowwarden.tables.wording import listed
 
@@ -103,17 +98,20 @@ def _respelled(names: list[str], spelling: dict[str, str], path: Path) -> list[s
 
 
 def read_file(path: Path, block_bytes: int = BLOCK_BYTES) -> Iterator[pl.DataFrame]:
-    name = "standard input" if path == STDIN else str(path)
-    with nullcontext(sys.stdin.buffer) if path == STDIN else path.open("rb") as raw:
+    with open_input(path) as stream:
         try:
-            if path != STDIN and path.is_file() and os.pread(raw.fileno(), 4, 0) == b"PAR1":
+            if not is_pipe(path) and _is_plain_parquet(path):
                 yield from _read_parquet(path, block_bytes)
             else:
-                with xopen(raw, "rb", threads=0) as stream:
-                    yield from read_stream(stream, name, block_bytes)
-        except (EOFError, OSError, lzma.LZMAError, zlib.error, pl.exceptions.PolarsError) as error:
+                yield from read_stream(stream, name_of(path), block_bytes)
+        except (*DAMAGE, pl.exceptions.PolarsError) as error:
             reason = str(error).partition("\n")[0]
-            raise InputError(f"{name}: is damaged or cut short ({reason})") from error
+            raise InputError(f"{name_of(path)}: is damaged or cut short ({reason})") from error
+
+
+def _is_plain_parquet(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(4) == b"PAR1"
 
 
 def read_stream(
