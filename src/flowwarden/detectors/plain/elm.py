@@ -9,20 +9,23 @@ from flowwarden.detectors.plain.layers import Chain, Layer, Scale
 from flowwarden.detectors.plain.scorer import Seed, as_rows, blocks, sample
 
 TEMPERATURE = 0.1  # of the softmax that turns outputs near 0 and 1 into probabilities
-GAIN = 2.0  # the deviation of a unit's input
-SCALE_ROWS = 2048
+GAIN = 4.0  # the deviation of a unit's input
+FAN_IN = 8
+SCALE_ROWS = 1024
 
 
 def random_layer(rows: np.ndarray, units: int, activation: str, seed: Seed = 0) -> Chain:
-    """Min-max scaling and random units, each of which bends at one of the rows.
+    """Min-max scaling and random units, each of which reads a few features and bends at a row.
 
     Biases drawn blindly would leave most units straight, or dead, where the rows are.
     """
     rows, random = as_rows(rows), np.random.default_rng(seed)
     scale = Scale.min_max(rows)
     scaled = scale.transform(sample(rows, SCALE_ROWS, random))
-    weights = random.normal(size=(rows.shape[1], units))
-    weights *= GAIN / np.sqrt(max(scaled.var(axis=0, dtype=np.float64).sum(), 0.01))
+    is_read = np.broadcast_to(np.arange(rows.shape[1])[:, None] < FAN_IN, (rows.shape[1], units))
+    weights = random.normal(size=is_read.shape) * random.permuted(is_read, axis=0)
+    deviations = (scaled @ weights.astype(scaled.dtype)).std(axis=0)
+    weights *= GAIN / np.maximum(deviations, 0.1 * np.linalg.norm(weights, axis=0))
     anchors = scaled[random.integers(len(scaled), size=units)]
     return Chain((scale, Layer(weights, -np.einsum("ui,iu->u", anchors, weights), activation)))
 
