@@ -14,9 +14,10 @@ CREATE TABLE incidents (
     search TEXT NOT NULL,  -- id, kind, summary, addresses, names and reasons, case-folded
     stored_at INTEGER NOT NULL,  -- wall clock, of this revision
     acknowledged_at INTEGER,  -- wall clock; cleared if the severity rises
-    acknowledged_by TEXT
+    acknowledged_by TEXT,
+    label TEXT  -- the kind of its standing label; null again if it outgrows 'normal'
 );
-CREATE INDEX incidents_by_start ON incidents (start, severity, status, kind, acknowledged_at);
+CREATE INDEX incidents_by_start ON incidents (start, severity, status, kind, acknowledged_at, label);
 CREATE INDEX incidents_by_status ON incidents (status, severity, acknowledged_at);
 CREATE INDEX incidents_by_age ON incidents (stored_at);
 
@@ -109,6 +110,8 @@ CREATE TABLE labels (
     expires INTEGER,
     undone INTEGER,  -- wall clock
     undone_by TEXT,
-    evidence TEXT NOT NULL  -- JSON: features, reasons, summary
+    evidence TEXT NOT NULL  -- JSON: device, features, reasons, summary
 );
-CREATE INDEX labels_by_incident ON labels (incident);
+CREATE INDEX labels_by_incident ON labels (incident, undone);
+CREATE INDEX labels_by_answer ON labels (answer);
+CREATE INDEX labels_undone ON labels (undone) WHERE undone IS NOT NULL;

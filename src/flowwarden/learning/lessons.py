@@ -1,0 +1,130 @@
+"""What the analyst's labels teach: narrow excuses, and names for attacks.
+
+Lessons depend on nothing but the labels that stand, so undoing a label restores them exactly.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from flowwarden.detectors.plain.online import OnlineState
+from flowwarden.learning.cases import CELLS, Case, Shape, names_in, shape_of, shape_rows
+
+NORMAL = "normal"
+HEADROOM = 2.0  # "about this strength": up to this many times what was labelled
+NEAR = 0.85  # the cosine from which a case counts as one of those that were labelled
+CONFIDENT = 0.8
+UNITS = 96
+MAX_SHAPES_A_KIND = 200  # the latest that differ
+
+
+@dataclass(frozen=True)
+class Label:
+    kind: str  # NORMAL, or the analyst's name for an attack
+    case: Case
+    expires: int | None = None  # traffic time
+
+
+class _Excuse(NamedTuple):
+    amount: float  # a window's value, or the signed distance of anything else from its usual value
+    expires: int | None
+
+
+class Lessons:
+    def __init__(self, labels: Sequence[Label] = ()) -> None:
+        """`labels` come oldest first."""
+        self._labels = labels
+        self._excuses: dict[tuple[str, str], list[_Excuse]] = defaultdict(list)
+        for label in labels:
+            if label.kind == NORMAL:
+                for key, amount in _amounts(label.case):
+                    self._excuses[key].append(_Excuse(HEADROOM * amount, label.expires))
+
+    def __len__(self) -> int:
+        return len(self._labels)
+
+    @cached_property
+    def excused(self) -> frozenset[str]:
+        """The devices and sensors that have any allowance."""
+        return frozenset(device for device, _ in self._excuses)
+
+    def allowance(self, device: str, feature: str, time: int) -> float:
+        """The value up to which a feature of this device is excused; 0 if it is not."""
+        return max(map(abs, self._standing(device, feature, time)), default=0.0)
+
+    def excuses(
+        self, subject: str, feature: str, observed: float, usual: float | None, time: int
+    ) -> bool:
+        """Whether a reason is excused. A reading that was too high excuses none that is too low."""
+        amount = _amount(feature, observed, usual)
+        limits = self._standing(subject, feature, time)
+        return any(min(limit, 0) <= amount <= max(limit, 0) for limit in limits)
+
+    def kind(self, features: Mapping[str, float], out_of_range_names: Iterable[str]) -> str | None:
+        """The analyst's name for this attack, if it is clearly one that they have named."""
+        if self.namer is None:
+            return None
+        (probabilities,), (nearness,) = self.namer.judge([shape_of(features, out_of_range_names)])
+        kind = self.namer.kinds[probabilities.argmax()]
+        is_clear = nearness >= NEAR and probabilities.max() >= CONFIDENT
+        return kind if is_clear and kind != NORMAL else None
+
+    @cached_property
+    def namer(self) -> "Namer | None":
+        labels = [label for label in self._labels if label.case.shape]
+        return Namer(labels) if labels else None
+
+    def _standing(self, device: str, feature: str, time: int) -> Iterator[float]:
+        for amount, expires in self._excuses.get((device, feature), ()):
+            if expires is None or time < expires:
+                yield amount
+
+
+def _amounts(case: Case) -> Iterator[tuple[tuple[str, str], float]]:
+    # All of the window, not only the reasons: they list a few of the values that rose together.
+    for feature, value in case.features.items():
+        if feature in CELLS:
+            yield (case.device, feature), value
+    for subject, feature, observed, usual in case.findings:
+        yield (subject, feature), _amount(feature, observed, usual)
+
+
+def _amount(feature: str, observed: float, usual: float | None) -> float:
+    return observed if feature in CELLS else observed - (usual or 0)
+
+
+class Namer:
+    """The online ELM of Gao et al. (2021), over the shapes of the labelled cases."""
+
+    def __init__(self, labels: Sequence[Label]) -> None:
+        self.kinds = sorted({label.kind for label in labels})
+        kept = [_latest_shapes(labels, kind) for kind in self.kinds]
+        shapes = [shape for of_kind in kept for shape in of_kind]
+        self._names = names_in(shapes)
+        self._rows = shape_rows(shapes, self._names)
+        self._classes = np.repeat(np.arange(len(kept)), list(map(len, kept)))
+        # Scaled by a few labels alone, the least difference between them would look like the most.
+        span = np.vstack([np.eye(len(self._names) + 1, len(self._names)), self._rows])
+        state = OnlineState.start(span, len(self.kinds), UNITS)
+        state.learn(self._rows, self._classes)
+        self._classifier = state.solve()
+
+    def judge(self, shapes: Sequence[Shape]) -> tuple[np.ndarray, np.ndarray]:
+        """Probabilities (shapes, kinds), and the cosine to the likeliest kind's nearest label."""
+        rows = shape_rows(shapes, self._names)
+        probabilities = self._classifier.probabilities(rows)
+        is_of_kind = probabilities.argmax(axis=1)[:, None] == self._classes
+        return probabilities, (rows @ self._rows.T * is_of_kind).max(axis=1)
+
+
+def _latest_shapes(labels: Sequence[Label], kind: str) -> list[Shape]:
+    distinct: dict[frozenset, Shape] = {}
+    for label in reversed(labels):
+        if label.kind == kind and len(distinct) < MAX_SHAPES_A_KIND:
+            shape = label.case.shape
+            distinct.setdefault(frozenset((n, round(w, 2)) for n, w in shape.items()), shape)
+    return list(distinct.values())
