@@ -1,0 +1,167 @@
+"""A table of readings, wide or long, as readings in order of time."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+import polars as pl
+
+from flowwarden.errors import InputError
+from flowwarden.features.sensor_bodies import STATES
+from flowwarden.features.sensor_columns import Layout, find_layout, read_times
+from flowwarden.features.sensor_readings import LARGEST, MAX_SENSORS, Readings
+from flowwarden.features.table_columns import as_text
+from flowwarden.tables.reading import column_key
+from flowwarden.tables.wording import listed
+
+_CHUNK = 1 << 17  # readings
+_DECIMAL_COMMA = r"^[-+]?(?:\d*,(?:\d\d?|\d{4,})|0,\d+)$"  # 1,234 alone settles nothing
+
+
+@dataclass
+class SensorTable:
+    """Rows with a time, in order. Wide: a column for each name. Long: one, and `sensor`."""
+
+    names: list[str]
+    time: np.ndarray
+    columns: list[np.ndarray]  # NaN where a cell holds no reading
+    sensor: np.ndarray | None
+    rows: np.ndarray  # each one's place in the frame
+    notes: list[str] = field(default_factory=list)
+
+    def numbers_in(self, known: Sequence[str]) -> np.ndarray:
+        """Each name's place among `known`, or -1. Letter case and spacing need not match."""
+        exact = {name: number for number, name in enumerate(known)}
+        loose = {column_key(name): number for name, number in exact.items()}
+        taken = {exact[name] for name in self.names if name in exact}
+        loose = {key: number for key, number in loose.items() if number not in taken}
+        numbers = [exact.get(name, loose.get(column_key(name), -1)) for name in self.names]
+        return np.array(numbers, np.int32)
+
+    def grain(self, step: int) -> int:
+        """1 if each distinct time is a whole row; else readings are gathered over `step`."""
+        gaps = np.diff(self.time[:1_000_000])
+        return 1 if not gaps.any() or np.median(gaps[gaps > 0]) > 0.6 * step else step
+
+    def readings(self, numbers: np.ndarray) -> Iterator[Readings]:
+        """In chunks that never split a moment. `numbers` renumbers the sensors; -1 drops one."""
+        used = [0] if self.sensor is not None else np.flatnonzero(numbers >= 0)
+        start, size = 0, max(_CHUNK // len(used), 1)
+        while start < len(self.time):
+            last = self.time[min(start + size, len(self.time)) - 1]
+            rows = slice(start, start := int(np.searchsorted(self.time, last, "right")))
+            value = np.array([self.columns[i][rows] for i in used]).T.ravel()
+            time = np.repeat(self.time[rows], len(used))
+            wide = self.sensor is None
+            sensor = (
+                np.tile(numbers[used], len(time) // len(used))
+                if wide
+                else self._long(numbers, rows)
+            )
+            until = int(self.time[start]) if start < len(self.time) else 1 << 62
+            readings = Readings(time, sensor, np.clip(value, -LARGEST, LARGEST), until)
+            known = np.isfinite(value) & (sensor >= 0)
+            yield readings if known.all() else readings.where(known)
+
+    def _long(self, numbers: np.ndarray, rows: slice) -> np.ndarray:
+        assert self.sensor is not None
+        return numbers[self.sensor[rows]]
+
+
+def read_sensors(frame: pl.DataFrame, label: str | None = None) -> SensorTable:
+    """`label` names a label column whose name does not say so; it is never read as a sensor."""
+    layout = find_layout(frame, label)
+    time = read_times(frame, layout)
+    table = _long(frame, layout, time) if layout.sensor else _wide(frame, layout, time)
+    if not table.names or not len(table.time):
+        raise InputError("the table has no readings: no numbers or on/off states with a time")
+    if len(table.names) > MAX_SENSORS:
+        raise InputError(f"the table has more than {MAX_SENSORS:,} sensors; split it by plant")
+    if timeless := time.null_count():
+        table.notes.append(f"Skipped {timeless:,} rows that have no time.")
+    return table
+
+
+def _wide(frame: pl.DataFrame, layout: Layout, time: pl.Series) -> SensorTable:
+    numbers = {name: as_readings(frame[name]) for name in layout.values}
+    names = [name for name, column in numbers.items() if _is_readings(frame[name], column)]
+    rows = _in_order(time)
+    columns = [_taken(numbers[name], rows) for name in names]
+    table = SensorTable(names, _taken(time, rows), columns, None, rows)
+    if left_out := [name for name in frame.columns if name not in (*names, *layout.time)]:
+        table.notes.append(f"Not read as sensors: {listed(left_out, 8)}.")
+    _note_unread(table, [(frame[name], numbers[name]) for name in names])
+    if not (np.diff(table.time) > 0).all():
+        _drop_repeats(table)
+    return table
+
+
+def _long(frame: pl.DataFrame, layout: Layout, time: pl.Series) -> SensorTable:
+    parts = [as_text(frame[name]) for name in layout.sensor]
+    name = pl.select(pl.concat_str(parts, separator="/")).to_series()
+    numbers = [as_readings(frame[column]) for column in layout.values]
+    fields = [c for c, n in zip(layout.values, numbers, strict=True) if _is_readings(frame[c], n)]
+    rows = _in_order(time.zip_with(name.is_not_null(), time.clear(len(time))))
+    owners = name.drop_nulls().unique(maintain_order=True)
+    if len(owners) * len(fields) > MAX_SENSORS:
+        raise InputError(f"the table has more than {MAX_SENSORS:,} sensors; split it by plant")
+    owner = _taken(name.cast(pl.Enum(owners)).to_physical(), rows).astype(np.int32)
+    numbers = [n for c, n in zip(layout.values, numbers, strict=True) if c in fields]
+    names = [o if len(fields) == 1 else f"{o}/{f}" for o in owners for f in fields]
+    sensor = (owner[:, None] * len(fields) + np.arange(len(fields), dtype=np.int32)).ravel()
+    values = np.array([_taken(column, rows) for column in numbers]).T.ravel()
+    times = np.repeat(_taken(time, rows), len(fields))
+    table = SensorTable(names, times, [values], sensor, np.repeat(rows, len(fields)))
+    _note_unread(table, list(zip((frame[name] for name in fields), numbers, strict=True)))
+    _drop_repeats(table)
+    return table
+
+
+def as_readings(column: pl.Series) -> pl.Series:
+    """Floats, from numbers and from words such as `on` and `closed`; else null."""
+    if column.dtype.is_numeric() or column.dtype in (pl.Boolean, pl.Null):
+        return column.cast(pl.Float64)
+    if column.dtype not in (pl.String, pl.Categorical, pl.Enum):
+        return pl.Series(column.name, dtype=pl.Float64).clear(len(column))
+    text = column.cast(pl.String).str.strip_chars().str.to_lowercase()
+    if not text.str.contains(r"^[-+]?\d*\.\d").any() and text.str.contains(_DECIMAL_COMMA).any():
+        text = text.str.replace(",", ".", literal=True)
+    states = text.replace_strict(STATES, default=None, return_dtype=pl.Float64)
+    return text.cast(pl.Float64, strict=False).fill_null(states)
+
+
+def _is_readings(column: pl.Series, numbers: pl.Series) -> bool:
+    return 2 * numbers.count() > column.count()
+
+
+def _note_unread(table: SensorTable, pairs: list[tuple[pl.Series, pl.Series]]) -> None:
+    unread = [
+        cells.filter(numbers.is_null()).drop_nulls()
+        for cells, numbers in pairs
+        if cells.count() > numbers.count()
+    ]
+    if unread:
+        table.notes.append(
+            f"Skipped {sum(map(len, unread)):,} cells that hold neither a number nor a state, "
+            f"such as {str(unread[0][0])[:40]!r} in {unread[0].name}."
+        )
+
+
+def _in_order(time: pl.Series) -> np.ndarray:
+    rows = np.flatnonzero(time.is_not_null().to_numpy())
+    return rows[np.argsort(time.drop_nulls().to_numpy(), kind="stable")]
+
+
+def _taken(column: pl.Series, rows: np.ndarray) -> np.ndarray:
+    untouched = len(rows) == len(column) and bool((rows[1:] > rows[:-1]).all())
+    return (column if untouched else column.gather(rows)).to_numpy()
+
+
+def _drop_repeats(table: SensorTable) -> None:
+    """Exports that overlap repeat rows exactly; those are blanked."""
+    sensor = [] if table.sensor is None else [table.sensor]
+    rows = pl.DataFrame([table.time, *sensor, *table.columns], orient="col")
+    first = rows.select(pl.struct(pl.all()).is_first_distinct()).to_series().to_numpy()
+    if not first.all():
+        table.columns = [np.where(first, column, np.nan) for column in table.columns]
+        table.notes.append(f"Skipped {np.count_nonzero(~first):,} rows that repeat others.")

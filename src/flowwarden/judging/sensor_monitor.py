@@ -1,0 +1,106 @@
+"""Readings in, findings out: every check of a sensor model, using only the past."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from flowwarden.features.sensor_checks import Checks
+from flowwarden.features.sensor_readings import CONTEXT, FINDING, Check, Readings
+from flowwarden.features.sensor_residuals import Flagger
+from flowwarden.features.sensor_rows import NEVER, Aligner, Rows
+from flowwarden.learning.sensor_relations import Relations, as_inputs, standardised
+from flowwarden.models.sensors import SensorModel
+
+
+@dataclass(frozen=True)
+class Observed:
+    findings: np.ndarray
+    row_times: np.ndarray
+    row_scores: np.ndarray  # of the relation that is nearest its limit, which is 1
+
+
+class Monitor:
+    def __init__(self, model: SensorModel, grain: int) -> None:
+        """Readings within one `grain` of time form a row."""
+        self._checks = Checks(model.limits)
+        self._relations = model.relations and RelationWatch(model, model.relations, grain)
+
+    def observe(self, readings: Readings) -> Observed:
+        findings, decimals = self._checks.check(readings)
+        if not self._relations:
+            return Observed(findings, np.empty(0, np.int64), np.empty(0, np.float32))
+        more = self._relations.observe(readings, decimals)
+        return Observed(np.concatenate([findings, more.findings]), more.row_times, more.row_scores)
+
+    def doubted(self) -> np.ndarray:
+        own = self._checks.doubted()
+        return np.union1d(own, self._relations.flagged()) if self._relations else own
+
+
+class RelationWatch:
+    def __init__(self, model: SensorModel, relations: Relations, grain: int) -> None:
+        self._relations, members = relations, relations.members
+        places = np.full(len(model.names), -1)
+        places[members] = np.arange(len(members))
+        self._aligner = Aligner(places, relations.holds, grain)
+        self._flagger = Flagger(relations.limits)
+        self._decimals = model.limits["decimals"][members, None].astype(np.uint8)
+        self._sensitivity = relations.predictor.sensitivity(len(members)) / relations.spreads**2
+        # The latest rows: their times, their values, and their residuals.
+        self._recent = (
+            np.full(CONTEXT, NEVER),
+            np.full((len(members), CONTEXT), np.nan),
+            np.full((len(relations.scales), CONTEXT), np.nan, np.float32),
+        )
+
+    def observe(self, readings: Readings, decimals: np.ndarray) -> Observed:
+        return self.judge(self._aligner.align(readings, decimals))
+
+    def judge(self, rows: Rows) -> Observed:
+        relations = self._relations
+        if not len(rows.time):
+            return Observed(np.empty(0, FINDING), rows.time, np.empty(0, np.float32))
+        times, values = np.r_[self._recent[0], rows.time], np.hstack([self._recent[1], rows.values])
+        scaled = standardised(values[:, CONTEXT - 1 :], relations.centres, relations.spreads)
+        inputs = as_inputs(scaled, np.diff(times[CONTEXT - 1 :]), relations.step)
+        fresh = relations.predictor.residuals(inputs)
+        residuals = np.hstack([self._recent[2], fresh])
+        self._forgive_rounding(fresh, rows.decimals)
+        fresh *= (1 / relations.scales[:, None]).astype(np.float32)
+        scores, findings = self._flagger.flag(fresh)
+        self._recent = times[-CONTEXT:], values[:, -CONTEXT:], residuals[:, -CONTEXT:]
+        return Observed(self._described(findings, times, values, residuals), rows.time, scores)
+
+    def flagged(self) -> np.ndarray:
+        relations = self._relations
+        return relations.members[relations.predictor.targets[self._flagger.flagged()]]
+
+    def _forgive_rounding(self, residuals: np.ndarray, decimals: np.ndarray) -> None:
+        """Shrink residuals by what fewer decimals than were learned could account for."""
+        coarse = decimals < self._decimals
+        rows = np.flatnonzero(coarse.any(axis=0))
+        squares = np.where(coarse[:, rows], _HALF_DIGITS[decimals[:, rows]], 0)
+        slack = np.sqrt(self._sensitivity @ squares).astype(np.float32)
+        some = residuals[:, rows]
+        residuals[:, rows] = some - np.clip(some, -slack, slack)
+
+    def _described(
+        self, findings: np.ndarray, times: np.ndarray, values: np.ndarray, residuals: np.ndarray
+    ) -> np.ndarray:
+        relations, relation, row = self._relations, findings["origin"], findings["time"] + CONTEXT
+        target, residual = relations.predictor.targets[relation], residuals[relation, row]
+        spread, scale = relations.spreads[target], relations.scales[relation]
+        findings["moment"], findings["time"] = times[findings["moment"] + CONTEXT], times[row]
+        findings["check"], findings["sensor"] = Check.RELATION, relations.members[target]
+        findings["seen"] = values[target, row]
+        findings["expected"] = findings["seen"] - residual * spread
+        width = relations.limits[relation, 0] * scale * spread
+        findings["low"], findings["high"] = findings["expected"] + [[-1], [1]] * width
+        findings["strength"] = np.abs(residual) / scale
+        findings["grave"] |= (
+            relations.tight[relation] & relations.seasoned & (findings["score"] > 1)
+        )
+        return findings[~np.isnan(residual)]
+
+
+_HALF_DIGITS = np.square(0.5 * 10.0 ** -np.minimum(np.arange(256), 100))

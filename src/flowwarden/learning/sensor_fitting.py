@@ -1,0 +1,166 @@
+"""Fitting relations, and setting their limits on rows that the fit has not seen."""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from flowwarden.features.sensor_readings import DAY
+from flowwarden.features.sensor_residuals import views
+from flowwarden.learning.calibration import Calibration
+from flowwarden.learning.sensor_limits import is_measured, is_settled, is_switch
+from flowwarden.learning.sensor_networks import NETWORKS, Network
+from flowwarden.learning.sensor_regression import NOISE, Regression
+from flowwarden.learning.sensor_relations import (
+    NEXT_ROW,
+    Predictor,
+    Relations,
+    as_inputs,
+    standardised,
+)
+from flowwarden.text import SECOND
+
+DETECTORS = (Regression.name, *NETWORKS)
+MIN_ROWS = 200
+FALSE_INCIDENTS = 1 / 30  # a day
+BLOCK = 24  # rows that count as one chance of a false incident
+_FOLDS = 4
+_TOP = 0.999
+_LEAST_LIMITS = np.array([3.3, 1.5, 0.7, 1.6])  # what white Gaussian residuals would give
+_TIGHT = 0.4  # of the sensor's deviation
+_HEADROOM = 1.0
+_ROUND_STEPS = SECOND * np.array([1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 86_400])
+
+
+@dataclass(frozen=True)
+class Plan:
+    detector: str = Regression.name
+    false_incidents: float = FALSE_INCIDENTS
+    tight_only: bool = False  # for sensors that may have nothing to do with each other
+
+
+@dataclass(frozen=True)
+class History:
+    """Rows to learn from."""
+
+    time: np.ndarray
+    values: np.ndarray  # (sensors, rows)
+    habits: np.ndarray  # of those sensors
+    step: int
+    rows: int  # of which these are a sample
+
+
+def usual_step(habits: np.ndarray) -> int:
+    """The time between the readings of the typical sensor, or 0 if none has read twice."""
+    busy = habits[(habits["interval"] > 0) & is_measured(habits) & ~is_switch(habits)]
+    intervals = np.sort((busy if len(busy) else habits[habits["interval"] > 0])["interval"])
+    if not len(intervals):
+        return 0
+    step = intervals[(len(intervals) - 1) // 2]
+    near = _ROUND_STEPS[np.abs(_ROUND_STEPS / step - 1) < 0.12]
+    return int(near[0] if len(near) else max(step, 1))
+
+
+def holds_of(habits: np.ndarray, step: int) -> np.ndarray:
+    """A slow sensor's reading lasts until its next is overdue; a slow switch's, until it flips."""
+    hold = np.where(is_switch(habits), np.inf, 3 * habits["interval"])
+    return np.where(habits["interval"] > NEXT_ROW * step, hold, 0.0)
+
+
+def fit_relations(history: History, plan: Plan) -> Relations | None:
+    """None if there are too few rows, or nothing holds beyond the rows that it was fitted to."""
+    members, values = _usable(history, plan)
+    if len(members) < 1 + plan.tight_only:
+        return None
+    habits = history.habits[members]
+    centres, spreads = np.nanmean(values, axis=1), np.nanstd(values, axis=1)
+    scaled = standardised(np.hstack([values[:, :1], values]), centres, spreads)
+    inputs = as_inputs(scaled, np.diff(history.time, prepend=history.time[0]), history.step)
+    folds = np.arange(inputs.shape[1]) * _FOLDS // inputs.shape[1]
+    predictor, others = _fitted(plan.detector, inputs, habits, folds)
+    parts = np.split(inputs, np.searchsorted(folds, range(1, _FOLDS)), axis=1)
+    held_out = np.hstack([other.residuals(part) for other, part in zip(others, parts, strict=True)])
+    scales = _sizes(held_out)
+    tight = scales < _TIGHT
+    fitted = _sizes(predictor.residuals(_thinned(inputs)))
+    kept = (np.isfinite(held_out).sum(axis=1) >= MIN_ROWS // 2) & (scales < 1.5 * fitted)
+    kept &= tight | (is_settled(habits)[predictor.targets] & (not plan.tight_only))
+    if plan.tight_only:
+        kept &= (predictor.sensitivity(len(members)) > 0).sum(axis=1) > 1
+    if not kept.any():
+        return None
+    chance = BLOCK * history.step / DAY * plan.false_incidents
+    limits = _limits(held_out[kept] / scales[kept, None].astype(np.float32), chance)
+    holds = holds_of(habits, history.step)
+    learned = members, centres, spreads, holds, scales[kept], tight[kept], limits
+    return Relations(history.step, history.rows, predictor.only(kept), *learned)
+
+
+def calibrated(peaks: np.ndarray, chance: float) -> float:
+    """The level that a normal block's peak passes with this chance.
+
+    Peaks far above the rest are rare events, or faults that nobody noticed. They are left out:
+    a limit that let them pass would let everything pass.
+    """
+    middle, high = np.quantile(peaks, [0.5, 0.9])
+    usual = peaks[peaks <= high + 4 * (high - middle)]
+    return Calibration.fit(usual).threshold(min(chance, 0.2))
+
+
+def _fitted(
+    detector: str, inputs: np.ndarray, habits: np.ndarray, folds: np.ndarray
+) -> tuple[Predictor, Sequence[Predictor]]:
+    if detector == Regression.name:
+        return Regression.fit(inputs, is_settled(habits), folds)
+    return Network.fit(detector, inputs, folds)
+
+
+def _usable(history: History, plan: Plan) -> tuple[np.ndarray, np.ndarray]:
+    """The sensors that are measured, mostly present and vary, without their wild readings."""
+    habits = history.habits
+    settled_enough = is_settled(habits) | (not plan.tight_only)
+    members = np.flatnonzero((is_measured(habits) | is_switch(habits)) & settled_enough)
+    values = history.values[members]
+    if values.shape[1] < MIN_ROWS or not len(members):
+        return members[:0], values
+    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
+        low, high = np.nanquantile(_thinned(values), [0.01, 0.99], axis=1)[..., None]
+    reach = np.where(high > low, 10 * (high - low), np.inf)
+    values[(values < low - reach) | (values > high + reach)] = np.nan
+    varies = np.fmax.reduce(values, axis=1) > np.fmin.reduce(values, axis=1)
+    kept = varies & (np.isnan(values).mean(axis=1) < 0.5)
+    return members[kept], np.ascontiguousarray(values[kept])
+
+
+def _thinned(array: np.ndarray) -> np.ndarray:
+    return array[..., :: array.shape[-1] // 6_000 | 1]
+
+
+def _high(array: np.ndarray, share: float) -> np.ndarray:
+    """A quantile along the last axis."""
+    array = _thinned(array)
+    place = min(int(share * array.shape[-1]), array.shape[-1] - 2)
+    return np.partition(array, place)[..., place]
+
+
+def _sizes(residuals: np.ndarray) -> np.ndarray:
+    """Root mean squares, with the very largest clipped."""
+    residuals = _thinned(residuals)
+    squares = np.nan_to_num(residuals * residuals)
+    total = np.minimum(squares, _high(squares, 0.995)[:, None]).sum(axis=1, dtype=np.float64)
+    return np.sqrt(total / np.maximum(np.isfinite(residuals).sum(axis=1), 1) + NOISE**2)
+
+
+def _limits(residuals: np.ndarray, chance: float) -> np.ndarray:
+    """Each view's high quantile, times a factor found by trying each half's on the other half."""
+    clips = np.maximum(_high(np.nan_to_num(np.abs(_thinned(residuals))), _TOP), _LEAST_LIMITS[0])
+    seen = views(residuals, clips)
+    halves = np.split(seen[..., : seen.shape[-1] // (2 * BLOCK) * 2 * BLOCK], 2, axis=2)
+    tops = [np.maximum(_high(half, _TOP), _LEAST_LIMITS).astype(np.float32) for half in halves]
+    limits = np.maximum(_high(seen, _TOP), _LEAST_LIMITS)
+    peaks = []
+    for half, top in zip(halves, reversed(tops), strict=True):
+        half /= top[..., None]
+        peaks.append(half.max(axis=(0, 1)).reshape(-1, BLOCK).max(axis=1))
+    return limits * max(calibrated(np.concatenate(peaks), chance), 1) * _HEADROOM
