@@ -32,5 +32,5 @@ model: install
 
 # Needs uv.
 lock:
-	uv pip compile --quiet --universal --python-version 3.11 --all-extras --no-header \
+	uv pip compile --quiet --universal --python-version 3.11 --extra dask --extra dev --no-header \
 		--no-annotate pyproject.toml --output-file requirements.lock

@@ -12,3 +12,6 @@ Inputs = Annotated[
 Output = Annotated[Path, typer.Option("--output", "-o", help="The file to write.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON instead of a table.")]
 Seed = Annotated[int, typer.Option(min=0, help="The same seed gives the same result.")]
+Names = Annotated[
+    Path | None, typer.Option(help="A table of your names for devices: columns address and name.")
+]

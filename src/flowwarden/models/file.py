@@ -10,6 +10,7 @@ from flowwarden.errors import InputError
 from flowwarden.files import PathLike, replacing
 from flowwarden.packing import Packed
 
+BUILTIN = Path(__file__).parent.parent / "data" / "builtin.fwm"
 FORMAT_VERSION = 1
 MAX_MODEL_BYTES = 2 << 30
 # Each kind's class, imported only when a file holds that kind.

@@ -1,0 +1,100 @@
+"""Build the built-in model from the lab's training recordings: `python -m lab.build_model`."""
+
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from flowwarden.sources.capture import CaptureSource
+
+from flowwarden.features.windows import declared
+from flowwarden.features.windows.declared import CLIENT, FEATURES, FLOORS, ROLES, SERVER, SHAPE
+from flowwarden.features.windows.windows import Windows
+from flowwarden.judging.judge import Judge
+from flowwarden.models.file import BUILTIN
+from flowwarden.models.site import Origin, SiteModel
+from flowwarden.models.window_scorers import Namer
+from flowwarden.records import Sight, SourceInfo
+from flowwarden.text import SECOND, nanoseconds
+from lab.plans import FOLDERS
+
+KINDS = {kind for feature in FEATURES for kind in feature.kinds}
+ROWS_PER_RECORDING = 2000
+SIZES = [declared.UPLOAD, declared.DOWNLOAD, declared.PUBLISHED_BYTES]
+# Tools differ in these while the attack stays the same.
+INCIDENTAL = [declared.PEERS, declared.TOPICS, declared.SUBSCRIPTIONS, declared.RESERVED_TOPICS]
+LOG_SIGHTS = frozenset({Sight.PORTS, Sight.PACKETS, Sight.BYTES, Sight.ANSWERS})
+
+
+def attack_windows(path: Path, attack: dict[str, Any]) -> Iterator[np.ndarray]:
+    """The windows of attacker and target in each second in which they are above a floor."""
+    windows = Windows()
+    windows.expect(np.broadcast_to(FLOORS, (1, len(ROLES), *SHAPE)), [], [])
+    start, end = (nanoseconds(attack[edge]) // SECOND for edge in ("start", "end"))
+    parties = {(attack["attacker"], CLIENT), (attack["target"], SERVER)}
+    pointing = [attack["kind"] in feature.kinds for feature in FEATURES]
+    for batch in CaptureSource([path]).batches():
+        for turn in windows.take(batch):
+            for side in map(windows.side, turn.reports):
+                is_party = (side.address, side.role) in parties and start <= turn.tick <= end + 1
+                if is_party and (side.counts > FLOORS)[pointing].any():
+                    yield side.counts
+
+
+def varied(recorded: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """The same attack at other rates and sizes, and as a flow log would show it."""
+    rows = recorded[random.integers(len(recorded), size=ROWS_PER_RECORDING)]
+
+    def factors(spread: float, features: int = 1) -> np.ndarray:
+        return random.lognormal(0, spread, (len(rows), features, 1))
+
+    rows = rows * factors(1.0) * factors(0.5, len(FEATURES))
+    rows[:, SIZES] *= factors(1.5)
+    rows[:, INCIDENTAL] *= factors(1.5, len(INCIDENTAL))
+    is_visible = declared.visible(SourceInfo("log", LOG_SIGHTS))
+    rows[: len(rows) // 5, ~is_visible] = np.nan
+    return rows
+
+
+def fit_namer(recordings: dict[Path, list[dict[str, Any]]]) -> Namer:
+    random, windows, kinds = np.random.default_rng(0), [], []
+    for path, attacks in recordings.items():
+        for attack in attacks:
+            if attack["kind"] in KINDS:
+                recorded = np.array(list(attack_windows(path, attack)))
+                print(f"{path.name}: {len(recorded)} windows of {attack['kind']}")
+                rows = varied(recorded, random)
+                pointing = [attack["kind"] in feature.kinds for feature in FEATURES]
+                rows = rows[(rows > FLOORS)[:, pointing].any(axis=(1, 2))]
+                windows.append(rows)
+                kinds += [attack["kind"]] * len(rows)
+    return Namer.fit(np.concatenate(windows), kinds)
+
+
+def learn_ordinary(paths: list[Path], namer: Namer) -> SiteModel:
+    """The lab's highest ordinary counts, and nothing of its devices."""
+    source = CaptureSource(paths)
+    unknown = np.full((1, len(ROLES), *SHAPE), np.nan)
+    blank = SiteModel(unknown, 2.0, [], {}, namer, Origin("", [], [], "", 0, 0, 0, 0))
+    judge = Judge(blank, source.info, learning=True)
+    for batch in source.batches():
+        judge.feed(batch)
+    judge.finish()
+    site = judge.learned_model()
+    return SiteModel(site.peaks[:1], blank.margin, [], {}, namer, site.origin)
+
+
+def main() -> None:
+    folder = FOLDERS["train"]
+    manifest = json.loads((folder / "manifest.json").read_text())["recordings"]
+    recordings = {folder / name: entry["attacks"] for name, entry in manifest.items()}
+    ordinary = [path for path, attacks in recordings.items() if not attacks]
+    model = learn_ordinary(ordinary[:1], fit_namer(recordings))
+    model.origin.inputs = [f"{len(recordings)} recordings of the flowwarden lab"]
+    model.save(BUILTIN)
+    print(f"{BUILTIN.name}: {BUILTIN.stat().st_size:,} bytes")
+
+
+if __name__ == "__main__":
+    main()

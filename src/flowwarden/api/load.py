@@ -1,0 +1,9 @@
+"""Opening a saved model."""
+
+from flowwarden.files import PathLike
+from flowwarden.models.file import Model, read_model
+
+
+def load(model: PathLike | Model) -> Model:
+    """The model in a file that `learn` or `train` wrote. Loading never runs code."""
+    return model if isinstance(model, Model) else read_model(model)

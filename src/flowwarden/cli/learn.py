@@ -1,0 +1,23 @@
+from typing import Annotated
+
+import typer
+
+from flowwarden.cli.options import Inputs, Names, Output
+
+
+def learn(
+    inputs: Inputs,
+    output: Output,
+    false_alerts_per_day: Annotated[
+        float, typer.Option(help="How many false medium or high incidents you would put up with.")
+    ] = 0.1,
+    names: Names = None,
+) -> None:
+    """Learn what is normal from traffic, sensor readings or rows. It needs no labels.
+
+    Example: flowwarden learn last-week/ -o site.fwm
+    """
+    from flowwarden.api.learn import learn
+
+    learn(inputs, output, false_alerts_per_day=false_alerts_per_day, names=names)
+    typer.echo(f"Wrote {output}.", err=True)

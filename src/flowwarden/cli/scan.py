@@ -1,0 +1,44 @@
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from flowwarden.cli.display import Format, print_count, print_incident
+from flowwarden.cli.options import Inputs, Names
+from flowwarden.incidents.incident import at_least
+
+
+class Severity(StrEnum):
+    LOW = "low"
+    MEDIUM = "medium"
+    HIGH = "high"
+
+
+def scan(
+    inputs: Inputs,
+    model: Annotated[
+        Path | None, typer.Option(help="From `flowwarden learn`; otherwise the built-in one.")
+    ] = None,
+    format: Annotated[Format, typer.Option(case_sensitive=False)] = Format.TABLE,
+    state: Annotated[
+        Path | None, typer.Option(help="Keep the incidents in this folder, and heed its labels.")
+    ] = None,
+    fail_on: Annotated[
+        Severity | None,
+        typer.Option(case_sensitive=False, help="Exit with 1 if an incident is this severe."),
+    ] = None,
+    names: Names = None,
+) -> None:
+    """Report the incidents in captures, flow logs or sensor readings.
+
+    Example: flowwarden scan today.pcap --model site.fwm --fail-on medium
+    """
+    from flowwarden.api.scan import find_incidents
+
+    incidents = find_incidents(inputs, model, state=state, names=names)
+    for incident in incidents:
+        print_incident(incident, format)
+    print_count(incidents)
+    if fail_on and any(at_least(incident.severity, fail_on) for incident in incidents):
+        raise typer.Exit(1)

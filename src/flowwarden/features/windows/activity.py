@@ -1,0 +1,218 @@
+"""What a flow's activity adds to the windows."""
+
+from typing import Any
+
+import numpy as np
+
+from flowwarden.features.windows import declared as features
+from flowwarden.features.windows.counting import add, add_at, add_first, lift
+from flowwarden.features.windows.declared import BURST, CLIENT, SERVER, SHAPE
+from flowwarden.features.windows.lookup import (
+    FAN,
+    PAIR,
+    key_of,
+    link_of,
+    service_number,
+    tally_of,
+    touch,
+)
+from flowwarden.features.windows.state import LONG_AGO, State
+from flowwarden.jit import kernel
+from flowwarden.records import (
+    ANSWERED,
+    ARP,
+    CLOSED,
+    ICMP,
+    ICMPV6,
+    MIDSTREAM,
+    OPENED,
+    TCP,
+    UDP,
+    Service,
+)
+from flowwarden.text import SECOND
+
+OUTAGE_RETRIES = 15  # in 5 s: what a client may fail on a service of its own without it counting
+LONGEST_LOGIN = 60 * SECOND
+FEWEST_LOGIN_PACKETS = 12  # A scan or a health check reads the greeting with fewer.
+LOGIN = int(Service.LOGIN)
+DNS, NTP = 53, 123  # regular by nature, with servers that change
+FIRST_TRACEROUTE_PORT, LAST_TRACEROUTE_PORT = 33434, 33534
+
+
+@kernel
+def count_activity(state: State, row: Any) -> None:
+    marks, has_ports = np.int64(row.marks), row.protocol == TCP or row.protocol == UDP
+    # Replies to nothing, as in a reflection attack, come from the party that acts.
+    is_stray = marks & OPENED and row.src_packets == 0 and row.dst_packets > 0
+    ends = (row.src_high, row.src_low, row.dst_high, row.dst_low, row.dst_port * has_ports)
+    if is_stray:
+        ends = (row.dst_high, row.dst_low, row.src_high, row.src_low, row.src_port * has_ports)
+    number = link_of(state, ends, row.protocol, marks & ANSWERED != 0 and not is_stray, row.first)
+    link = state.links[number]
+    link.last = max(link.last, row.last)
+    if is_stray:
+        link.src_port = row.dst_port
+        add(state, number, features.UNANSWERED, 1)
+        add(state, number, features.LONE_PACKETS, row.dst_packets)
+        return
+    if marks & OPENED:
+        _opened(state, number, row)
+    if marks & ANSWERED and number:
+        _answered(state, number, row)
+    _sent(state, number, row)
+    if row.service == LOGIN:
+        link.login_packets += np.int64(row.src_packets) + row.dst_packets
+    if marks & CLOSED:
+        _closed(state, number, row)
+
+
+@kernel
+def _opened(state: State, number: int, row: Any) -> None:
+    clock, link = state.clock[0], state.links[number]
+    link.src_port = row.src_port
+    is_waiting = not row.marks & ANSWERED and not link.is_group
+    if is_waiting and number and not link.is_answered and not link.due:
+        link.due = clock.tick + 1
+        state.pending[clock.pending] = number
+        clock.pending += 1
+    if row.protocol == ARP:
+        return
+    if is_waiting:
+        link.attempts += 1
+        if link.attempts > OUTAGE_RETRIES or not (link.is_answered or link.is_usual_port):
+            link.waiting += 1
+            add(state, number, features.UNANSWERED, 1)
+    last_seen = LONG_AGO
+    if number:
+        pair = _pair(state, number)
+        last_seen, pair.tick = pair.tick, clock.tick
+        _beat(state, number, row.first)
+    add_first(state, number, features.PEERS, last_seen)
+
+
+@kernel
+def _beat(state: State, number: int, time: int) -> None:
+    link = state.links[number]
+    interval = time - link.opened
+    if interval < SECOND // 2:
+        return
+    is_steady = abs(interval - link.interval) <= link.interval // 4
+    is_exempt = link.is_usual_peer or link.is_group or link.dst_port == DNS or link.dst_port == NTP
+    if is_steady and link.is_answered and not is_exempt:
+        add(state, number, features.BEATS, 1)
+    link.opened, link.interval = time, interval
+
+
+@kernel
+def _answered(state: State, number: int, row: Any) -> None:
+    link = state.links[number]
+    client, server = state.link_sides[CLIENT, number], state.link_sides[SERVER, number]
+    link.is_answered = state.devices[server >> 1].is_real = True
+    if row.protocol == ARP:
+        return
+    if link.waiting and not row.marks & OPENED:
+        link.waiting -= 1
+        for scale in range(SHAPE[1]):
+            if state.link_counts[number, features.UNANSWERED, scale] > 0:
+                add_at(state, number, features.UNANSWERED, scale, -1)
+    if row.marks & MIDSTREAM:
+        return
+    add(state, number, features.CONNECTIONS, 1)
+    if row.protocol != TCP:
+        return
+    add(state, number, features.SESSIONS, 1)
+    link.open += 1
+    state.sides[server].open += 1
+    if not row.marks & CLOSED:
+        state.link_counts[number, features.OPEN_CONNECTIONS, BURST] = link.open
+        lift(state, client, features.OPEN_CONNECTIONS, BURST, link.open)
+        lift(state, server, features.OPEN_CONNECTIONS, BURST, state.sides[server].open)
+
+
+@kernel
+def _closed(state: State, number: int, row: Any) -> None:
+    link = state.links[number]
+    if row.service == LOGIN:
+        packets = link.login_packets // max(link.open, 1)
+        link.login_packets -= packets
+        if row.age < LONGEST_LOGIN and packets >= FEWEST_LOGIN_PACKETS:
+            add(state, number, features.LOGINS, 1)
+    if link.open:
+        link.open -= 1
+        state.sides[state.link_sides[SERVER, number]].open -= 1
+
+
+@kernel
+def _sent(state: State, number: int, row: Any) -> None:
+    tick = state.clock[0].tick
+    if row.src_packets:
+        client = state.devices[state.link_sides[CLIENT, number] >> 1]
+        client.is_real |= number > 0 and (row.marks & OPENED == 0 or tick > client.first + 10)
+        client.last_sent = tick
+    if row.dst_packets:
+        state.devices[state.link_sides[SERVER, number] >> 1].last_sent = tick
+    if row.protocol == ARP:
+        return
+    if row.src_bytes > row.dst_bytes:
+        add(state, number, features.UPLOAD, row.src_bytes)
+    else:
+        add(state, number, features.DOWNLOAD, row.dst_bytes)
+    if row.protocol == TCP:
+        is_lone = not state.links[number].is_answered
+    else:
+        is_ping = row.protocol == ICMP or row.protocol == ICMPV6
+        is_lone = is_ping or row.src_packets > 50 * np.int64(row.dst_packets)
+    if is_lone:
+        add(state, number, features.LONE_PACKETS, row.src_packets)
+
+
+@kernel
+def settle(state: State) -> None:
+    """Count as dead the services that have had a whole tick to answer, and never have."""
+    clock, kept = state.clock[0], 0
+    for place in range(clock.pending):
+        number = state.pending[place]
+        link = state.links[number]
+        if link.due > clock.tick:
+            state.pending[kept] = number
+            kept += 1
+            continue
+        link.due = 0
+        is_down = link.is_usual_peer and link.is_usual_port
+        is_traceroute = (
+            link.protocol == UDP and FIRST_TRACEROUTE_PORT <= link.dst_port <= LAST_TRACEROUTE_PORT
+        )
+        if not (link.is_answered or is_down or is_traceroute):
+            _dead(state, number)
+    clock.pending = kept
+
+
+@kernel
+def _dead(state: State, number: int) -> None:
+    clock, link = state.clock[0], state.links[number]
+    client, server = state.link_sides[CLIENT, number], state.link_sides[SERVER, number]
+    touch(state, number)
+    service = service_number(link.protocol, link.dst_port)
+    pair = _pair(state, number)
+    fan = tally_of(state, key_of(FAN, state.devices[client >> 1].key, service))
+    for scale in range(SHAPE[1]):
+        start = clock.starts[scale]
+        if link.dead_tick >= start:
+            continue
+        pair.dead[scale] = 1 + pair.dead[scale] * (pair.dead_tick >= start)
+        fan.dead[scale] = 1 + fan.dead[scale] * (fan.dead_tick >= start)
+        state.link_counts[number, features.DEAD_HOSTS, scale] = 1
+        lift(state, client, features.DEAD_HOSTS, scale, fan.dead[scale])
+        if link.dst_port:
+            state.link_counts[number, features.DEAD_PORTS, scale] = 1
+            lift(state, client, features.DEAD_PORTS, scale, pair.dead[scale])
+            lift(state, server, features.DEAD_PORTS, scale, pair.dead[scale])
+    link.dead_tick = pair.dead_tick = fan.dead_tick = fan.tick = clock.tick
+
+
+@kernel
+def _pair(state: State, number: int) -> Any:
+    client = state.devices[state.link_sides[CLIENT, number] >> 1]
+    server = state.devices[state.link_sides[SERVER, number] >> 1]
+    return tally_of(state, key_of(PAIR, client.key, server.key))

@@ -1,0 +1,155 @@
+"""The loop that takes a batch tick by tick, checks the changed windows and closes the old ones.
+
+It returns to its caller only at places that depend on the traffic alone, or with nothing to decide,
+so what the caller then reads or changes is the same however the traffic was cut into batches.
+"""
+
+import numpy as np
+
+from flowwarden.features.windows.activity import count_activity, settle
+from flowwarden.features.windows.declared import MINUTE, SCALES, SHAPE
+from flowwarden.features.windows.events import count_event
+from flowwarden.features.windows.state import CHANGED, State
+from flowwarden.jit import entry, kernel
+
+BATCH_DONE, TICK_DONE, CLOSING, SIGHTINGS_FULL, TABLE_FULL = range(5)
+DAY = 86_400
+SWEPT_DAILY_FROM = 10_000  # links; so that months of passers-by do not add up
+LENGTHS = np.array(SCALES)
+
+
+@entry
+def advance(
+    state: State, activity: np.ndarray, events: np.ndarray, text: np.ndarray, watermark: int
+) -> int:
+    clock = state.clock[0]
+    while True:
+        upcoming = watermark
+        while clock.next_activity < len(activity):
+            row = activity[clock.next_activity]
+            if row.tick > clock.tick:
+                upcoming = row.tick
+                break
+            if _is_full(state):
+                return TABLE_FULL
+            count_activity(state, row)
+            clock.next_activity += 1
+        while clock.next_event < len(events):
+            event = events[clock.next_event]
+            if event.tick > clock.tick:
+                is_last = clock.next_activity == len(activity)
+                upcoming = event.tick if is_last else min(upcoming, event.tick)
+                break
+            if _is_full(state):
+                return TABLE_FULL
+            if clock.sightings == len(state.sightings):
+                return SIGHTINGS_FULL
+            count_event(state, clock.next_event, event, text)
+            clock.next_event += 1
+        if upcoming <= clock.tick:
+            return BATCH_DONE
+        if not clock.is_checked:
+            settle(state)
+            _check(state)
+            clock.is_checked = True
+            if clock.reports or clock.sightings or clock.tick >= clock.wake:
+                return TICK_DONE
+        day = clock.tick // DAY
+        if not _move(state, _next_stop(state, upcoming)):
+            return CLOSING
+        if clock.tick // DAY != day and clock.links > SWEPT_DAILY_FROM:
+            return TABLE_FULL
+
+
+@kernel
+def _is_full(state: State) -> bool:
+    """Whether one more record might not fit, with the tally that each waiting link may need."""
+    clock = state.clock[0]
+    return (
+        clock.devices + 2 > len(state.devices)
+        or clock.links + 1 > len(state.links)
+        or clock.tallies + 2 * clock.pending + 4 > len(state.tallies)
+    )
+
+
+@kernel
+def _check(state: State) -> None:
+    """Report the sides that are over a limit, and at a minute's end those that are followed."""
+    clock = state.clock[0]
+    ends_minute = clock.followed > 0 and clock.tick == clock.starts[MINUTE] + LENGTHS[MINUTE] - 1
+    which = MINUTE if ends_minute else CHANGED
+    for place in range(clock.listed[which]):
+        row = state.lists[which, place]
+        side = state.sides[row]
+        over = _over(state, row)
+        is_due = over & ~np.int64(side.over) or (over and clock.tick >= side.next_report)
+        if is_due or (ends_minute and side.is_followed):
+            state.reports[clock.reports] = row
+            clock.reports += 1
+        side.over = side.over & ~side.changed | over
+        side.changed = 0
+        side.listed &= ~(1 << CHANGED)
+    clock.listed[CHANGED] = 0
+
+
+@kernel
+def _over(state: State, row: int) -> int:
+    """A bit for each feature that changed in this tick and is over its limit."""
+    side, baseline = state.sides[row], state.devices[row >> 1].baseline
+    over = 0
+    for feature in range(SHAPE[0]):
+        if side.changed >> feature & 1:
+            for scale in range(SHAPE[1]):
+                count = state.counts[row, feature, scale]
+                if side.has_spent:
+                    count -= state.spent[row, feature, scale]
+                over |= (count > state.limits[baseline, row & 1, feature, scale]) << feature
+    return over
+
+
+@kernel
+def _next_stop(state: State, upcoming: int) -> int:
+    """Empty ticks are skipped, but for those in which something falls due."""
+    clock = state.clock[0]
+    stop = clock.tick + 1 if clock.pending else min(upcoming, max(clock.wake, clock.tick + 1))
+    minute_end = clock.starts[MINUTE] + LENGTHS[MINUTE] - 1
+    return min(stop, minute_end) if clock.followed and clock.tick < minute_end else stop
+
+
+@kernel
+def _move(state: State, tick: int) -> bool:
+    """Close the windows that end before `tick`; False if the caller must first take some."""
+    clock = state.clock[0]
+    for scale in range(SHAPE[1]):
+        if tick < clock.starts[scale] + LENGTHS[scale]:
+            break
+        while clock.listed[scale]:
+            if clock.closed == len(state.closed):
+                return False
+            clock.listed[scale] -= 1
+            _close(state, state.lists[scale, clock.listed[scale]], scale)
+        clock.starts[scale] = tick - tick % LENGTHS[scale]
+    clock.tick, clock.is_checked = tick, False
+    return True
+
+
+@kernel
+def _close(state: State, row: int, scale: int) -> None:
+    clock, side, device = state.clock[0], state.sides[row], state.devices[row >> 1]
+    if clock.closed_scales >> scale & 1 and (device.is_real or device.baseline):
+        closed = state.closed[clock.closed]
+        closed.start, closed.role, closed.scale = clock.starts[scale], row & 1, scale
+        closed.key, closed.high, closed.low = device.key, device.high, device.low
+        closed.baseline = device.baseline
+        for feature in range(SHAPE[0]):
+            closed.counts[feature] = state.counts[row, feature, scale]
+        clock.closed += 1
+    for feature in range(SHAPE[0]):
+        state.counts[row, feature, scale] = 0
+        if side.has_spent:
+            state.spent[row, feature, scale] = 0
+    side.listed &= ~(1 << scale)
+    if scale == MINUTE:
+        side.new_links = 0
+        for budget in range(len(side.sightings)):
+            side.sightings[budget] = 0

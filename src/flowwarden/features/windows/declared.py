@@ -1,0 +1,139 @@
+"""The features of a device window. A feature whose meaning changes gets a new name."""
+
+from dataclasses import dataclass
+from math import inf
+
+import numpy as np
+
+from flowwarden.records import Sight, SourceInfo
+
+SCALES = (5, 60, 600, 3600)  # seconds
+BURST, MINUTE, HOUR = 0, 1, 3  # places in SCALES
+ROLES = ("client", "server")
+CLIENT, SERVER = 0, 1
+
+Levels = tuple[float, float, float, float]  # one for each scale
+NEVER: Levels = (inf, inf, inf, inf)
+MB = 1e6
+
+
+@dataclass(frozen=True)
+class Feature:
+    name: str
+    unit: str
+    doc: str
+    floor: Levels  # Up to here it is too little to matter, whatever was learned.
+    anywhere: Levels = NEVER  # Beyond this it is suspect on a site that nobody has learned.
+    kinds: tuple[str, ...] = ()  # the attacks that it can point to
+    alarm: float = 2  # times its limit at which a finding turns from low to medium
+    needs: tuple[Sight, ...] = ()
+    per_service: bool = False  # A client's value is that of its busiest service, not the sum.
+    is_count: bool = True  # Windows add up to a total, as distinct things and levels do not.
+    # Ordinary traffic hardly has it: so `anywhere` holds for servers too, however many clients
+    # they have, and a value above the floor is worth knowing even with nothing learned.
+    is_failure: bool = False
+    roles: tuple[int, ...] = (CLIENT, SERVER)  # in which it can start a finding
+
+
+_ANSWERS, _MQTT = (Sight.ANSWERS,), (Sight.MQTT,)
+# fmt: off
+FEATURES = (
+    Feature("connections", "connections", "New flows that were answered.",
+            floor=(50, 100, 300, 1000), alarm=10, needs=_ANSWERS),
+    Feature("sessions", "connections", "New TCP connections that were accepted.",
+            floor=(12, 15, 60, 200), anywhere=(500, 3000, 20_000, 120_000), kinds=("flood",),
+            alarm=8, needs=_ANSWERS, per_service=True),
+    Feature("unanswered", "attempts",
+            "New flows that got no answer or a refusal, beyond the retries of an outage.",
+            floor=(100, 300, 1500, 6000), anywhere=(250, 750, 4000, 20_000), kinds=("flood",),
+            needs=_ANSWERS, per_service=True, is_failure=True),
+    Feature("peers", "addresses", "Distinct addresses that new flows went to or came from.",
+            floor=(30, 50, 100, 250), alarm=10, is_count=False),
+    Feature("dead_ports", "ports", "Distinct ports of one host that never answered.",
+            floor=(10, 12, 15, 25), anywhere=(20, 25, 40, 60), kinds=("scan",), alarm=1,
+            needs=(Sight.ANSWERS, Sight.PORTS), is_count=False, is_failure=True),
+    Feature("dead_hosts", "hosts", "Distinct hosts that never answered on one port, ping or ARP.",
+            floor=(10, 14, 20, 40), anywhere=(30, 50, 100, 250), kinds=("scan",), alarm=1.5,
+            needs=_ANSWERS, is_count=False, is_failure=True, roles=(CLIENT,)),
+    Feature("logins", "sessions", "Sessions of under a minute with SSH, Telnet, FTP or the like.",
+            floor=(5, 6, 8, 10), anywhere=(15, 20, 30, 80), kinds=("brute-force",), alarm=1,
+            needs=(Sight.ANSWERS, Sight.PORTS, Sight.PACKETS), per_service=True, is_failure=True),
+    Feature("open_connections", "connections", "TCP connections open at the same time.",
+            floor=(20, inf, inf, inf), anywhere=(100, inf, inf, inf), kinds=("slow-dos", "flood"),
+            needs=(Sight.OPEN_CONNECTIONS,), per_service=True, is_count=False),
+    Feature("beats", "connections", "Connections at a steady interval to a peer not learned.",
+            floor=(inf, inf, 10, 16), alarm=1.5, per_service=True, roles=(CLIENT,)),
+    Feature("lone_packets", "packets", "Packets from a client with next to nothing coming back.",
+            floor=(1000, 6000, 40_000, 200_000), anywhere=(5000, 60_000, 600_000, 3_600_000),
+            kinds=("flood",), needs=(Sight.PACKETS,), is_failure=True),
+    Feature("upload", "bytes", "Bytes from the client, in seconds when it sent more than it got.",
+            floor=(1 * MB, 2 * MB, 4 * MB, 8 * MB), alarm=4, needs=(Sight.BYTES,)),
+    Feature("download", "bytes", "Bytes from the server, in the other seconds.",
+            floor=(10 * MB, 20 * MB, 40 * MB, 80 * MB), alarm=10, needs=(Sight.BYTES,),
+            roles=(SERVER,)),
+    Feature("mqtt_connects", "connects", "MQTT CONNECT messages.",
+            floor=(10, 20, 80, 300), anywhere=(60, 150, 1200, 7000), kinds=("flood",),
+            needs=_MQTT, per_service=True),
+    Feature("refused_logins", "logins", "MQTT logins refused for their name, password or rights.",
+            floor=(5, 6, 10, 20), anywhere=(10, 15, 25, 80), kinds=("brute-force",), alarm=1,
+            needs=_MQTT, is_failure=True),
+    Feature("long_keep_alives", "connects", "CONNECTs with no keep-alive, or one of 30 minutes up.",
+            floor=(10, 10, 20, 40), kinds=("slow-dos",), needs=_MQTT, roles=()),
+    Feature("publishes", "messages", "PUBLISH messages from the client.",
+            floor=(150, 600, 3000, 12_000), anywhere=(1500, 15_000, 150_000, 900_000),
+            kinds=("publish-flood",), needs=_MQTT),
+    Feature("published_bytes", "bytes", "Bytes in the bodies of those messages.",
+            floor=(2 * MB, 5 * MB, 20 * MB, 60 * MB),
+            anywhere=(25 * MB, 200 * MB, 2000 * MB, 12_000 * MB),
+            kinds=("publish-flood",), alarm=4, needs=_MQTT),
+    Feature("topics", "topics", "Distinct topics that a client published on.",
+            floor=(50, 100, 300, 1000), alarm=10, needs=_MQTT, is_count=False, roles=(CLIENT,)),
+    Feature("subscriptions", "filters", "Topic filters subscribed to.",
+            floor=(50, 100, 300, 1000), alarm=10, needs=_MQTT),
+    Feature("reserved_topics", "messages",
+            "Publishes on a topic that starts with $ or holds a wildcard, and filters with #.",
+            floor=(5, 5, 10, 20), needs=_MQTT, roles=()),
+    Feature("violations", "messages", "Malformed MQTT messages from the client.",
+            floor=(0.5, 0.5, 0.5, 0.5), anywhere=(0.5, 0.5, 0.5, 0.5), kinds=("malformed",),
+            alarm=1, needs=_MQTT, is_failure=True),
+)
+# fmt: on
+NAMES = tuple(feature.name for feature in FEATURES)
+(
+    CONNECTIONS,
+    SESSIONS,
+    UNANSWERED,
+    PEERS,
+    DEAD_PORTS,
+    DEAD_HOSTS,
+    LOGINS,
+    OPEN_CONNECTIONS,
+    BEATS,
+    LONE_PACKETS,
+    UPLOAD,
+    DOWNLOAD,
+    MQTT_CONNECTS,
+    REFUSED_LOGINS,
+    LONG_KEEP_ALIVES,
+    PUBLISHES,
+    PUBLISHED_BYTES,
+    TOPICS,
+    SUBSCRIPTIONS,
+    RESERVED_TOPICS,
+    VIOLATIONS,
+) = range(len(FEATURES))
+
+SHAPE = (len(FEATURES), len(SCALES))  # of one window
+FLOORS = np.array([feature.floor for feature in FEATURES])
+ALARMS = np.array([[feature.alarm] for feature in FEATURES])
+IS_JUDGED = np.array([[[role in f.roles] for f in FEATURES] for role in (CLIENT, SERVER)])
+
+
+def cell_name(role: int, feature: int, scale: int) -> str:
+    return f"{ROLES[role]}.{NAMES[feature]}.{SCALES[scale]}s"
+
+
+def visible(source: SourceInfo) -> np.ndarray:
+    """Which cells of a window the source can fill. The others are unknown, not zero."""
+    features = [source.sees.issuperset(feature.needs) for feature in FEATURES]
+    return np.outer(features, np.array(SCALES) >= min(source.resolution, SCALES[-1]))

@@ -1,0 +1,85 @@
+"""Evidence, before it is joined into incidents."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from flowwarden.incidents.incident import MAX_LISTED, Reason
+
+LOW, MEDIUM, HIGH = range(3)  # places in SEVERITIES
+UNUSUAL = "unusual"
+HOLD = 300  # seconds without evidence after which an incident closes, unless it is a slow one
+MAX_PARTIES = 200_000
+
+
+@dataclass
+class Parties:
+    """The sources, or the targets."""
+
+    keys: set[int] = field(default_factory=set)
+    listed: list[str] = field(default_factory=list)  # the first few addresses
+    uncounted: int = 0  # further ones that found no room; each new flow is taken as one
+
+    @classmethod
+    def of(cls, key: int, address: str) -> "Parties":
+        return cls({key}, [address])
+
+    def __len__(self) -> int:
+        return len(self.keys) + self.uncounted
+
+    def meets(self, other: "Parties") -> bool:
+        return not self.keys.isdisjoint(other.keys)
+
+    def add(self, other: "Parties") -> None:
+        if len(self.keys) < MAX_PARTIES:
+            self.keys |= other.keys
+        self.listed = list(dict.fromkeys(self.listed + other.listed))[:MAX_LISTED]
+        self.uncounted = max(self.uncounted, other.uncounted)
+
+
+@dataclass
+class Measure:
+    """One feature of one side while it is out of range. Lists have a value for each scale."""
+
+    address: str
+    role: int
+    feature: int
+    scope: str  # whose range it is: "own", "site" or "anywhere"
+    usual: list[float]
+    limit: list[float]
+    peak: list[float]
+    latest: list[float]
+    total: float
+    first_tick: int
+    tick: int
+    level: int = LOW
+    history: list[list[float]] = field(default_factory=list)  # the tick, then each scale's count
+
+    @property
+    def strength(self) -> float:
+        return max(peak / limit for peak, limit in zip(self.peak, self.limit, strict=True))
+
+
+@dataclass
+class Finding:
+    tick: int
+    kind: str
+    level: int
+    lead: str  # the name of the feature that matters most
+    device: str  # the address that it is about
+    sources: Parties
+    targets: Parties
+    start: int  # nanoseconds
+    end: int
+    strength: float = 1.0
+    hold: int = HOLD
+    footprint: set[str] = field(default_factory=set)  # the features that are noticeably high
+    measures: list[Measure] = field(default_factory=list)
+    reasons: list[Reason] = field(default_factory=list)  # other than ranges
+    services: set[tuple[int, int]] = field(default_factory=set)  # protocol and port
+    flows: list[dict[str, Any]] = field(default_factory=list)
+    features: dict[str, float] = field(default_factory=dict)
+
+    @property
+    def is_attack(self) -> bool:
+        """Whether the counts point to a named attack, which then explains lesser findings."""
+        return bool(self.measures) and self.kind != UNUSUAL

@@ -1,0 +1,61 @@
+"""Which attack a window is: the classifier chooses among those that its counts can point to."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from flowwarden.features.windows.declared import FEATURES, FLOORS, MINUTE, ROLES, cell_name
+from flowwarden.features.windows.windows import Side
+from flowwarden.incidents.incident import Reason
+from flowwarden.judging import wording
+from flowwarden.judging.finding import LOW, UNUSUAL, Measure
+from flowwarden.judging.knowledge import Knowledge
+
+SUPPORTING = [place for place, feature in enumerate(FEATURES) if not feature.roles]
+CONFIDENT = 0.5
+
+
+@dataclass
+class Naming:
+    kind: str
+    lead: Measure
+    reasons: list[Reason]
+    features: dict[str, float]
+
+    @property
+    def is_attack(self) -> bool:
+        return self.kind != UNUSUAL
+
+
+def name_attack(
+    knowledge: Knowledge, side: Side, counts: np.ndarray, measures: list[Measure]
+) -> Naming:
+    """`counts` has NaN for what the source cannot see."""
+    ranked = sorted(measures, key=lambda measure: (-measure.level, -measure.strength))
+    pointing = [m for m in ranked if m.level > LOW and FEATURES[m.feature].kinds]
+    pointing = pointing or [m for m in ranked if FEATURES[m.feature].is_failure]
+    candidates = [kind for measure in pointing for kind in FEATURES[measure.feature].kinds]
+    cells = np.argwhere(counts > 0).tolist()
+    features = {cell_name(side.role, f, s): float(counts[f, s]) for f, s in cells}
+    reasons = [
+        wording.supporting_reason(side, feature)
+        for feature in SUPPORTING
+        if (counts[feature] > FLOORS[feature]).any()
+    ]
+
+    kind = candidates[0] if candidates else UNUSUAL
+    if candidates and "kind" in knowledge.evidence:
+        chances = knowledge.model.namer.chances(counts)
+        kind = max(candidates, key=lambda candidate: chances.get(candidate, 0))
+        if chances.get(kind, 0) > CONFIDENT:
+            reasons.append(wording.kind_reason(side.address, kind, chances[kind]))
+    lead = next((m for m in pointing if kind in FEATURES[m.feature].kinds), ranked[0])
+
+    novelty = knowledge.novelty.get(ROLES[side.role])
+    if novelty and not candidates and novelty.is_new(side.counts[None, :, MINUTE])[0]:
+        minute = side.counts[:, MINUTE]
+        reasons.append(wording.novelty_reason(side.address, side.role, minute, novelty))
+    if knowledge.lessons:
+        names = [wording.measure_name(measure) for measure in (lead, *ranked)]
+        kind = knowledge.lessons.kind(features, list(dict.fromkeys(names))) or kind
+    return Naming(kind, lead, reasons, features)
