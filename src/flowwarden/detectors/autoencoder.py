@@ -4,6 +4,7 @@ from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.linalg import eigh
 from sklearn.base import TransformerMixin
 from sklearn.naive_bayes import GaussianNB
 from sklearn.utils.validation import validate_data
@@ -11,8 +12,11 @@ from sklearn.utils.validation import validate_data
 from flowwarden.detectors.base import FLOATS, Examples, Seeded, StreamingDetector, settings
 from flowwarden.detectors.baselines import plain_bayes
 from flowwarden.detectors.plain.autoencoder import Autoencoder, Training
-from flowwarden.detectors.plain.layers import Chain
+from flowwarden.detectors.plain.layers import Chain, Layer
+from flowwarden.detectors.plain.scorer import require
 from flowwarden.packing import Packed
+
+SMOOTHINGS = (1e-9, 1e-3, 1e-2, 1e-1)
 
 
 @settings
@@ -51,18 +55,51 @@ class ClosedFormAutoencoder(TransformerMixin, _Encoding):
 
 @settings
 class AutoencoderNB(StreamingDetector, _Encoding):
-    """Gaussian naive Bayes on the innermost code. Unlabelled rows train the encoder."""
+    """Gaussian naive Bayes on the innermost code. Unlabelled rows train the encoder.
 
-    smoothing: float = 1e-9
+    Naive Bayes takes the code's units to be independent within a class; `decorrelate` turns the
+    code so that they nearly are. `smoothing` is scikit-learn's `var_smoothing`, by default the
+    most accurate of a few on the training rows.
+    """
+
+    decorrelate: bool = True
+    smoothing: float | None = None
 
     def _start(self, examples: Examples) -> None:
         self._fit_autoencoder(examples.every_row)
-        self.bayes_ = GaussianNB(var_smoothing=self.smoothing)
+        self.encoder_ = Chain((self.autoencoder_,))
+        fair = examples.only(np.arange(0, len(examples.rows), len(examples.rows) // 20_000 + 1))
+        require(len(fair.rows), "the first chunk has no labelled row")
+        codes = self.encoder_.transform(fair.rows).astype(np.float64)
+        if self.decorrelate:
+            turn = _decorrelation(codes, fair.labels)
+            self.encoder_, codes = Chain((self.autoencoder_, turn)), turn.transform(codes)
+
+        def accuracy(smoothing: float) -> float:
+            bayes = GaussianNB(var_smoothing=smoothing).fit(codes, fair.labels)
+            answers = plain_bayes(bayes).transform(codes).argmax(axis=1)
+            return float(np.mean(bayes.classes_[answers] == fair.labels))
+
+        smoothing = max(SMOOTHINGS, key=accuracy) if self.smoothing is None else self.smoothing
+        # Kept apart, since scikit-learn would work it out anew from every chunk.
+        self.floor_ = smoothing * codes.var(axis=0).max()
+        self.bayes_ = GaussianNB(var_smoothing=0)
 
     def _add(self, examples: Examples) -> None:
         if len(examples.rows):
-            codes = self.autoencoder_.transform(examples.rows).astype(np.float64)
+            codes = self.encoder_.transform(examples.rows).astype(np.float64)
             self.bayes_.partial_fit(codes, examples.labels, np.arange(examples.classes))
 
     def _solve(self) -> Chain:
-        return Chain((self.autoencoder_, plain_bayes(self.bayes_)))
+        return Chain((*self.encoder_.steps, plain_bayes(self.bayes_, self.floor_)))
+
+
+def _decorrelation(codes: np.ndarray, labels: np.ndarray) -> Layer:
+    """The axes along which both the whole covariance and that within classes are diagonal."""
+    centred = codes - codes.mean(axis=0)
+    within = codes.copy()
+    for label in np.unique(labels):
+        within[labels == label] -= codes[labels == label].mean(axis=0)
+    floor = 1e-8 * np.eye(codes.shape[1])
+    _, axes = eigh(centred.T @ centred / len(codes), within.T @ within / len(codes) + floor)
+    return Layer(axes, -codes.mean(axis=0) @ axes, "identity")

@@ -55,8 +55,8 @@ class NaiveBayes(Detector):
         return Chain((scale, plain_bayes(bayes)))
 
 
-def plain_bayes(bayes: GaussianNB) -> Bayes:
-    parts = bayes.class_prior_, bayes.theta_, np.maximum(bayes.var_, MIN_VARIANCE)
+def plain_bayes(bayes: GaussianNB, floor: float = 0.0) -> Bayes:
+    parts = bayes.class_prior_, bayes.theta_, np.maximum(bayes.var_ + floor, MIN_VARIANCE)
     return Bayes(*(part.astype(np.float64) for part in parts))
 
 

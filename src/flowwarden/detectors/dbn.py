@@ -5,10 +5,12 @@ import numpy as np
 from flowwarden.detectors.base import Detector, Examples, settings
 from flowwarden.detectors.plain.boltzmann import Machine
 from flowwarden.detectors.plain.descent import Adam, Schedule
-from flowwarden.detectors.plain.layers import Chain, Scale
+from flowwarden.detectors.plain.layers import Chain, Layer, Scale
 from flowwarden.detectors.plain.network import Network
 from flowwarden.detectors.plain.online import balanced_weights
 from flowwarden.detectors.plain.scorer import Scorer
+
+MIN_VARIANCE = 1e-6
 
 
 @settings
@@ -38,7 +40,7 @@ class WeightedDBN(Detector):
         pretrain = self._encoders if self.layer_kind == "autoencoder" else self._machines
         features = Chain((scale, *pretrain(scale.transform(examples.every_row), random)))
         codes = features.transform(examples.rows)
-        rescale = Scale.z_score(codes)
+        rescale = _whitening(codes)
         weights = balanced_weights(np.bincount(examples.labels)) ** self.weighted
         sizes = rescale.n_inputs, self.head_units, examples.classes
         head = Network(sizes, ("relu", "softmax"), random).train(
@@ -50,7 +52,7 @@ class WeightedDBN(Detector):
         )
         if self.restore_priors:
             head[-1].bias -= np.log(weights)
-        return Chain((*features.steps, rescale, *head))
+        return Chain((*features.steps, *rescale.steps, *head))
 
     def _machines(self, rows: np.ndarray, random: np.random.Generator) -> list[Scorer]:
         steps: list[Scorer] = []
@@ -70,3 +72,15 @@ class WeightedDBN(Detector):
 
     def _pretraining(self) -> Schedule:
         return Schedule(self.epochs, self.batch, self.updates // 10)
+
+
+def _whitening(codes: np.ndarray) -> Chain:
+    """A linear map, so the head can express no more than before. But the top units nearly repeat
+    one another, and without it descent hardly finds the small differences that mark rare classes.
+    """
+    scale = Scale.z_score(codes)
+    scaled = scale.transform(codes[:: len(codes) // 50_000 + 1]).astype(np.float64)
+    variances, axes = np.linalg.eigh(scaled.T @ scaled / len(scaled))
+    return Chain(
+        (scale, Layer(axes / np.sqrt(variances + MIN_VARIANCE), 0 * variances, "identity"))
+    )

@@ -35,7 +35,7 @@ class MayflyELM(StreamingDetector):
     """A `DropoutELM` whose units, penalty and ridge are searched for on held-out rows.
 
     A smaller layer is the start of the largest, so one Gram matrix serves every candidate.
-    `best_params_` holds the choice and `losses_` every candidate's loss, in order.
+    `best_params_` holds the choice, and `points_` and `losses_` every candidate in turn.
     """
 
     max_units: int = 1024
@@ -49,11 +49,7 @@ class MayflyELM(StreamingDetector):
         hidden = random_layer(examples.every_row, largest, "relu", random)
         held = hold_out(examples.labels, VALIDATION_SHARE, VALIDATION_ROWS, random)
         trial = Trial(hidden, examples.only(~held), examples.only(held if held.any() else ~held))
-        space = {
-            "units": Range(max(1, largest // 16), largest, log=True),
-            "penalty": Range(1e-7, 1.0, log=True),
-            "ridge": Range(1e-4, 100.0, log=True),
-        }
+        space = search_space(largest)
         search = SEARCHES[self.search](
             lambda point: trial.loss(**settings_at(point, space)),
             len(space),
@@ -61,7 +57,8 @@ class MayflyELM(StreamingDetector):
             self.generations,
             random,
         )
-        self.best_params_, self.losses_ = settings_at(search.best, space), np.array(search.losses)
+        self.points_, self.losses_ = np.array(search.points), np.array(search.losses)
+        self.best_params_ = settings_at(search.best, space)
         units = int(self.best_params_["units"])
         self.hidden_ = first_units(hidden, units)
         self.moments_ = Moments.empty(units, examples.classes)
@@ -72,6 +69,14 @@ class MayflyELM(StreamingDetector):
     def _solve(self) -> Chain:
         best = self.best_params_
         return with_outputs(self.hidden_, self.moments_.solve(best["penalty"], best["ridge"]))
+
+
+def search_space(max_units: int) -> dict[str, Range]:
+    return {
+        "units": Range(max(1, max_units // 16), max_units, log=True),
+        "penalty": Range(1e-7, 1.0, log=True),
+        "ridge": Range(1e-4, 100.0, log=True),
+    }
 
 
 class Trial:

@@ -16,14 +16,15 @@ from flowwarden.detectors.plain.online import OnlineState
 class OnlineELM(StreamingDetector):
     """Random sigmoid units, with outputs that vary little between neighbouring rows.
 
+    The graph of neighbours is how unlabelled rows count, so a chunk without any adds none.
     `max_features` keeps the features that a decision tree finds most important. Rows that fail
     the noise check count as `outlier_weight` of a row; at 1 there is no check. `state_` holds
     the sums, and can add a class or forget a label.
     """
 
     units: int = 256
-    cost: float = 100.0
-    balance: float = 0.5  # 1 weighs every class alike, as the paper does, and 0 every row
+    cost: float = 10.0
+    balance: float = 0.25  # 1 weighs every class alike, as the paper does, and 0 every row
     smoothness: float = 0.01
     neighbours: int = 5
     max_features: int | None = None
@@ -36,12 +37,13 @@ class OnlineELM(StreamingDetector):
 
     def _add(self, examples: Examples) -> None:
         rows, labels = self._kept(examples.rows), examples.labels
+        exact = rows.dtype == np.float64
         if self.outlier_weight != 1:
             odd = outliers(self.state_.hidden.steps[0].transform(rows), labels, self.neighbours)
-            self.state_.learn(rows[odd], labels[odd], self.outlier_weight)
+            self.state_.learn(rows[odd], labels[odd], self.outlier_weight, exact)
             rows, labels = rows[~odd], labels[~odd]
-        self.state_.learn(rows, labels)
-        if self.smoothness:
+        self.state_.learn(rows, labels, exact=exact)
+        if self.smoothness and len(examples.every_row) > len(examples.rows):
             self.state_.observe(self._kept(examples.every_row), self.neighbours)
 
     def _solve(self) -> Chain:

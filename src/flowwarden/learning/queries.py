@@ -12,7 +12,7 @@ DOUBTS = {
     "vote-entropy": committee.vote_entropy,
     "disagreement": committee.disagreement,
 }
-SHORTLIST = 4  # times the rows wanted
+SHORTLIST = 20  # times the rows wanted, but in a small pool only its most doubtful tenth
 
 
 def choose_queries(
@@ -32,7 +32,7 @@ def choose_queries(
     ranked = np.argsort(-DOUBTS[strategy](opinions), kind="stable")
     if rows is None:
         return ranked[:count]
-    shortlist = ranked[: SHORTLIST * count]
+    shortlist = ranked[: min(SHORTLIST * count, max(2 * count, len(ranked) // 10))]
     return shortlist[spread(rows[shortlist], count, seed)]
 
 

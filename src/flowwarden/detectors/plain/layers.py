@@ -7,7 +7,7 @@ from typing import ClassVar, Self
 
 import numpy as np
 
-from flowwarden.detectors.plain.scorer import Scorer, as_rows, in_blocks, require
+from flowwarden.detectors.plain.scorer import Scorer, as_rows, blocks, in_blocks, require
 
 FAR = 1e6  # scaled values stop here, so that nothing after them overflows float32
 
@@ -83,7 +83,11 @@ class Scale(Scorer):
     @classmethod
     def z_score(cls, rows: np.ndarray) -> Self:
         mean = rows.mean(axis=0, dtype=np.float64)
-        return cls(mean, _or_one(rows.std(axis=0, dtype=np.float64), mean))
+        squares = np.zeros_like(mean)
+        for block in blocks(len(rows), 256):
+            centred = rows[block] - mean
+            squares += np.einsum("ij,ij->j", centred, centred)
+        return cls(mean, _or_one(np.sqrt(squares / len(rows)), mean))
 
     @classmethod
     def min_max(cls, rows: np.ndarray, margin: float = 0.0) -> Self:

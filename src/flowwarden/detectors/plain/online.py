@@ -60,21 +60,24 @@ class OnlineState(Scorer):
         self.counts = np.insert(self.counts, at, 0)
         return at
 
-    def learn(self, rows: np.ndarray, labels: np.ndarray, weight: float = 1.0) -> None:
-        """Each row counts as `weight` rows."""
+    def learn(
+        self, rows: np.ndarray, labels: np.ndarray, weight: float = 1.0, exact: bool = True
+    ) -> None:
+        """Each row counts as `weight` rows. Without `exact`, float32 rows go twice as fast."""
+        hidden = self.values if exact else self.hidden.transform
         rows, labels = as_rows(rows, self.n_inputs), np.asarray(labels)
         require(((labels >= 0) & (labels < len(self.counts))).all(), "a label is no class index")
         for label in np.unique(labels):
             members = np.flatnonzero(labels == label)
             for block in blocks(len(members)):
-                values = self.values(rows[members[block]])
+                values = hidden(rows[members[block]])
                 gram = values.T @ values
                 self.grams[label] += gram if weight == 1 else weight * gram
                 self.sums[label] += weight * values.sum(axis=0)
             self.counts[label] += weight * len(members)
 
     def forget(self, rows: np.ndarray, labels: np.ndarray, weight: float = 1.0) -> None:
-        """Undoes `learn`: to the last bit, where weights are small whole numbers or halves."""
+        """Undoes an exact `learn`: to the last bit, where weights are small whole numbers or halves."""
         self.learn(rows, labels, -weight)
 
     def observe(self, rows: np.ndarray, neighbours: int = 5) -> None:
