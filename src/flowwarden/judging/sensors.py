@@ -45,7 +45,7 @@ def learn_readings(
         raise InputError(f"readings have no detector {detector!r}; use {', '.join(DETECTORS)}")
     if not 0 < false_incidents < np.inf:
         raise InputError("the number of false incidents a day must be above 0")
-    table = _read(frame)
+    table = read_and_tell(frame)
     habits, history = _history(table)
     start, end = (rfc3339(int(time)) for time in table.time[[0, -1]])
     origin: dict[str, object] = {"rows": frame.height, "from": start, "to": end}
@@ -61,12 +61,12 @@ def learn_readings(
 
 def scan_readings(model: SensorModel, frame: pl.DataFrame) -> list[Incident]:
     """The incidents in their final form, in order of time."""
-    return judge_table(model, _read(frame)).incidents
+    return judge_table(model, read_and_tell(frame)).incidents
 
 
 def predict_readings(model: SensorModel, frame: pl.DataFrame) -> pl.DataFrame:
     """For each row, in order: `prediction`, `is_attack`, and a `score` that is above 1 if so."""
-    table = _read(frame)
+    table = read_and_tell(frame)
     scores = pl.Series(dtype=pl.Float32).clear(frame.height)
     scores = scores.scatter(table.rows, judge_table(model, table).scores_at(table.time))
     flagged = (scores > 1).fill_null(False)
@@ -124,8 +124,8 @@ def _scores(observed: Observed) -> tuple[np.ndarray, ...]:
     )
 
 
-def _read(frame: pl.DataFrame) -> SensorTable:
-    table = read_sensors(frame)
+def read_and_tell(frame: pl.DataFrame, label: str | None = None) -> SensorTable:
+    table = read_sensors(frame, label)
     span = duration(int(table.time[-1] - table.time[0]) / SECOND)
     sensors = counted(len(table.names), "sensor")
     log.info("Read %s: %s over %s.", counted(frame.height, "row"), sensors, span)
