@@ -4,7 +4,6 @@ import zlib
 
 import numpy as np
 
-from flowwarden.api.scan import judge_all
 from flowwarden.judging.judge import Judge
 from flowwarden.models.site import SiteModel
 from flowwarden.records import (
@@ -100,11 +99,11 @@ class Traffic:
             )
 
     def scan(self, model=None, source=CAPTURE, ticks_each=10**9):
-        return judge_all(Judge(model or SiteModel.builtin(), source), self.batches(ticks_each))
+        return Judge(model or SiteModel.builtin(), source).judge_all(self.batches(ticks_each))
 
     def learn(self, source=CAPTURE, **options):
         judge = Judge(SiteModel.builtin(), source, learning=True)
-        judge_all(judge, self.batches())
+        judge.judge_all(self.batches())
         return judge.learned_model(**options)
 
 

@@ -1,24 +1,23 @@
 """`scan`: finished input to incidents."""
 
-from collections.abc import Iterable
-from contextlib import closing
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
+from flowwarden.api.inputs import as_paths, is_frame
 from flowwarden.api.load import load
 from flowwarden.api.names import NameList, read_names
-from flowwarden.files import Inputs, PathLike, expand
+from flowwarden.errors import InputError
+from flowwarden.files import Inputs, PathLike
 from flowwarden.incidents.incident import Incident
-from flowwarden.judging.judge import Judge
 from flowwarden.models.file import Model
-from flowwarden.models.site import SiteModel
 from flowwarden.progress import log, with_progress
-from flowwarden.records import Batch
 from flowwarden.sources.ahead import read_ahead
-from flowwarden.sources.recognise import open_source
+from flowwarden.sources.recognise import open_source, recognise
 
 if TYPE_CHECKING:
     import polars as pl
+
+    from flowwarden.store.scans import ScanRecord
 
 
 def scan(
@@ -46,34 +45,61 @@ def find_incidents(
     names: NameList = None,
 ) -> list[Incident]:
     """As `scan`, but as objects: the final form of each incident, in order of start."""
-    chosen = SiteModel.builtin() if model is None else load(model)
-    assert isinstance(chosen, SiteModel)
-    return _scan_traffic(expand(inputs), chosen, state, read_names(names))
+    chosen = None if model is None else load(model)
+    if chosen and chosen.kind == "table":
+        raise InputError(f"{_name(model)} judges rows one by one; use `flowwarden predict`")
+    if chosen and chosen.kind == "sensors":
+        return _scan_readings(inputs, chosen, state)
+    with as_paths(inputs) as paths:
+        return _scan_traffic(paths, chosen, state, read_names(names))
 
 
-def _scan_traffic(
-    paths: list[Path], model: SiteModel, state: PathLike | None, names: dict[str, str]
-) -> list[Incident]:
-    source = open_source(paths, bodies=model.sensors is not None)
-    judge = Judge(model, source.info, names=names)
-    batches = with_progress(read_ahead(source.batches()), source.summary)
-    if state is None:
-        return judge_all(judge, batches)
-    from flowwarden.store.database import open_store
-    from flowwarden.store.labels import read_lessons
-    from flowwarden.store.scans import ScanRecord
+def _name(model: object) -> str:
+    return "this model" if isinstance(model, Model) else f"{model}: this model"
 
-    record = ScanRecord(state)
-    with closing(open_store(state)) as store:
-        judge.teach(read_lessons(store))
-    incidents = judge_all(judge, record.counting(batches))
-    record.save(incidents, model, judge.devices())
+
+def _scan_readings(inputs: Inputs, model: Any, state: PathLike | None) -> list[Incident]:
+    from flowwarden.judging.sensors import scan_readings
+    from flowwarden.tables.reading import as_frame
+
+    if not is_frame(inputs) and (kind := recognise(inputs).kind) != "table":
+        raise InputError(f"this model judges tables of readings, and the input is a {kind}")
+    record = _record(state)
+    incidents = scan_readings(model, as_frame(inputs))
+    if record:
+        record.save(incidents, model)
     return incidents
 
 
-def judge_all(judge: Judge, batches: Iterable[Batch]) -> list[Incident]:
-    latest = {incident.id: incident for batch in batches for incident in judge.feed(batch)}
-    latest |= {incident.id: incident for incident in judge.finish()}
+def _scan_traffic(
+    paths: list[Path], model: Any, state: PathLike | None, names: dict[str, str]
+) -> list[Incident]:
+    from flowwarden.judging.judge import Judge
+    from flowwarden.models.site import SiteModel
+
+    if (found := recognise(paths)).kind == "table":
+        raise InputError(
+            f"{found.refusal}. To scan sensor readings, `flowwarden learn` normal ones first, "
+            "and give that --model"
+        )
+    model, record = model or SiteModel.builtin(), _record(state)
+    source = open_source(paths, bodies=model.sensors is not None)
+    judge = Judge(model, source.info, names=names)
+    batches = with_progress(read_ahead(source.batches()), source.summary)
+    if record:
+        judge.teach(record.lessons)
+        batches = record.counting(batches)
+    incidents = judge.judge_all(batches)
     for note in judge.blind_spots():
         log.info("%s", note)
-    return sorted(latest.values(), key=lambda incident: (incident.start, incident.id))
+    if record:
+        record.save(incidents, model, judge.devices())
+    return incidents
+
+
+def _record(state: PathLike | None) -> "ScanRecord | None":
+    if state is None:
+        return None
+    from flowwarden.store.scans import ScanRecord
+
+    return ScanRecord(state)

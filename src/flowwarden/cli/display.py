@@ -41,6 +41,8 @@ def _block(incident: Incident) -> str:
     kind = typer.style(printable(incident.kind), bold=True)
     sources = _parties(incident, incident.sources, incident.source_count)
     targets = _parties(incident, incident.targets, incident.target_count)
+    if incident.targets == incident.sources:
+        targets = ""
     ports = {flow["dst_port"] for flow in incident.flows}
     if len(ports) == 1 and f".port=={min(ports)}" in incident.filter:
         targets += f", port {min(ports)}"

@@ -58,6 +58,8 @@ class Casebook:
 
 def _same_cause(case: Finding, new: Finding) -> bool:
     by_source, by_target = case.sources.meets(new.sources), case.targets.meets(new.targets)
+    if case.kind == "new-device" and by_source and len(case.sources) == 1:
+        return True
     if case.kind in SITE_WIDE or new.kind in SITE_WIDE:
         return case.kind == new.kind
     if case.is_attack and new.is_attack:

@@ -1,43 +1,30 @@
 """The judge: batches go in, and revisions of incidents come out."""
 
-from collections.abc import Mapping, Set
+from collections.abc import Iterable, Mapping, Set
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
-from flowwarden.features.windows import upkeep
-from flowwarden.features.windows.declared import MINUTE, NAMES, SCALES
-from flowwarden.features.windows.state import FAR_AHEAD, LONG_AGO
-from flowwarden.features.windows.windows import Sighting, Turn, Windows
-from flowwarden.incidents.incident import SEVERITIES, Incident
+from flowwarden.errors import InputError
+from flowwarden.incidents.incident import Incident
 from flowwarden.judging import saving
-from flowwarden.judging.cases import SITE_WIDE, Case, Casebook
 from flowwarden.judging.device_rows import device_rows
-from flowwarden.judging.finding import LOW, Finding
-from flowwarden.judging.habits import check_habit
-from flowwarden.judging.identity import Identities
 from flowwarden.judging.knowledge import EVIDENCE, Knowledge
-from flowwarden.judging.minutes import Minutes
-from flowwarden.judging.names import Names
-from flowwarden.judging.ranges import Examination, Trail
-from flowwarden.judging.telling import tell
+from flowwarden.judging.network import NetworkJudge
 from flowwarden.learning.lessons import Lessons
 from flowwarden.learning.peaks import DEFAULT_FALSE_ALERTS
 from flowwarden.models.site import SiteModel
-from flowwarden.models.site_building import SiteBuilder
-from flowwarden.models.site_notes import MAX_LEARNED, Episode, SiteNotes
 from flowwarden.packing import Packed
 from flowwarden.records import Batch, Sight, SourceInfo
-from flowwarden.text import SECOND, rfc3339
 
-LATE = 5  # seconds; a batch that starts further back is a jump of the clock
-CLAIMS_CHECKED_EVERY = 2  # seconds
-RETOLD_EVERY = 60  # seconds, for an incident that only grows
+if TYPE_CHECKING:
+    from flowwarden.judging.sensor_messages import ReadingJudge, ReadingLearner
 
 
 class Judge:
-    """The same traffic gives the same incidents, however it is cut into batches."""
+    """Judges devices, and the readings in their MQTT messages.
+
+    The same traffic gives the same incidents, however it is cut into batches.
+    """
 
     def __init__(
         self,
@@ -47,213 +34,103 @@ class Judge:
         evidence: Set[str] = EVIDENCE,
         names: Mapping[str, str] | None = None,
     ) -> None:
-        self.knowledge = Knowledge(model, source, evidence)
-        self.windows = Windows()
-        self.casebook = Casebook()
-        self.trails: dict[tuple[int, int], Trail] = {}  # by a device's key and its role
-        self.identities = Identities()
-        self.minutes = Minutes()
-        self.names = Names(names or {})
-        self.notes = SiteNotes() if learning else None
-        self._revisions: list[Incident] = []
-        self.use(model)
+        self._source = source
+        self._network = NetworkJudge(Knowledge(model, source, evidence), learning, names or {})
+        self._readings: ReadingJudge | None = None
+        self._reading_learner: ReadingLearner | None = None
+        self._untold: list[Incident] = []
+        if learning:
+            from flowwarden.judging import sensor_messages
+
+            self._reading_learner = sensor_messages.ReadingLearner()
+        self._judge_readings(model)
 
     def use(self, model: SiteModel) -> None:
-        knowledge = self.knowledge = replace(self.knowledge, model=model)
-        limits = knowledge.limits.low
-        self.windows.expect(
-            limits if "range" in knowledge.evidence else np.full_like(limits, np.inf),
-            [profile.address for profile in model.profiles],
-            [profile.peers for profile in model.profiles],
-        )
-        every_scale = (1 << len(SCALES)) - 1
-        scales = every_scale if self.notes else model.knows_site << MINUTE
-        self.windows.clock["closed_scales"] = scales
-        self.identities.rebind(knowledge, self.windows)
+        self._network.use(model)
+        self._judge_readings(model)
+
+    def _judge_readings(self, model: SiteModel) -> None:
+        self._untold += self._readings.finish() if self._readings else []
+        self._readings = None
+        if model.sensors:
+            from flowwarden.judging import sensor_messages
+
+            self._readings = sensor_messages.ReadingJudge(model.sensors)
+            self._readings.teach(self._network.knowledge.lessons)
 
     def teach(self, lessons: Lessons | None) -> None:
-        self.knowledge.lessons = lessons
+        self._network.knowledge.lessons = lessons
+        if self._readings:
+            self._readings.teach(lessons)
 
     @property
     def wants_bodies(self) -> bool:
-        return False
+        return bool(self._readings or self._reading_learner)
 
     def feed(self, batch: Batch) -> list[Incident]:
-        firsts = [int(rows["tick"][0]) for rows in (batch.activity, batch.events) if len(rows)]
-        if firsts and min(firsts) < self.windows.tick - LATE:
-            self._run_out()
-        self._take(batch)
-        return self._hand_over()
+        """Each new revision of an incident."""
+        # A subscription to a broker shows messages, but not who sent them.
+        revisions = self._network.feed(batch) if self._source.sees else []
+        self._untold += self._readings.feed(batch) if self._readings else []
+        if self._reading_learner:
+            suspects = self._readings.suspects() if self._readings else frozenset()
+            self._reading_learner.feed(batch, without=suspects)
+        return revisions + self._named_readings()
 
     def finish(self) -> list[Incident]:
         """Close every window and incident. What is fed afterwards may start at any time."""
-        self._run_out()
-        return self._hand_over()
+        self._untold += self._readings.finish() if self._readings else []
+        return self._network.finish() + self._named_readings()
+
+    def judge_all(self, batches: Iterable[Batch]) -> list[Incident]:
+        """The final form of each incident, in order of start."""
+        latest = {incident.id: incident for batch in batches for incident in self.feed(batch)}
+        latest |= {incident.id: incident for incident in self.finish()}
+        return sorted(latest.values(), key=lambda incident: (incident.start, incident.id))
+
+    def _named_readings(self) -> list[Incident]:
+        incidents, self._untold = self._untold, []
+        for incident in incidents:
+            names = {source: self._network.name_of(source) for source in incident.sources}
+            incident.names = {source: name for source, name in names.items() if name}
+        return incidents
 
     def devices(self) -> list[dict[str, Any]]:
-        return device_rows(self.knowledge, self.windows, self._name)
+        return device_rows(self._network.knowledge, self._network.windows, self._network.name_of)
 
     def blind_spots(self) -> list[str]:
         """What could not be judged, in sentences."""
-        knowledge, notes = self.knowledge, []
-        source, origin = knowledge.source, knowledge.model.origin
+        source, model, notes = self._source, self._network.knowledge.model, []
         if unseen := sorted(set(Sight) - source.sees):
-            notes.append(
-                f"Not judged, since this {source.name} does not show: {', '.join(unseen)}."
-            )
-        if knowledge.model.knows_site and origin.source != source.name:
-            notes.append(f"The model was learned from a {origin.source}: it judges what both show.")
-        if unlinked := int(self.windows.clock["unlinked"]):
-            notes.append(
-                f"{unlinked:,} flows of a flood or sweep were counted, but not remembered."
-            )
+            notes.append(f"Not shown by this {source.name}, so not judged: {', '.join(unseen)}.")
+        if model.knows_site and model.origin.source != source.name:
+            notes.append(f"The model is from a {model.origin.source}, and judges what both show.")
+        if unlinked := int(self._network.windows.clock["unlinked"]):
+            notes.append(f"{unlinked:,} flows of a flood or sweep were counted, but not kept.")
         return notes
 
-    @property
-    def learned_seconds(self) -> int:
-        if self.notes is None:
-            return 0
-        self.notes.fold()
-        return self.notes.seconds
-
     def learned_model(self, false_alerts_per_day: float = DEFAULT_FALSE_ALERTS) -> SiteModel:
-        assert self.notes is not None, "this judge was not asked to learn"
-        ongoing = filter(None, map(self._episode, self.casebook.open.values()))
-        builder = SiteBuilder(self.notes, self.knowledge.source, [*self.notes.episodes, *ongoing])
-        namer = self.knowledge.model.namer
-        return builder.build(self.windows, self._name, namer, false_alerts_per_day)
+        """Raises InputError where too little has been seen."""
+        assert self._reading_learner, "this judge was not asked to learn"
+        sensors = self._reading_learner.model()
+        if self._source.sees:
+            model = self._network.learned_model(false_alerts_per_day)
+        elif sensors:
+            model = SiteModel.builtin()
+        else:
+            raise InputError("too little to learn from: no topic has carried enough numbers yet")
+        return replace(model, sensors=sensors)
 
     def pack(self) -> Packed:
-        return saving.pack(self)
+        packed = saving.pack(self._network)
+        for name, part in (("readings", self._readings), ("learner", self._reading_learner)):
+            if part:
+                packed.put(name, part.pack())
+        return packed
 
     def restore(self, packed: Packed) -> None:
         """Go on from `pack`, with this judge's model. Raises ValueError if that cannot be done."""
-        saving.restore(self, packed)
-
-    def _take(self, batch: Batch) -> None:
-        for turn in self.windows.take(batch):
-            self._turn(turn)
-
-    def _run_out(self) -> None:
-        if self.windows.tick == LONG_AGO:
-            return
-        self._take(Batch(self.windows.tick + 3 * SCALES[-1]))
-        self._close(FAR_AHEAD)
-        self.identities.claims.clear()
-        self.minutes.last_heard.clear()
-        upkeep.rewind(self.windows.state)
-
-    def _hand_over(self) -> list[Incident]:
-        revisions, self._revisions = self._revisions, []
-        return revisions
-
-    def _turn(self, turn: Turn) -> None:
-        windows, knowledge, tick = self.windows, self.knowledge, turn.tick
-        if len(turn.closed):
-            if self.notes:
-                self.notes.add_windows(turn.closed)
-            if knowledge.model.knows_site:
-                found = self.minutes.findings(knowledge, turn.closed)
-                for finding in sorted(found, key=lambda finding: finding.tick):
-                    self._close(finding.tick - 1)
-                    self._add_fact(finding)
-        self._close(tick - 1)
-        for seen in turn.sightings:
-            self._sighted(seen)
-        is_woken = tick >= windows.clock["wake"]
-        if self.identities.claims and is_woken:
-            for finding in self.identities.settle(windows, tick):
-                self._add_fact(finding)
-        self._examine(turn.reports)
-        if is_woken:
-            self._close(tick)
-        self._set_wake(tick)
-
-    def _set_wake(self, tick: int) -> None:
-        wakes = [case.deadline for case in self.casebook.open.values()]
-        if self.identities.claims:
-            wakes.append(tick + CLAIMS_CHECKED_EVERY - tick % CLAIMS_CHECKED_EVERY)
-        self.windows.clock["wake"] = min(wakes, default=FAR_AHEAD)
-
-    def _sighted(self, seen: Sighting) -> None:
-        knowledge, tick = self.knowledge, self.windows.tick
-        self.names.observe(seen)
-        if self.notes:
-            self.notes.add_sighting(tick, seen)
-        if moved_from := self.identities.moved.get(seen.address):
-            seen = seen._replace(baseline=knowledge.baselines[moved_from])
-        finding = self.identities.observe(knowledge, self.windows, tick, seen)
-        if finding := finding or check_habit(knowledge, tick, seen):
-            self._add_fact(finding)
-
-    def _add_fact(self, finding: Finding) -> None:
-        reason = finding.reasons[0]
-        if reason.evidence not in self.knowledge.evidence or self.knowledge.excuses(
-            reason, finding.end
-        ):
-            return
-        # An attacker's incident says more than that it is new.
-        if finding.kind != "new-device" or not self.casebook.involves(*finding.sources.keys):
-            self._retell([self.casebook.add(finding)])
-
-    def _examine(self, reports: list[int]) -> None:
-        found = []
-        for row in reports:
-            side = self.windows.side(row)
-            trail = self.trails.get((side.key, side.role), Trail())
-            finding = Examination(self.windows, self.knowledge, side, trail).finding()
-            self.windows.report_again(row, trail.gap)
-            if finding:
-                found.append((finding, side, trail))
-        changed = {}
-        # The strongest first, so that what merely echoes it finds it there.
-        for finding, side, trail in sorted(found, key=lambda f: (-f[0].level, not f[0].is_attack)):
-            case = self.casebook.add(finding)
-            changed[case.id] = case
-            trail.case, trail.gap = case.id, min(2 * trail.gap, RETOLD_EVERY)
-            self.trails[side.key, side.role] = trail
-            self.windows.follow(side.row, True)
-        self._retell(list(changed.values()))
-
-    def _retell(self, cases: list[Case]) -> None:
-        for case in cases:
-            told = f"{case.whole.kind} {SEVERITIES[case.whole.level]}"
-            if told != case.told or case.whole.tick >= case.told_tick + RETOLD_EVERY:
-                case.revision, case.told, case.told_tick = case.revision + 1, told, case.whole.tick
-                self._revisions.append(tell(case, "open", self._name))
-
-    def _close(self, tick: int) -> None:
-        for case in self.casebook.expire(tick):
-            case.revision += 1
-            self._revisions.append(tell(case, "closed", self._name))
-            if self.notes and (episode := self._episode(case)):
-                self.notes.add_episode(episode)
-            for (key, role), trail in list(self.trails.items()):
-                if trail.case == case.id:
-                    del self.trails[key, role]
-                    if device := self.windows.find(key):
-                        self.windows.follow(2 * device + role, False)
-                        self.windows.spend(2 * device + role)
-
-    def _episode(self, case: Case) -> Episode | None:
-        whole, is_first_learning = case.whole, not self.knowledge.model.knows_site
-        if whole.kind in SITE_WIDE or (
-            is_first_learning and whole.level == LOW and not whole.is_attack
-        ):
-            return None
-        summary = tell(case, "closed", self._name).summary
-        return Episode(
-            f"{whole.kind} {whole.device}",
-            f"{rfc3339(whole.start)[:19]}Z: {summary}",
-            whole.start // SECOND,
-            whole.end // SECOND,
-            sorted(whole.sources.keys)[:MAX_LEARNED],
-            sorted(whole.targets.keys)[:MAX_LEARNED],
-            sorted(whole.footprint | {NAMES[measure.feature] for measure in whole.measures}),
-            may_be_normal=is_first_learning,
-        )
-
-    def _name(self, address: str) -> str:
-        learned_at = self.identities.moved.get(address, address)
-        profile = self.knowledge.profile(self.knowledge.baselines.get(learned_at, 0))
-        return self.names.of(address, profile.name if profile else "")
+        saving.restore(self._network, packed)
+        for name, part in (("readings", self._readings), ("learner", self._reading_learner)):
+            if part and name in packed.facts:
+                part.restore(packed.part(name))

@@ -1,7 +1,7 @@
 """A judge's state as arrays and JSON, for the checkpoints of `watch`."""
 
 from dataclasses import fields, is_dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from flowwarden.features.windows import upkeep
 from flowwarden.features.windows.windows import Sighting
@@ -10,12 +10,10 @@ from flowwarden.judging.cases import Case
 from flowwarden.judging.finding import Finding, Measure, Parties
 from flowwarden.judging.identity import Claim, Identities
 from flowwarden.judging.minutes import Minutes
+from flowwarden.judging.network import NetworkJudge
 from flowwarden.judging.ranges import Trail
 from flowwarden.models.site_notes import SiteNotes
 from flowwarden.packing import Packed
-
-if TYPE_CHECKING:
-    from flowwarden.judging.judge import Judge
 
 _RECORDS = (Case, Claim, Finding, Identities, Measure, Minutes, Parties, Reason, Sighting, Trail)
 _MAKERS: dict[str, Any] = {"list": list, "tuple": tuple, "set": set, "dict": dict} | {
@@ -23,7 +21,7 @@ _MAKERS: dict[str, Any] = {"list": list, "tuple": tuple, "set": set, "dict": dic
 }
 
 
-def pack(judge: "Judge") -> Packed:
+def pack(judge: NetworkJudge) -> Packed:
     parts = judge.casebook.open, judge.trails, judge.identities, judge.minutes
     packed = Packed({"parts": _plain(parts), "names": [judge.names.hosts, judge.names.clients]})
     packed.put("windows", upkeep.pack(judge.windows.state))
@@ -32,7 +30,7 @@ def pack(judge: "Judge") -> Packed:
     return packed
 
 
-def restore(judge: "Judge", packed: Packed) -> None:
+def restore(judge: NetworkJudge, packed: Packed) -> None:
     try:
         parts = _rebuilt(packed.facts["parts"])
         hosts, clients = packed.facts["names"]

@@ -2,7 +2,7 @@
 
 from dataclasses import asdict, dataclass, field, fields
 from functools import cache
-from typing import Any, Self, cast
+from typing import TYPE_CHECKING, Any, Self, cast
 
 import numpy as np
 
@@ -13,6 +13,10 @@ from flowwarden.models.profile import Profile
 from flowwarden.models.window_scorers import Namer, Novelty
 from flowwarden.packing import Packed
 from flowwarden.text import SECOND, duration, rfc3339
+
+
+if TYPE_CHECKING:
+    from flowwarden.models.sensors import SensorModel
 
 
 @dataclass
@@ -51,7 +55,7 @@ class SiteModel(Model):
     novelty: dict[str, Novelty]  # by role
     namer: Namer
     origin: Origin
-    sensors: Model | None = None  # the numbers inside MQTT messages
+    sensors: "SensorModel | None" = None  # the numbers inside MQTT messages
 
     kind = "site"
 
@@ -102,6 +106,7 @@ class SiteModel(Model):
             {role: Novelty.unpack(packed.part(role)) for role in ROLES if role in facts},
             Namer.unpack(packed.part("namer")),
             Origin(**facts["origin"]),
+            _sensors(packed.part("sensors")) if "sensors" in facts else None,
         )
 
     def describe(self) -> dict[str, object]:
@@ -135,3 +140,9 @@ class SiteModel(Model):
             "peak publishes a minute": int(minute[NAMES.index("publishes")]),
             "topics": profile.patterns("topics"),
         }
+
+
+def _sensors(packed: Packed) -> "SensorModel":
+    from flowwarden.models.sensors import SensorModel
+
+    return SensorModel.unpack(packed)
