@@ -25,7 +25,14 @@ class Run:
     victim: Device | None  # the sensor that it imitates
 
 
-def _session(run: Run, client_id: str, password: str = PASSWORD, keep_alive: int = 60):
+def _wait_out(run: Run) -> None:
+    for _ in run.steps:
+        pass
+
+
+def _session(
+    run: Run, client_id: str, password: str = PASSWORD, keep_alive: int = 60
+) -> socket.socket:
     peer = socket.create_connection(run.target, services.TIMEOUT)
     peer.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     peer.sendall(wire.connect(client_id, run.user, password, keep_alive))
@@ -135,16 +142,25 @@ def upload(run: Run) -> None:
 
 
 def wildcard(run: Run) -> None:
-    """A sensor listens to everything, on its usual connection."""
-    run.device.client.subscribe("#")
-    for _ in run.steps:
-        pass
-    run.device.client.unsubscribe("#")
+    """Listens to everything: a sensor on its usual connection, any other host on a new one."""
+    with ExitStack() as listening:
+        if run.device:
+            run.device.client.subscribe("#")
+            listening.callback(run.device.client.unsubscribe, "#")
+        else:
+            listening.enter_context(_session(run, "probe")).sendall(wire.subscribe("#"))
+        _wait_out(run)
 
 
 def foreign_topic(run: Run) -> None:
-    for _ in run.steps:
-        run.device.client.publish(*run.victim.next_message())
+    messages = (run.victim.next_message() for _ in run.steps)
+    if run.device:
+        for topic, body in messages:
+            run.device.client.publish(topic, body)
+        return
+    with _session(run, "probe") as peer:
+        for topic, body in messages:
+            peer.sendall(wire.publish(topic, body.encode()))
 
 
 def takeover(run: Run) -> None:
@@ -157,6 +173,5 @@ def takeover(run: Run) -> None:
 def forged_values(run: Run) -> None:
     """A sensor's readings move up by `size` swings; their rate and length stay."""
     run.device.forge = lambda quantity, value: value + run.size * quantity.swing
-    for _ in run.steps:
-        pass
+    _wait_out(run)
     run.device.forge = None

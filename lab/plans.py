@@ -1,6 +1,6 @@
 """What each recording holds."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from operator import methodcaller
 from pathlib import Path
 
@@ -55,7 +55,10 @@ def _amid_traffic(attack: Exercise) -> Plan:
 
 
 def _alone(attack: Exercise) -> Plan:
-    return Plan(Site(3, sensor_count=0), attack.seconds + 4, ((0.5, attack),), attack.attacker)
+    # The answers to a spoofed flood never reach its sender, so it is recorded at the target.
+    host = attack.target if attack.name == "spoofed-flood" else attack.attacker
+    site = Site(3, sensor_count=1 if attack.victim else 0)
+    return Plan(site, attack.seconds + 4, ((0.5, attack),), host)
 
 
 _VARIANTS = {
@@ -78,6 +81,9 @@ _DRILLS = (
     exercise("password-guessing", rate=1.5, seconds=60, size=2, port=services.OTHER_SSH),
     exercise("beacon", rate=0.125, seconds=480, size=180, attacker=INTRUDER, port=services.HTTP),
     exercise("upload", rate=10, seconds=30, size=50_000, attacker=INTRUDER, port=8_080),
+    exercise("wildcard", seconds=10, attacker=INTRUDER),
+    exercise("foreign-topic", rate=1, seconds=12, attacker=INTRUDER, victim="boiler"),
+    exercise("takeover", rate=0.25, seconds=16, attacker=INTRUDER, victim="boiler"),
 )
 _DEMO_ATTACKED = (
     (15, Burst("open_dashboard", (30,))),
@@ -98,5 +104,3 @@ PLANS = {
     "demo/attacked": Plan(Site(2), 285, _DEMO_ATTACKED, after="demo/normal"),
     **{f"drill/{each.name}": _alone(each) for each in _DRILLS},
 }
-# Its frames leave the intruder with other hosts' addresses, and the answers never reach it.
-PLANS["drill/spoofed-flood"] = replace(PLANS["drill/spoofed-flood"], only_host=SERVER)

@@ -26,6 +26,10 @@ def publish(topic: str | bytes, body: bytes) -> bytes:
     return message(0x30, _text(topic) + body)
 
 
+def subscribe(topic_filter: str) -> bytes:
+    return message(0x82, b"\0\1" + _text(topic_filter) + b"\0")
+
+
 MALFORMED = (
     message(0x36, _text("plant/x") + b"\0\1" + b"1"),  # QoS 3
     b"\x30\xff\xff\xff\xff\x7f",  # a length of five bytes

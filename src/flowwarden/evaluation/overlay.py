@@ -1,0 +1,131 @@
+"""Laying one recording over another, as batches. No function changes the batch it is given."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from ipaddress import ip_address
+
+import numpy as np
+
+from flowwarden.records import ARP, Batch, EventKind, Sight, address_halves
+from flowwarden.text import SECOND
+
+_SIDES = ("src", "dst")
+_ENDS = ("src_high", "src_low", "dst_high", "dst_low", "src_port", "dst_port")
+_COUNTS = ("src_packets", "dst_packets", "src_bytes", "dst_bytes")
+
+
+def merged(batches: Iterable[Batch]) -> Batch:
+    """One batch with every row, in order of tick."""
+    parts = [Batch(watermark=0), *batches]
+    events = np.concatenate([part.events for part in parts])
+    offsets = np.cumsum([0] + [len(part.text) for part in parts[:-1]])
+    moved = np.repeat(offsets, [len(part.events) for part in parts]).astype(np.uint32)
+    events["text_start"] += moved
+    events["detail_start"] += moved
+    return Batch(
+        watermark=max(part.watermark for part in parts),
+        activity=_by_tick(np.concatenate([part.activity for part in parts])),
+        events=_by_tick(events),
+        text=np.concatenate([part.text for part in parts]),
+    )
+
+
+def span(batch: Batch) -> tuple[int, int]:
+    """The first tick of a batch that holds something, and the one after its last."""
+    ticks = [rows["tick"] for rows in (batch.activity, batch.events) if len(rows)]
+    return min(int(each[0]) for each in ticks), max(int(each[-1]) for each in ticks) + 1
+
+
+def between(batch: Batch, start: int, end: int) -> Batch:
+    """The ticks from `start` up to, but without, `end`."""
+    activity, events = (
+        rows[slice(*np.searchsorted(rows["tick"], (start, end)))]
+        for rows in (batch.activity, batch.events)
+    )
+    return Batch(end, activity, events, batch.text)
+
+
+def neighbours(old: str, new: str) -> dict[str, str]:
+    """Moves the 256 addresses round `old` to those round `new`, with the two changing places."""
+    ends = ip_address(old), ip_address(new)
+    own, other = (end.packed[-1] for end in ends)
+    places = {last: last for last in range(256)} | {own: other, other: own}
+    return {str(ends[0] - own + was): str(ends[1] - other + now) for was, now in places.items()}
+
+
+def readdressed(batch: Batch, moves: Mapping[str, str]) -> Batch:
+    """Addresses replaced, all at once. What bound the old ones to hardware or names is dropped."""
+    naming = np.isin(batch.events["kind"], (EventKind.HARDWARE, EventKind.HOST_NAME))
+    activity, events = batch.activity.copy(), batch.events[~naming]
+    halves = [(address_halves(old), address_halves(new)) for old, new in moves.items()]
+    for rows in (activity, events):
+        for side in _SIDES:
+            high, low = rows[f"{side}_high"], rows[f"{side}_low"]
+            found = [((high == old[0]) & (low == old[1]), new) for old, new in halves]
+            for chosen, new in found:
+                high[chosen], low[chosen] = new
+    return replace(batch, activity=activity, events=events)
+
+
+def moved_port(batch: Batch, old: int, new: int) -> Batch:
+    activity, events = batch.activity.copy(), batch.events.copy()
+    for rows in (activity, events):
+        rows["dst_port"][rows["dst_port"] == old] = new
+    return replace(batch, activity=activity, events=events)
+
+
+def starting_at(batch: Batch, tick: int) -> Batch:
+    seconds = tick - span(batch)[0]
+    return _delayed(batch, seconds, seconds)
+
+
+def slowed(batch: Batch, factor: float) -> Batch:
+    """Flows start `factor` times as far apart, and each lasts as long as it did."""
+    flow = _flow_numbers(batch)
+    times = np.concatenate([batch.activity["first"], batch.events["time"]])
+    starts = np.full(flow.max() + 1, times.max())
+    np.minimum.at(starts, flow, times)
+    delay = np.rint((starts - starts.min()) / SECOND * (factor - 1)).astype(np.int64)[flow]
+    return _delayed(batch, delay[: len(batch.activity)], delay[len(batch.activity) :])
+
+
+def thinned(batch: Batch, factor: int) -> Batch:
+    """The same flows, with one in `factor` of their packets, bytes and published messages."""
+    activity = batch.activity.copy()
+    for name in _COUNTS:
+        activity[name] = -(-activity[name].astype(np.int64) // factor)
+    published = batch.events["kind"] == EventKind.PUBLISH
+    kept = ~published | ((np.cumsum(published) - 1) % factor == 0)
+    return replace(batch, activity=activity, events=batch.events[kept])
+
+
+def as_seen_by(batch: Batch, sees: frozenset[Sight]) -> Batch:
+    """Without the rows that a source of this sight would never yield."""
+    activity = batch.activity
+    if Sight.ARP not in sees:
+        activity = activity[activity["protocol"] != ARP]
+    events = batch.events if Sight.MQTT in sees else batch.events[:0]
+    return replace(batch, activity=activity, events=events)
+
+
+def _flow_numbers(batch: Batch) -> np.ndarray:
+    """For the activity and then the events: equal numbers for equal addresses and ports."""
+    ends = [np.concatenate([batch.activity[name], batch.events[name]]) for name in _ENDS]
+    return np.unique(np.column_stack(ends), axis=0, return_inverse=True)[1].ravel()
+
+
+def _delayed(batch: Batch, activity_by: np.ndarray | int, events_by: np.ndarray | int) -> Batch:
+    activity, events = batch.activity.copy(), batch.events.copy()
+    for rows, seconds, times in (
+        (activity, activity_by, ("first", "last")),
+        (events, events_by, ("time",)),
+    ):
+        rows["tick"] += seconds
+        for name in times:
+            rows[name] += seconds * SECOND
+    moved = Batch(0, _by_tick(activity), _by_tick(events), batch.text)
+    return replace(moved, watermark=span(moved)[1])
+
+
+def _by_tick(rows: np.ndarray) -> np.ndarray:
+    return rows.take(np.argsort(rows["tick"], kind="stable"))
