@@ -1,5 +1,7 @@
 """The same traffic gives the same incidents, however it arrives."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -41,7 +43,8 @@ def test_heartbeats_and_restarts_do_not_matter(site, seed):
     traffic, latest = eventful(seed), {}
     judge = Judge(site, CAPTURE, learning=True)
     for number, batch in enumerate(traffic.batches(1)):
-        for each in (Batch(batch.watermark - 1), batch):
+        tick = int(np.r_[batch.activity["tick"], batch.events["tick"]][0])
+        for each in (replace(batch, watermark=tick + 1), *map(Batch, range(tick, batch.watermark))):
             latest |= {incident.id: incident for incident in judge.feed(each)}
         if number % 37 == 0:
             saved = judge.pack().to_bytes()

@@ -66,7 +66,7 @@ def test_a_new_dhcp_address_keeps_the_baseline_and_the_name(site):
     traffic.publish(1000, NEW_ADDRESS, "plant/5/level", count=500)
     (incident,) = traffic.scan(site)
     assert incident.names[NEW_ADDRESS] == "sensor-5"
-    assert "its usual is" in incident.reasons[0].text
+    assert "; usually at most" in incident.reasons[0].text
 
 
 @pytest.mark.parametrize("poser", [sensor(1), INTRUDER])

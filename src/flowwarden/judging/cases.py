@@ -33,6 +33,10 @@ class Casebook:
         self.open: dict[str, Case] = {}
 
     def add(self, finding: Finding) -> Case:
+        case = self.open.get(finding.continues)
+        if case and finding.is_attack and case.whole.sources.meets(finding.sources):
+            _merge(case.whole, finding)
+            return case
         for belongs, join in ((_same_cause, _merge), (_side_effect, _note)):
             for case in self.open.values():
                 if belongs(case.whole, finding):
@@ -67,7 +71,8 @@ def _same_cause(case: Finding, new: Finding) -> bool:
             return by_source or by_target
         # The two ends of one attack, or its first and its tenth second, can look like two kinds.
         is_continuous = new.start <= case.end + SAME_BREATH
-        return by_source and by_target and is_continuous and new.lead in case.footprint
+        is_alike = new.lead in case.footprint or case.lead in new.footprint
+        return by_source and by_target and is_continuous and is_alike
     if case.is_attack:
         return False
     if new.is_attack:  # What looked merely odd turns out to be the start of an attack.
@@ -90,6 +95,7 @@ def _side_effect(case: Finding, new: Finding) -> bool:
 def _merge(case: Finding, new: Finding) -> None:
     if new.is_attack and not case.is_attack:
         case.sources, case.targets, case.services, case.flows = Parties(), Parties(), set(), []
+        case.start = case.start if case.measures else new.start
     if _rank(new) >= _rank(case):
         if new.device != case.device:
             case.features = {}
@@ -99,8 +105,8 @@ def _merge(case: Finding, new: Finding) -> None:
         for name, value in new.features.items():
             case.features[name] = max(value, case.features.get(name, 0))
     case.level, case.hold = max(case.level, new.level), max(case.hold, new.hold)
-    case.start, case.end = min(case.start, new.start), max(case.end, new.end)
-    case.tick = max(case.tick, new.tick)
+    # The start stays: later findings come from longer windows, which place it less well.
+    case.end, case.tick = max(case.end, new.end), max(case.tick, new.tick)
     case.sources.add(new.sources)
     case.targets.add(new.targets)
     case.footprint |= new.footprint

@@ -17,14 +17,14 @@ class Parties:
 
     keys: set[int] = field(default_factory=set)
     listed: list[str] = field(default_factory=list)  # the first few addresses
-    uncounted: int = 0  # further ones that found no room; each new flow is taken as one
+    estimate: int = 0  # where there were too many to keep, each new flow is taken as one more
 
     @classmethod
     def of(cls, key: int, address: str) -> "Parties":
         return cls({key}, [address])
 
     def __len__(self) -> int:
-        return len(self.keys) + self.uncounted
+        return max(len(self.keys), self.estimate)
 
     def meets(self, other: "Parties") -> bool:
         return not self.keys.isdisjoint(other.keys)
@@ -33,7 +33,7 @@ class Parties:
         if len(self.keys) < MAX_PARTIES:
             self.keys |= other.keys
         self.listed = list(dict.fromkeys(self.listed + other.listed))[:MAX_LISTED]
-        self.uncounted = max(self.uncounted, other.uncounted)
+        self.estimate = max(self.estimate, other.estimate)
 
 
 @dataclass
@@ -78,6 +78,7 @@ class Finding:
     services: set[tuple[int, int]] = field(default_factory=set)  # protocol and port
     flows: list[dict[str, Any]] = field(default_factory=list)
     features: dict[str, float] = field(default_factory=dict)
+    continues: str = ""  # the case in which this side's leading feature has been reported before
 
     @property
     def is_attack(self) -> bool:

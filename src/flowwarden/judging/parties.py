@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from flowwarden.features.windows.declared import CLIENT, DEAD_HOSTS, SCALES
+from flowwarden.features.windows.declared import CLIENT, DEAD_HOSTS, HOUR, PEERS, SCALES
 from flowwarden.features.windows.windows import Links, Side, Windows
 from flowwarden.incidents.flows import MAX_SAMPLES, sample_flow
 from flowwarden.incidents.incident import MAX_LISTED
@@ -47,11 +47,12 @@ def blame(
     others = Parties(
         set(windows.state.devices["key"][peers].tolist()),
         [windows.address(peer) for peer in listed],
-        int(windows.state.sides["unlinked"][side.row]),
+        int(side.counts[PEERS, HOUR]) * side.is_crowded,
     )
-    # A link that is older than the last window says nothing about when this began.
+    # A link with an ordinary past says nothing about when this began.
     opened = int(windows.clock["starts"][scale]) * SECOND
-    start = int(np.where(firsts < opened - SCALES[scale] * SECOND, opened, firsts).min())
+    has_past = table["is_usual_port"][numbers] | (firsts < opened - SCALES[scale] * SECOND)
+    start = int(np.where(has_past, np.maximum(firsts, opened), firsts).min())
     end = int(lasts.max())
     samples = [place for place in order[:MAX_SAMPLES] if table["protocol"][numbers[place]] != ARP]
     return Blame(

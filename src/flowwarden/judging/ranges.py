@@ -26,6 +26,7 @@ from flowwarden.text import SECOND
 LENGTHS = np.array(SCALES)
 HIGH_FACTOR = 8  # times the medium limit
 MAX_HISTORY = 120
+SCAN_LINKS = 100
 # When a server comes back, each of its clients may do this much more than it otherwise would.
 RECONNECTING = {
     declared.CONNECTIONS: 3,
@@ -65,8 +66,9 @@ class Examination:
         if not going:
             return None
         links = self.windows.links(side, since=0)
-        if side.role == SERVER:
-            ordinary = [f for f in going if self._is_ordinary(links, f)]
+        if not self.trail.measures and self._may_be_a_scan(links):
+            return None
+        if side.role == SERVER and (ordinary := [f for f in going if self._is_ordinary(links, f)]):
             self.windows.spend(side.row, ordinary)
             self.is_over[ordinary] = False
             going = [feature for feature in going if feature not in ordinary]
@@ -80,6 +82,14 @@ class Examination:
             if allowance := self.knowledge.allowance(side.address, name, self.tick):
                 usual = self.knowledge.limits.usual[self.place][feature, scale]
                 self.is_over[feature, scale] = side.counts[feature, scale] > usual + allowance
+
+    def _may_be_a_scan(self, links: Links) -> bool:
+        """A fast scan looks like a flood for the second that its probes have to be answered."""
+        if self.is_over[[declared.DEAD_PORTS, declared.DEAD_HOSTS]].any():
+            return False
+        waiting = links.peers[self.windows.state.links["due"][links.numbers] > 0]
+        most = len(waiting) if self.side.role == CLIENT else np.bincount(waiting).max(initial=0)
+        return bool(most >= SCAN_LINKS) and self.side.counts[declared.DEAD_HOSTS, 0] < 1
 
     def _is_going(self, feature: int) -> bool:
         """A long window stays over its limit after the cause has gone: see what it gained."""
@@ -99,7 +109,7 @@ class Examination:
 
     def _is_ordinary(self, links: Links, feature: int) -> bool:
         """Whether a server's count is only its own clients, each doing what it usually does."""
-        if self.windows.state.sides["unlinked"][self.side.row] or FEATURES[feature].is_failure:
+        if self.side.is_crowded or FEATURES[feature].is_failure:
             return False
         scales = np.flatnonzero(self.is_over[feature]).tolist()
         return bool(len(scales)) and all(
@@ -144,7 +154,7 @@ class Examination:
         measure.peak = np.maximum(measure.peak, counts).tolist()
         times = (counts / limits.medium[self.place][feature]).max()
         measure.level = max(measure.level, HIGH if times > HIGH_FACTOR else int(times > 1))
-        measure.history.append([self.tick, *counts.tolist()])
+        measure.history = [*measure.history, [self.tick, *counts.tolist()]]
         if len(measure.history) > MAX_HISTORY:
             del measure.history[1:-1:2]
         return measure
@@ -187,4 +197,5 @@ class Examination:
             services=others.services,
             flows=others.flows,
             features=naming.features,
+            continues=self.trail.case if lead.first_tick < self.tick else "",
         )

@@ -78,7 +78,7 @@ def _summary(whole: Finding, names: dict[str, str], first: Reason) -> str:
 
 def _who(parties: Parties, noun: str, names: dict[str, str]) -> str:
     if len(parties) != 1:
-        return f"{'about ' if parties.uncounted else ''}{counted(len(parties), noun)}"
+        return f"{'about ' if parties.estimate else ''}{counted(len(parties), noun)}"
     address = parties.listed[0]
     return f"{address} ({names[address]})" if address in names else address
 

@@ -106,8 +106,8 @@ def range_reason(measure: Measure, seconds: float) -> Reason:
     bound = limit if measure.scope == "anywhere" else usual
     most = f"at most {amount(feature, bound)}" if bound >= 1 else "none"
     against = {
-        "own": f"its usual is {most}",
-        "site": f"the usual on this site is {most}",
+        "own": f"usually {most}",
+        "site": f"devices here usually have {most}",
         "anywhere": f"ordinary traffic has {most}",
     }[measure.scope]
     return Reason(

@@ -150,6 +150,6 @@ def _close(state: State, row: int, scale: int) -> None:
             state.spent[row, feature, scale] = 0
     side.listed &= ~(1 << scale)
     if scale == MINUTE:
-        side.new_links = 0
+        side.new_links, side.is_crowded = 0, False
         for budget in range(len(side.sightings)):
             side.sightings[budget] = 0

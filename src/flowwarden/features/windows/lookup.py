@@ -118,8 +118,8 @@ def _admit(state: State, ends: Any, is_answered: bool) -> int:
     number = 0
     if is_crowded and not is_answered:
         clock.unlinked += 1
-        state.sides[2 * server + 1].unlinked += client == 0
-        state.sides[2 * client].unlinked += server == 0
+        state.sides[2 * server + 1].is_crowded |= client == 0
+        state.sides[2 * client].is_crowded |= server == 0
     else:
         number = clock.links
         clock.links += 1

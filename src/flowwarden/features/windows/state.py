@@ -66,11 +66,11 @@ SIDE = _record(
     over="u4",
     open="i4",
     new_links="i4",
-    unlinked="i4",
     sightings=("u1", 3),
     listed="u1",  # a bit for each list
     is_followed="?",  # reported at the end of each minute, over its limits or not
     has_spent="?",
+    is_crowded="?",  # In this minute, some of its flows got no link.
 )
 LINK = _record(
     key="i8",

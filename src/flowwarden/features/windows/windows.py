@@ -8,6 +8,7 @@ import numpy as np
 
 from flowwarden.features.windows import upkeep
 from flowwarden.features.windows.clock import BATCH_DONE, CLOSING, TABLE_FULL, TICK_DONE, advance
+from flowwarden.features.windows.declared import SHAPE
 from flowwarden.features.windows.keys import address_keys, keys_of
 from flowwarden.features.windows.lookup import USUAL_PEER, USUAL_PORT, recall_all
 from flowwarden.features.windows.state import new_state
@@ -59,6 +60,7 @@ class Side:
     role: int
     baseline: int
     counts: np.ndarray
+    is_crowded: bool  # It has more peers than links.
 
 
 @dataclass
@@ -174,7 +176,8 @@ class Windows:
         device = self.state.devices[row >> 1]
         counts = (self.state.counts[row] - self.state.spent[row]).astype(np.float64)
         key, baseline = int(device["key"]), int(device["baseline"])
-        return Side(row, key, self.address(row >> 1), row & 1, baseline, np.maximum(counts, 0))
+        address, is_crowded = self.address(row >> 1), bool(self.state.sides[row]["is_crowded"])
+        return Side(row, key, address, row & 1, baseline, np.maximum(counts, 0), is_crowded)
 
     def links(self, side: Side, since: int) -> Links:
         ends = self.state.link_sides[:, : self.clock["links"]]
@@ -196,8 +199,9 @@ class Windows:
     def report_again(self, row: int, seconds: int) -> None:
         self.state.sides[row]["next_report"] = self.tick + seconds
 
-    def spend(self, row: int, features: Sequence[int] | slice = slice(None)) -> None:
+    def spend(self, row: int, features: Sequence[int] = range(SHAPE[0])) -> None:
         """Count these features from zero again, as far as limits go."""
         self.state.spent[row, features] = self.state.counts[row, features]
         side = self.state.sides[row]
-        side["has_spent"], side["over"] = True, 0
+        side["has_spent"] = True
+        side["over"] = int(side["over"]) & ~sum(1 << feature for feature in features)
