@@ -127,7 +127,7 @@ def _verdict(limit: Record, trail: Record, watch: Record) -> tuple:
         if trail.echo > limit.echo:
             return Check.REPLAY.value, trail.echo / limit.echo, True
     moved = max(limit.level_low - trail.level, trail.level - limit.level_high) - coarse
-    if moved > limit.level_margin and outside <= 0 and trail.count >= LEVEL_READINGS:
+    if moved > limit.level_margin and outside <= 0 and trail.count >= 3 * LEVEL_READINGS:
         return Check.LEVEL.value, moved / limit.level_margin, False
     return 0, 0.0, False
 

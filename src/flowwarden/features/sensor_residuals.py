@@ -12,12 +12,11 @@ _CLIP = np.float32(1.5)  # of the first view's limit: one wild row is not a last
 _CAP = np.float32(1.1)  # of their limits: so the means let go soon after a gross fault ends
 _STAY = np.float32(0.7)  # of the limits: what keeps a flagged relation flagged
 _GRAVE = np.float32(1.5)
-_HOLD = 3  # rows for which a lasting flag outlives its evidence
 
 _STATE = np.dtype(
     [
         *((name, "f4") for name in ("fast", "slow", "size")),
-        *((name, "i4") for name in ("streak", "spare", "unquoted")),
+        *((name, "i4") for name in ("streak", "unquoted")),
     ]
 )
 
@@ -114,11 +113,7 @@ def _stays_flagged(state: Record, limits: np.ndarray, score: float) -> bool:
     state.fast = min(max(state.fast, -_CAP * limits[1]), _CAP * limits[1])
     state.slow = min(max(state.slow, -_CAP * limits[2]), _CAP * limits[2])
     state.size = min(state.size, _CAP * limits[3])
-    if score > _STAY:
-        state.spare = min(state.streak // 4, _HOLD)
-    else:
-        state.spare -= 1
-    state.streak = state.streak + 1 if state.spare >= 0 else 0
+    state.streak = state.streak + 1 if score > _STAY else 0
     return state.streak > 0
 
 

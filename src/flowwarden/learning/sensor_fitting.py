@@ -29,7 +29,6 @@ _FOLDS = 4
 _TOP = 0.999
 _LEAST_LIMITS = np.array([3.3, 1.5, 0.7, 1.6])  # what white Gaussian residuals would give
 _TIGHT = 0.4  # of the sensor's deviation
-_HEADROOM = 1.0
 _ROUND_STEPS = SECOND * np.array([1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 86_400])
 
 
@@ -163,4 +162,4 @@ def _limits(residuals: np.ndarray, chance: float) -> np.ndarray:
     for half, top in zip(halves, reversed(tops), strict=True):
         half /= top[..., None]
         peaks.append(half.max(axis=(0, 1)).reshape(-1, BLOCK).max(axis=1))
-    return limits * max(calibrated(np.concatenate(peaks), chance), 1) * _HEADROOM
+    return limits * max(calibrated(np.concatenate(peaks), chance), 1)
