@@ -52,6 +52,7 @@ class Case:
         findings = tuple(
             Finding(each["subject"] or device, each["feature"], each["observed"], each["usual"])
             for each in record["reasons"]
+            if each.get("evidence") != "kind"  # a model's opinion, not something that was seen
         )
         return cls(device, record["features"], findings)
 
@@ -61,7 +62,8 @@ class Case:
 
     @cached_property
     def shape(self) -> Shape:
-        return shape_of(self.features, (finding.feature for finding in self.findings))
+        own = [finding for finding in self.findings if finding.subject == self.device]
+        return shape_of(self.features, (finding.feature for finding in own or self.findings))
 
     @cached_property
     def strength(self) -> float:
@@ -75,10 +77,15 @@ def shape_of(features: Mapping[str, float], out_of_range: Iterable[str]) -> Shap
     Values count against their floors, so a device's everyday traffic adds next to nothing.
     """
     weights = {behaviour: log1p(level) for behaviour, level in _levels(features).items()}
-    for name in dict.fromkeys(CELLS[n].behaviour if n in CELLS else n for n in out_of_range):
+    for name in dict.fromkeys(map(_behaviour, out_of_range)):
         weights[name] = weights.get(name, 0) + 1
     length = hypot(*weights.values())
     return {name: weight / length for name, weight in weights.items()}
+
+
+def _behaviour(feature: str) -> str:
+    """Without its scale, or the topic or client id that follows a colon."""
+    return CELLS[feature].behaviour if feature in CELLS else feature.partition(":")[0]
 
 
 def _levels(features: Mapping[str, float]) -> dict[str, float]:

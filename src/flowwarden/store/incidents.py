@@ -6,6 +6,7 @@ from collections.abc import Iterable
 
 from flowwarden.incidents.incident import Incident, at_least
 from flowwarden.store.database import Store
+from flowwarden.store.labels import show_label
 from flowwarden.store.outbox import enqueue
 from flowwarden.text import printable
 
@@ -78,6 +79,7 @@ def _save(store: Store, incident: Incident) -> None:
             "INSERT OR IGNORE INTO incident_addresses VALUES (?, ?, ?)",
             [(incident.id, address, role) for address in addresses],
         )
+    show_label(store, incident)
 
 
 def _search(incident: Incident) -> str:

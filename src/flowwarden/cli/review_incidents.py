@@ -1,0 +1,80 @@
+"""`review --state`: the console's review queue, in the terminal."""
+
+import re
+from contextlib import closing
+from pathlib import Path
+
+from flowwarden.cli.asking import Command, ask, say
+from flowwarden.cli.display import print_incident
+from flowwarden.errors import InputError
+from flowwarden.learning.lessons import NORMAL
+from flowwarden.store.answers import give_answer, kind_name, login_name, undo_answer
+from flowwarden.store.database import Store, StoreError, open_store
+from flowwarden.store.review import QUEUE_LENGTH, Question, contradicting_labels, review_queue
+from flowwarden.text import counted
+
+DEVICES_SHOWN = 12
+
+
+def review_incidents(state: Path, author: str | None) -> None:
+    with closing(open_store(state)) as store:
+        session = _Session(store, author or login_name())
+        while question := session.next_question():
+            _show(question)
+            answer = ask(question.kinds, normal="n normal (n 7: for 7 days)")
+            if answer is Command.QUIT:
+                break
+            try:
+                session.act(question, answer)
+            except StoreError:
+                raise
+            except InputError as error:
+                say(f"Not saved: {error}.")
+            say("")
+        else:
+            say("Nothing is left to review.")
+        say(f"{counted(len(session.answers), 'answer')} saved.")
+        for row, neighbours in contradicting_labels(store):
+            say(
+                f"Check incident {row['incident']} on {row['device']}: {row['author']} labelled it "
+                f"{row['kind']}, but the cases most like it are {neighbours}."
+            )
+
+
+class _Session:
+    def __init__(self, store: Store, author: str) -> None:
+        self.store, self.author = store, author
+        self.answers: list[int] = []
+        self.skipped: list[str] = []  # the id of each skipped question
+
+    def next_question(self) -> Question | None:
+        queue = review_queue(self.store, QUEUE_LENGTH + len(self.skipped))
+        return next((q for q in queue.questions if not set(self.skipped) & set(q.members)), None)
+
+    def act(self, question: Question, answer: Command | str) -> None:
+        if answer is Command.SKIP:
+            self.skipped.append(question.incident.id)
+        elif answer is Command.UNDO:
+            undone = self.answers and undo_answer(self.store, self.answers.pop(), self.author)
+            say(f"Undid {counted(undone, 'label')}." if undone else "There is nothing to undo.")
+        elif isinstance(answer, Command):
+            self._label(question, NORMAL)
+        elif limited := re.fullmatch(r"(?i)n(?:ormal)? *(\d+) *(?:d|days?)?", answer):
+            self._label(question, NORMAL, float(limited[1]))
+        else:
+            self._label(question, kind_name(answer))
+
+    def _label(self, question: Question, kind: str, days: float | None = None) -> None:
+        self.answers.append(give_answer(self.store, question.members, kind, self.author, days))
+        limit = f" for {counted(days, 'day')}" if days else ""
+        say(f"Labelled {counted(len(question.members), 'incident')} {kind}{limit}.")
+
+
+def _show(question: Question) -> None:
+    print_incident(question.incident)
+    if len(question.members) > 1:
+        others = len(question.devices) - DEVICES_SHOWN
+        devices = ", ".join(question.devices[:DEVICES_SHOWN])
+        more = f" and {others:,} more" if others > 0 else ""
+        say(f"Your answer labels all {len(question.members):,} look-alikes, on {devices}{more}.")
+    say(f"{question.why}. What is this?")

@@ -1,0 +1,59 @@
+"""The console as an ASGI application: its API under /api, and its page."""
+
+import mimetypes
+from contextlib import closing
+from importlib.metadata import version
+from pathlib import Path
+
+from fastapi import APIRouter, Depends, FastAPI, Request
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse
+from fastapi.security import HTTPBearer
+from fastapi.staticfiles import StaticFiles
+
+from flowwarden.console.guard import Guard
+from flowwarden.console.routes import devices, exports, incidents, labels, models, overview, review
+from flowwarden.errors import InputError
+from flowwarden.files import PathLike
+from flowwarden.store.database import StoreError, open_store
+from flowwarden.text import printable
+
+
+def create_app(state: PathLike, guard: Guard) -> FastAPI:
+    with closing(open_store(state)) as store:  # a folder with no store is refused here
+        folder = store.folder
+    app = FastAPI(
+        title="flowwarden console",
+        version=version("flowwarden"),
+        openapi_url="/api/openapi.json",
+        docs_url=None,  # FastAPI's pages load their scripts from the internet
+        redoc_url=None,
+        exception_handlers={InputError: _refused, RequestValidationError: _invalid},
+    )
+    app.state.folder = folder
+    app.middleware("http")(guard)
+    # The guard checks the token. This only tells OpenAPI that there is one.
+    api = APIRouter(prefix="/api", dependencies=[Depends(HTTPBearer(auto_error=False))])
+
+    @api.get("/session")
+    def session() -> dict[str, str]:
+        """Exchanges the one-time ticket of a browser that the console started for the token."""
+        return {"token": guard.token}
+
+    for module in (overview, incidents, devices, review, labels, models, exports):
+        api.include_router(module.router)
+    app.include_router(api)
+    mimetypes.add_type("text/javascript", ".js")  # Windows may have it as text/plain
+    app.mount("/", StaticFiles(directory=Path(__file__).with_name("static"), html=True))
+    return app
+
+
+async def _refused(_: Request, error: InputError) -> JSONResponse:
+    status = 503 if isinstance(error, StoreError) else 400
+    return JSONResponse({"detail": printable(str(error))}, status)
+
+
+async def _invalid(_: Request, error: RequestValidationError) -> JSONResponse:
+    """FastAPI's own answer repeats the input, and fails where JSON cannot hold that."""
+    problems = [{key: each[key] for key in ("loc", "msg", "type")} for each in error.errors()]
+    return JSONResponse({"detail": problems}, 422)

@@ -1,0 +1,48 @@
+"""The sensor's health, in words."""
+
+import time
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from flowwarden.store.database import Store
+from flowwarden.store.health import read_health
+from flowwarden.store.timeline import traffic_span
+from flowwarden.text import SECOND, counted, duration
+
+Tone = Literal["good", "warn", "bad", "idle"]
+
+
+@dataclass
+class Health:
+    state: str
+    tone: Tone
+    detail: str
+    warnings: list[str]
+
+
+def describe_health(store: Store) -> Health:
+    health = read_health(store)
+    warnings = [notice["text"] for notice in health["notices"]]
+    if health["status"] == "never run":
+        if traffic_span(store):
+            return Health("Recording", "idle", "scanned; nothing is being watched", warnings)
+        return Health("Not started", "idle", "nothing is being watched", warnings)
+    ago = duration(max(time.time_ns() - health["updated_at"], 0) / SECOND)
+    match health["status"]:
+        case "stopped":
+            return Health("Stopped", "warn", f"watch ended {ago} ago", warnings)
+        case "lost":
+            return Health("Lost", "bad", f"no word from watch for {ago}", warnings)
+        case "blind":
+            return Health("Blind", "bad", _reading(health), warnings)
+    tone: Tone = "warn" if warnings else "good"
+    if health["learning"] is not None:
+        return Health(
+            "Learning", tone, f"{health['learning']:.0%} done; {_reading(health)}", warnings
+        )
+    return Health("Watching", tone, _reading(health), warnings)
+
+
+def _reading(health: dict[str, Any]) -> str:
+    dropped = f", {health['dropped']:,} dropped" if health["dropped"] else ""
+    return f"{health['source']}: {counted(health['read'], health['unit'])}{dropped}"

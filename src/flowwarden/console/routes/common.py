@@ -1,0 +1,125 @@
+"""What the routes share: the store, paging, and the shapes of incidents and labels."""
+
+import json
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing
+from datetime import datetime
+from typing import Annotated, Generic, TypeVar
+
+from fastapi import Depends, Path, Query, Request
+from pydantic import BaseModel, Field, computed_field
+
+from flowwarden.store.answers import login_name
+from flowwarden.store.database import Store, open_store
+from flowwarden.store.timeline import traffic_span
+from flowwarden.text import moment
+
+Item = TypeVar("Item")
+MAX_NUMBER = 1 << 62
+
+
+def _store(request: Request) -> Iterator[Store]:
+    with closing(open_store(request.app.state.folder)) as store:
+        if request.method == "GET":
+            store.execute("BEGIN")  # one view of the store, whatever `watch` writes meanwhile
+        yield store
+
+
+OpenStore = Annotated[Store, Depends(_store)]
+Offset = Annotated[int, Query(ge=0, le=MAX_NUMBER)]
+Limit = Annotated[int, Query(ge=1, le=1000)]
+Number = Annotated[int, Path(ge=0, le=MAX_NUMBER)]
+IncidentIds = Annotated[
+    list[Annotated[str, Field(max_length=64)]], Field(min_length=1, max_length=1000)
+]
+
+
+class Signed(BaseModel):
+    author: str = Field(default_factory=login_name, min_length=1, max_length=80)
+
+
+class Page(BaseModel, Generic[Item]):
+    items: list[Item]
+    total: int
+    offset: int = 0
+    limit: int
+    more: bool = Field(default=False, description="Whether counting stopped at `total`.")
+
+
+class IncidentRow(BaseModel):
+    id: str
+    kind: str
+    severity: str
+    status: str
+    start: str
+    end: str
+    summary: str
+    sources: list[str]
+    targets: list[str]
+    source_count: int
+    target_count: int
+    names: dict[str, str]
+    label: str | None = None
+    acknowledged_by: str | None = None
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def acknowledged(self) -> bool:
+        return self.acknowledged_by is not None
+
+
+class ReasonBody(BaseModel):
+    feature: str
+    observed: float
+    usual: float | None
+    text: str
+    evidence: str
+    subject: str
+    unit: str
+    series: list[tuple[str, float | None, float | None, float | None]] = Field(
+        description="Time, value seen, lowest usual value, highest usual value."
+    )
+
+
+class IncidentBody(IncidentRow):
+    revision: int
+    detected_at: str
+    reasons: list[ReasonBody]
+    filter: str = Field(description="For Wireshark.")
+    flows: list[dict[str, str | int | None]]
+    device: str
+    features: dict[str, float]
+
+
+class LabelRow(BaseModel):
+    answer: int = Field(description="The number by which it is undone.")
+    siblings: int = Field(description="How many labels that answer gave.")
+    incident: str
+    summary: str
+    kind: str
+    device: str
+    author: str
+    created: datetime
+    expires: datetime | None = Field(description="In the traffic's time.")
+    expired: bool
+    undone: datetime | None
+    undone_by: str | None
+
+
+def label_rows(store: Store, rows: list[sqlite3.Row]) -> list[LabelRow]:
+    now = (traffic_span(store) or (0, 0))[1]
+    count = "SELECT count(*) FROM labels WHERE answer = ?"
+    siblings = {answer: store.value(count, answer) for answer in {row["answer"] for row in rows}}
+    return [
+        LabelRow.model_validate(
+            dict(row)
+            | {name: row[name] and moment(row[name]) for name in ("created", "expires", "undone")}
+            | {
+                "siblings": siblings[row["answer"]],
+                "summary": json.loads(row["evidence"])["summary"],
+                "expired": row["expires"] is not None and row["expires"] <= now,
+            }
+        )
+        for row in rows
+    ]

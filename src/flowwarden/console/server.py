@@ -1,0 +1,123 @@
+"""Serving the console."""
+
+import logging
+import os
+import re
+import socket
+import ssl
+import threading
+import webbrowser
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+from ipaddress import ip_address
+from pathlib import Path
+
+import uvicorn
+from fastapi import FastAPI
+
+from flowwarden.console.app import create_app
+from flowwarden.console.guard import Guard, new_token
+from flowwarden.errors import InputError
+from flowwarden.files import PathLike
+
+USUAL_PORT = 8470
+TOKEN_VARIABLE = "FLOWWARDEN_CONSOLE_TOKEN"
+log = logging.getLogger("flowwarden")
+
+
+@dataclass(frozen=True)
+class Exposure:
+    """Who can reach the console. By default, this machine alone."""
+
+    host: str = "127.0.0.1"
+    names: Iterable[str] = ()  # by which browsers may ask for it
+    certificate: Path | None = None  # PEM; with the key, unless that is in a file of its own
+    key: Path | None = None
+
+
+def serve(
+    state: PathLike,
+    port: int | None = None,
+    open_browser: bool = False,
+    exposure: Exposure | None = None,
+) -> None:
+    """Print the console's address, and serve a state folder until interrupted.
+
+    With no port it takes the usual one or, if that is in use, any that is free.
+    """
+    exposure = exposure or Exposure()
+    guard = Guard(_token(), frozenset(name.lower() for name in (exposure.host, *exposure.names)))
+    config = _configure(create_app(state, guard), exposure)
+    with _listen(exposure.host, port) as listener:
+        address = _address(listener, config.is_ssl)
+        log.info("The console is at this address, which holds its token. Ctrl-C stops it.")
+        print(f"{address}#token={guard.token}", flush=True)
+        if open_browser and _has_screen():
+            guard.ticket = new_token()
+            link = f"{address}#token={guard.ticket}"
+            threading.Thread(target=webbrowser.open, args=(link,), daemon=True).start()
+        with suppress(KeyboardInterrupt):
+            uvicorn.Server(config).run([listener])
+
+
+def _token() -> str:
+    token = os.environ.get(TOKEN_VARIABLE) or new_token()
+    if not re.fullmatch(r"[\w-]{20,200}", token, re.ASCII):
+        raise InputError(f"{TOKEN_VARIABLE} must be 20 to 200 letters, digits, - or _")
+    return token
+
+
+def _has_screen() -> bool:
+    """Without one, `webbrowser` would start a text browser in the user's terminal."""
+    on_linux = os.name == "posix" and os.uname().sysname == "Linux"
+    return not on_linux or bool(os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY"))
+
+
+def _configure(app: FastAPI, exposure: Exposure) -> uvicorn.Config:
+    if exposure.key and not exposure.certificate:
+        raise InputError("--key needs --certificate")
+    config = uvicorn.Config(
+        app,
+        log_level="error",
+        server_header=False,
+        proxy_headers=False,
+        ws="none",
+        timeout_graceful_shutdown=2,
+        ssl_certfile=exposure.certificate,
+        ssl_keyfile=exposure.key,
+    )
+    try:
+        config.load()
+    except (ssl.SSLError, OSError) as error:
+        raise InputError(
+            f"{exposure.certificate}: cannot be read as a PEM certificate with its key ({error})"
+        ) from error
+    return config
+
+
+def _listen(host: str, port: int | None) -> socket.socket:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    if port is None:
+        with suppress(OSError):
+            return socket.create_server((host, USUAL_PORT), family=family)
+    try:
+        return socket.create_server((host, port or 0), family=family)
+    except OSError as error:
+        cause = os.strerror(error.errno) if error.errno and error.errno > 0 else "no such address"
+        raise InputError(
+            f"cannot listen on {host}, port {port or 'any'}: {cause}; try another --host or --port"
+        ) from error
+
+
+def _address(listener: socket.socket, is_encrypted: bool) -> str:
+    host, port = listener.getsockname()[:2]
+    address = ip_address(host)
+    if not address.is_loopback and not is_encrypted:
+        log.warning(
+            "Other machines can reach this console, and its token and pages travel unencrypted. "
+            "Give it a --certificate, or leave out --host and use an SSH tunnel."
+        )
+    if address.is_unspecified:
+        host = "localhost"
+    return f"http{'s' * is_encrypted}://{f'[{host}]' if ':' in host else host}:{port}/"

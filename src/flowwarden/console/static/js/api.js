@@ -1,0 +1,52 @@
+// Talking to the console's server.
+
+import { html } from "./dom.js";
+
+export class Refusal extends Error {
+  constructor(status, message) {
+    super(message);
+    this.status = status;
+  }
+}
+
+export function query(parameters = {}) {
+  const given = Object.entries(parameters).filter(([, value]) => value);
+  return given.length ? `?${new URLSearchParams(given)}` : "";
+}
+
+// The token is kept in local storage, not in a cookie, which every port of this host would get.
+async function call(method, path, body, token = localStorage.getItem("token")) {
+  const response = await fetch(`api/${path}`, {
+    method,
+    headers: { Authorization: `Bearer ${token}`, "Content-Type": "application/json" },
+    body: body && JSON.stringify(body),
+  });
+  if (response.ok) return response;
+  const { detail } = await response.json().catch(() => ({ detail: response.statusText }));
+  throw new Refusal(response.status, Array.isArray(detail) ? detail[0].msg : detail);
+}
+
+export async function get(path, parameters) {
+  return (await call("GET", path + query(parameters))).json();
+}
+
+/** Change something, in the analyst's name. */
+export async function post(path, body = {}) {
+  const author = localStorage.getItem("author") || undefined;
+  return (await call("POST", path, { ...body, author })).json();
+}
+
+export async function download(path, parameters, name) {
+  const href = URL.createObjectURL(await (await call("GET", path + query(parameters))).blob());
+  html("a", { href, download: name }).click();
+  setTimeout(() => URL.revokeObjectURL(href), 60_000);
+}
+
+/** Take the token out of the address that the command printed or opened. */
+export async function signIn() {
+  const given = location.hash.match(/^#token=([\w.~%-]+)$/);
+  if (!given) return;
+  history.replaceState(null, "", "#/");
+  const session = await (await call("GET", "session", undefined, decodeURIComponent(given[1]))).json();
+  localStorage.setItem("token", session.token);
+}

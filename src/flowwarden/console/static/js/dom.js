@@ -1,0 +1,64 @@
+// Building the page. Text only ever becomes text nodes, so nothing from the wire can be markup.
+
+const INVISIBLE = /[\p{Cc}\p{Cf}]/gu;
+
+/** Spell out control characters, such as those that reverse the text after them. */
+function printable(text) {
+  return text.replace(INVISIBLE, (c) => `\\u${c.codePointAt(0).toString(16).padStart(4, "0")}`);
+}
+
+const isShown = (value) => value !== null && value !== undefined && value !== false && value !== "";
+
+export function fill(element, ...children) {
+  const shown = children.flat(Infinity).filter(isShown);
+  element.replaceChildren(...shown.map((c) => (c instanceof Node ? c : printable(String(c)))));
+  return element;
+}
+
+function build(create, selector, children) {
+  const [tag, ...classes] = selector.split(".");
+  const element = create(tag);
+  element.classList.add(...classes.filter(Boolean));
+  const attributes = children[0]?.constructor === Object ? children.shift() : {};
+  for (const [name, value] of Object.entries(attributes)) {
+    if (name.startsWith("on")) element.addEventListener(name.slice(2), value);
+    else if (isShown(value)) element.setAttribute(name, value);
+  }
+  return fill(element, children);
+}
+
+/** html("a.button", {href: "#/"}, "Home"). The attributes may be left out. */
+export function html(selector, ...children) {
+  return build((tag) => document.createElement(tag), selector, children);
+}
+
+export function svg(selector, ...children) {
+  const create = (tag) => document.createElementNS("http://www.w3.org/2000/svg", tag);
+  return build(create, selector, children);
+}
+
+/** A part of a page that is drawn again only when its data has changed. */
+export function region(load, draw) {
+  const element = html("div.stack");
+  let drawn;
+  let latest = 0;
+  async function refresh() {
+    const turn = ++latest;
+    const data = await load();
+    const text = JSON.stringify(data);
+    if (turn !== latest || text === drawn) return;
+    drawn = text;
+    keepingFocus(element, () => fill(element, draw(data)));
+  }
+  return { element, refresh };
+}
+
+function keepingFocus(element, redraw) {
+  const focusable = () => [...element.querySelectorAll("a, button, input, select")];
+  const focused = document.activeElement;
+  const wasInside = element.contains(focused);
+  redraw();
+  if (!wasInside) return;
+  const again = focusable().find((other) => other === focused || other.isEqualNode(focused));
+  again?.focus({ preventScroll: true });
+}

@@ -1,0 +1,27 @@
+// Numbers and times as people read them. Times are UTC, as in the terminal.
+
+const compactFormat = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
+const dayFormat = new Intl.DateTimeFormat("en-GB", { day: "numeric", month: "short", timeZone: "UTC" });
+
+export const compact = (value) => compactFormat.format(value);
+
+export function number(value) {
+  const digits = Math.abs(value) >= 100 ? { maximumFractionDigits: 0 } : { maximumSignificantDigits: 3 };
+  return value.toLocaleString("en", digits);
+}
+
+export const counted = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
+export const day = (time) => dayFormat.format(new Date(time));
+export const clock = (time) => new Date(time).toISOString().slice(11, 19);
+export const moment = (time) => `${day(time)} ${clock(time)}`;
+export const fullMoment = (time) => `${day(time)} ${new Date(time).getUTCFullYear()}, ${clock(time)} UTC`;
+export const shortened = (text, most) => (text.length > most ? `${text.slice(0, most - 1)}…` : text);
+
+export function duration(seconds) {
+  for (const [unit, length] of [["day", 86_400], ["hour", 3_600], ["minute", 60]]) {
+    if (seconds >= 2 * length || seconds === length) return counted(Math.round(seconds / length), unit);
+  }
+  return counted(Math.round(seconds), "second");
+}
+
+export const between = (start, end) => duration((new Date(end) - new Date(start)) / 1000);

@@ -1,0 +1,65 @@
+// An incident in a list, and its evidence.
+
+import { post } from "./api.js";
+import { rangeChart } from "./charts/range.js";
+import { html } from "./dom.js";
+import { number } from "./format.js";
+import { badge, button, incidentAddress, severityBadge, time, toast } from "./parts.js";
+import { reload } from "./router.js";
+
+const EVIDENCE = { range: "Out of range", novelty: "Never seen", kind: "Known attack", fact: "Fact" };
+const PLOTTED = 3;
+
+export async function acknowledge(incidents, acknowledged = true) {
+  await post("acknowledgements", { incidents, acknowledged });
+  const undo = button("Undo", () => acknowledge(incidents, false), "small");
+  toast(acknowledged ? ["Acknowledged.", undo] : "No longer acknowledged.");
+  reload();
+}
+
+/** The analyst's name for an attack, else the detector's. */
+export const kindOf = ({ kind, label }) => (label && label !== "normal" ? label : kind);
+
+export function stateBadges({ status, label, acknowledged }) {
+  return [
+    status === "open" && badge("bad", "ongoing"),
+    label && badge("good", label === "normal" ? "normal" : "labelled"),
+    acknowledged && badge("idle", "acknowledged"),
+  ];
+}
+
+function party(addresses, count, names) {
+  if (!addresses.length) return null;
+  return (names[addresses[0]] || addresses[0]) + (count > 1 ? ` +${number(count - 1)}` : "");
+}
+
+export function who({ sources, source_count, targets, target_count, names }) {
+  return [party(sources, source_count, names), party(targets, target_count, names)].filter(Boolean).join(" → ");
+}
+
+export function incidentList(incidents, { actions = false } = {}) {
+  return html("ul.list", incidents.map((incident) => incidentItem(incident, actions)));
+}
+
+function incidentItem(incident, actions) {
+  const settled = incident.acknowledged || incident.label === "normal";
+  const title = html("div.row", html("strong", kindOf(incident)), html("span", who(incident)), stateBadges(incident));
+  const action = html("button.small", { "data-id": incident.id, onclick: () => acknowledge([incident.id]) }, "Acknowledge");
+  return html(
+    settled ? "li.incident.settled" : "li.incident",
+    severityBadge(incident.severity),
+    html("a", { href: incidentAddress(incident.id) }, title, html("p.faint", incident.summary)),
+    html("div.row.when", time(incident.start), actions && !settled && action),
+  );
+}
+
+export function reasonList({ reasons, severity }, plots = PLOTTED) {
+  const plotted = reasons.filter(({ series, evidence }) => series.length > 1 || evidence === "range" || evidence === "novelty").slice(0, plots);
+  const item = (reason) =>
+    html(
+      "li.stack.tight",
+      html("div.row.apart", html("p.grow", reason.text), badge("idle", EVIDENCE[reason.evidence] ?? reason.evidence)),
+      plotted.includes(reason) && rangeChart(reason, severity),
+    );
+  return html("ul.list", reasons.map(item));
+}

@@ -1,0 +1,86 @@
+// Shows the page that the address names, and keeps it up to date.
+
+import { get, Refusal, signIn } from "./api.js";
+import { fill, html } from "./dom.js";
+import { compact } from "./format.js";
+import { devicePage } from "./pages/device.js";
+import { devicesPage } from "./pages/devices.js";
+import { incidentPage } from "./pages/incident.js";
+import { incidentsPage } from "./pages/incidents.js";
+import { labelsPage } from "./pages/labels.js";
+import { modelsPage } from "./pages/models.js";
+import { overviewPage } from "./pages/overview.js";
+import { reviewPage } from "./pages/review.js";
+import { card, empty, toast } from "./parts.js";
+import { route } from "./router.js";
+
+// Each returns {element, refresh}, and `onkey` if it has keyboard shortcuts.
+const LISTS = { incidents: incidentsPage, devices: devicesPage, review: reviewPage, labels: labelsPage, models: modelsPage };
+const ITEMS = { incidents: incidentPage, devices: devicePage };
+const POLL_MS = 2000;
+
+const main = document.getElementById("page");
+let page;
+
+function showPulse(tone, text) {
+  fill(document.getElementById("pulse"), text).className = `pulse ${tone}`;
+}
+
+async function showStatus() {
+  const { health, waiting } = await get("status");
+  const urgent = waiting.high + waiting.medium;
+  showPulse(health.tone, health.state);
+  fill(document.getElementById("waiting"), urgent > 0 && compact(urgent));
+  document.title = urgent ? `(${compact(urgent)}) flowwarden` : "flowwarden";
+}
+
+function explain(error) {
+  if (error.status === 401) {
+    showPulse("idle", "Locked");
+    return empty("This console is locked", "Open the address that ", html("code", "flowwarden console"), " printed. It ends with the token.");
+  }
+  if (error instanceof Refusal) return empty("This cannot be shown", error.message);
+  console.error(error);
+  showPulse("bad", "Not connected");
+  return empty("The console does not answer", "Is ", html("code", "flowwarden console"), " still running? This page keeps trying.");
+}
+
+async function refresh(cause) {
+  const shown = page;
+  try {
+    await Promise.all([showStatus(), shown.refresh(cause)]);
+    if (shown === page && !shown.element.isConnected) fill(main, shown.element);
+  } catch (error) {
+    if (shown === page) fill(main, card(null, explain(error)));
+  }
+}
+
+async function navigate() {
+  await signIn().catch((error) => toast(error.message));
+  const { page: name, item } = route();
+  page = ((item ? ITEMS : LISTS)[name] ?? overviewPage)(item);
+  for (const link of document.querySelectorAll("nav a")) {
+    link.ariaCurrent = link.dataset.page === name ? "page" : null;
+  }
+  await refresh();
+  scrollTo(0, 0);
+  main.focus({ preventScroll: true });
+}
+
+async function poll() {
+  if (!document.hidden) await refresh();
+  else await showStatus().catch(explain);
+  setTimeout(poll, POLL_MS);
+}
+
+addEventListener("hashchange", navigate);
+addEventListener("reload", () => refresh({ asked: true }));
+addEventListener("unhandledrejection", (event) => toast(`That did not work: ${event.reason.message}`));
+addEventListener("keydown", (event) => {
+  const typing = event.target.matches("input, select");
+  const modified = event.ctrlKey || event.metaKey || event.altKey || event.repeat;
+  if (!typing && !modified && page?.element.isConnected) page.onkey?.(event);
+});
+
+await navigate();
+setTimeout(poll, POLL_MS);
