@@ -171,8 +171,7 @@ class Examination:
         naming = name_attack(knowledge, side, counts, measures)
         lead = naming.lead
         scale = self._scale(lead.feature)
-        wide = scale if lead.feature == declared.OPEN_CONNECTIONS else max(scale, MINUTE)
-        shares = self._shares(links, lead.feature, wide)
+        shares = self._shares(links, lead.feature, max(scale, MINUTE))
         others = blame(self.windows, side, links, shares, (lead.feature, scale))
         if others is None:
             return None

@@ -6,7 +6,7 @@ import numpy as np
 
 from flowwarden.features.windows import declared as features
 from flowwarden.features.windows.counting import add, add_at, add_first, lift
-from flowwarden.features.windows.declared import BURST, CLIENT, SERVER, SHAPE
+from flowwarden.features.windows.declared import CLIENT, SERVER, SHAPE
 from flowwarden.features.windows.lookup import (
     FAN,
     PAIR,
@@ -125,9 +125,10 @@ def _answered(state: State, number: int, row: Any) -> None:
     link.open += 1
     state.sides[server].open += 1
     if not row.marks & CLOSED:
-        state.link_counts[number, features.OPEN_CONNECTIONS, BURST] = link.open
-        lift(state, client, features.OPEN_CONNECTIONS, BURST, link.open)
-        lift(state, server, features.OPEN_CONNECTIONS, BURST, state.sides[server].open)
+        for scale in range(SHAPE[1]):
+            state.link_counts[number, features.OPEN_CONNECTIONS, scale] = link.open
+            lift(state, client, features.OPEN_CONNECTIONS, scale, link.open)
+            lift(state, server, features.OPEN_CONNECTIONS, scale, state.sides[server].open)
 
 
 @kernel

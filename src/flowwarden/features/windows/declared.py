@@ -8,7 +8,7 @@ import numpy as np
 from flowwarden.records import Sight, SourceInfo
 
 SCALES = (5, 60, 600, 3600)  # seconds
-BURST, MINUTE, HOUR = 0, 1, 3  # places in SCALES
+MINUTE, HOUR = 1, 3  # places in SCALES
 ROLES = ("client", "server")
 CLIENT, SERVER = 0, 1
 
@@ -59,7 +59,7 @@ FEATURES = (
             floor=(5, 6, 8, 10), anywhere=(15, 20, 30, 80), kinds=("brute-force",), alarm=1,
             needs=(Sight.ANSWERS, Sight.PORTS, Sight.PACKETS), per_service=True, is_failure=True),
     Feature("open_connections", "connections", "TCP connections open at the same time.",
-            floor=(20, inf, inf, inf), anywhere=(100, inf, inf, inf), kinds=("slow-dos", "flood"),
+            floor=(20, 20, inf, inf), anywhere=(100, 100, inf, inf), kinds=("slow-dos", "flood"),
             needs=(Sight.OPEN_CONNECTIONS,), per_service=True, is_count=False),
     Feature("beats", "connections", "Connections at a steady interval to a peer not learned.",
             floor=(inf, inf, 10, 16), alarm=1.5, per_service=True, roles=(CLIENT,)),
