@@ -1,5 +1,6 @@
 """(e) The closed-form autoencoder, alone and under naive Bayes (Sherubha et al. 2023)."""
 
+from dataclasses import replace
 from typing import Self
 
 import numpy as np
@@ -28,9 +29,11 @@ class _Encoding(Seeded):
     rounds: int = 10
     ridge: float = 1e-3
 
-    def _fit_autoencoder(self, rows: np.ndarray) -> None:
+    def _fit_autoencoder(self, rows: np.ndarray, narrowing: int = 1) -> None:
         how = Training(self.activation, self.rounds, self.ridge, self.noise, self.noise_kind)
-        self.autoencoder_ = Autoencoder.fit(rows, self.widths, how, self._seed())
+        self.autoencoder_ = Autoencoder.fit(
+            rows, self.widths, replace(how, narrowing=narrowing), self._seed()
+        )
 
 
 @settings
@@ -66,7 +69,7 @@ class AutoencoderNB(StreamingDetector, _Encoding):
     smoothing: float | None = None
 
     def _start(self, examples: Examples) -> None:
-        self._fit_autoencoder(examples.every_row)
+        self._fit_autoencoder(examples.every_row, narrowing=0)  # A narrow table has none to spare.
         self.encoder_ = Chain((self.autoencoder_,))
         fair = examples.only(np.arange(0, len(examples.rows), len(examples.rows) // 20_000 + 1))
         require(len(fair.rows), "the first chunk has no labelled row")

@@ -21,6 +21,7 @@ class Training:
     noise: float = 0.1  # the share of values masked, or the deviation of Gaussian noise; may be 0
     noise_kind: str = "masking"  # or "gaussian"
     max_rows: int = 20_000  # the solves use a sample; the scaling uses every row
+    narrowing: int = 1  # a level has at least this many fewer units than inputs
 
 
 @dataclass(eq=False)
@@ -90,7 +91,7 @@ class Autoencoder(Chain):
         how: Training | None = None,
         seed: Seed = 0,
     ) -> Self:
-        """A width is cut to one less than the level's inputs, or nothing would be learned."""
+        """A width is cut to fewer than the level's inputs, or it would reconstruct anything."""
         rows, how, random = as_rows(rows), how or Training(), np.random.default_rng(seed)
         require(how.activation in INVERSES, "activation must be sigmoid or sine")
         require(how.noise_kind in ("masking", "gaussian"), "noise must be masking or gaussian")
@@ -98,7 +99,8 @@ class Autoencoder(Chain):
         for width in widths:
             if levels:
                 rows = in_blocks(levels[-1].transform, rows)
-            levels.append(Level.fit(rows, max(1, min(width, rows.shape[1] - 1)), how, random))
+            units = max(1, min(width, rows.shape[1] - how.narrowing))
+            levels.append(Level.fit(rows, units, how, random))
         return cls(tuple(levels))
 
     def reconstruct(self, rows: np.ndarray) -> np.ndarray:

@@ -1,0 +1,101 @@
+"""What holds for every detector."""
+
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.utils.estimator_checks import check_estimator
+
+from flowwarden import detectors
+from flowwarden.detectors.registry import DETECTORS, make_detector
+from flowwarden.errors import InputError
+
+# Less work than the defaults, since each estimator is fitted some hundred times.
+SMALL = {
+    "updates": 150,
+    "trees": 5,
+    "rounds": 5,
+    "pairs": 2,
+    "generations": 1,
+    "max_units": 64,
+    "size": 2,
+    "rates": (0.5,),
+    "momenta": (0.5,),
+}
+
+
+def small(estimator):
+    return estimator.set_params(**{k: v for k, v in SMALL.items() if k in estimator.get_params()})
+
+
+@pytest.mark.parametrize("name", detectors.__all__)
+def test_scikit_learns_checks(name):
+    results = check_estimator(small(getattr(detectors, name)()), on_skip=None)
+    assert sum(result["status"] == "passed" for result in results) > 40
+
+
+@pytest.mark.parametrize("name", DETECTORS)
+def test_it_learns_from_partly_labelled_rows_and_loads_the_same(name, blobs, reloaded):
+    rows, labels = blobs[0].astype(np.float32), blobs[1]
+    given = np.where(np.arange(600) < 400, labels, -1)
+    detector = small(make_detector(name, 3)).fit(rows, given)
+    assert list(detector.classes_) == [0, 1, 2]
+    assert detector.score(rows[400:], labels[400:]) > 0.75
+    probabilities = reloaded(detector).probabilities(rows)
+    assert_array_equal(probabilities, detector.predict_proba(rows))
+    assert_allclose(probabilities.sum(axis=1), 1, atol=1e-5)
+    again = small(make_detector(name, 3)).fit(rows, given)
+    assert again.pack().to_bytes() == detector.pack().to_bytes()
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("name", DETECTORS)
+def test_a_lone_row_a_constant_column_and_a_wild_value(name, blobs):
+    rows, labels = blobs[0][:80].astype(np.float32), blobs[1][:80].copy()
+    rows[:, 0], labels[0] = 7, 3
+    detector = small(make_detector(name)).fit(rows, labels)
+    rows[1] = 1e30
+    probabilities = detector.predict_proba(rows)
+    assert probabilities.shape == (80, 4)
+    assert np.isfinite(probabilities).all()
+
+
+def test_one_class_and_an_unknown_name_are_refused(blobs):
+    with pytest.raises(InputError, match="1 class"):
+        make_detector("elm").fit(blobs[0], np.where(blobs[1], 0, -1))
+    with pytest.raises(InputError, match="choose from rbm"):
+        make_detector("xgboost")
+
+
+def test_the_seed_matters(blobs):
+    one, other = (make_detector("elm", seed).fit(*blobs).pack().to_bytes() for seed in (0, 1))
+    assert one != other
+
+
+@pytest.mark.parametrize("name", ["mayfly-elm", "online-elm", "autoencoder-nb", "elm-committee"])
+def test_partial_fit_continues_a_fit_however_the_rest_is_cut(name, blobs):
+    rows, labels = blobs
+    whole, pieces = (small(make_detector(name)).fit(rows[:200], labels[:200]) for _ in range(2))
+    before = whole.predict_proba(rows)
+    whole.partial_fit(rows[200:], labels[200:])
+    for piece in np.array_split(np.arange(200, 600), 7):
+        pieces.partial_fit(rows[piece], labels[piece])
+    assert_allclose(pieces.predict_proba(rows), whole.predict_proba(rows), atol=1e-5)
+    assert not np.array_equal(before, whole.predict_proba(rows))
+    with pytest.raises(InputError, match="not among the classes"):
+        whole.partial_fit(rows[:1], [9])
+
+
+def test_plain_fitting_and_scoring_import_nothing_heavy():
+    code = """
+import pkgutil, sys, importlib
+import flowwarden.detectors.plain as plain, flowwarden.detectors.registry
+import flowwarden.detectors.scorers
+from flowwarden.learning import noise, queries, regrouping
+for module in pkgutil.iter_modules(plain.__path__):
+    importlib.import_module(f"{plain.__name__}.{module.name}")
+print(sorted({"sklearn", "scipy", "lightgbm", "numba", "polars"} & set(sys.modules)))
+"""
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[]"
