@@ -7,6 +7,7 @@ from typing import Any
 _EXPORTS = {
     "Incident": "incidents.incident",
     "InputError": "errors",
+    "TableReview": "api.review",
     "compare": "api.evaluate",
     "drill": "api.drill",
     "evaluate": "api.evaluate",
