@@ -97,7 +97,9 @@ def device(store: OpenStore, address: Annotated[str, Query(min_length=1)]) -> De
     ).fetchall()
     if not (stored or history or labels):
         raise HTTPException(404, "Nothing is stored about this address.")
-    facts = stored | {column: json.loads(stored.get(column, "[]")) or [] for column in JSON_COLUMNS}
+    facts: dict[str, Any] = stored | {
+        column: json.loads(stored.get(column, "[]")) or [] for column in JSON_COLUMNS
+    }
     for peer in facts["peers"]:
         peer["name"] = (
             store.value("SELECT name FROM devices WHERE address = ?", peer["address"]) or ""

@@ -54,7 +54,10 @@ export function answerPanel({ skip, answered } = {}) {
     html(
       "div.row",
       button(keyed("This is normal", "N"), () => answer("normal"), "primary"),
-      select("How long it is normal", EXPIRIES, days, (chosen) => (days = chosen)),
+      select("How long it is normal", EXPIRIES, days, (chosen) => {
+        days = chosen;
+        document.activeElement.blur(); // so that the keys answer again
+      }),
       skip && button(keyed("Skip", "S"), skip),
     ),
     html("small", "“Normal” covers only this behaviour of this device, up to about twice this strength."),

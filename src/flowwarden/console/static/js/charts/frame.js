@@ -12,11 +12,8 @@ export const LEFT = 42;
 export function chart(label, height, draw) {
   const picture = svg("svg", { role: "group", "aria-label": label, width: "100%", height });
   const element = html("div.chart", picture);
-  const observer = new ResizeObserver(([{ contentRect }]) => {
-    if (element.isConnected) fill(picture, draw(contentRect.width));
-    else observer.disconnect();
-  });
-  observer.observe(element);
+  const redraw = ([{ contentRect }]) => contentRect.width && fill(picture, draw(contentRect.width));
+  new ResizeObserver(redraw).observe(element);
   return element;
 }
 

@@ -1,0 +1,176 @@
+import csv
+import re
+
+import pytest
+from playwright.sync_api import expect
+
+from flowwarden.store.answers import give_answer
+from flowwarden.store.devices import save_devices
+from flowwarden.store.incidents import save_incidents
+from flowwarden.store.labels import read_lessons
+from flowwarden.store.models import add_model, choose_model, chosen_model
+from tests.console.browser import chromium, running_console
+from tests.console.samples import (
+    MARKUP,
+    NOW,
+    PORTS,
+    TOPICS,
+    UPLOAD,
+    hostile_incident,
+    window_incident,
+)
+from tests.store.samples import NumberedModel, device
+
+PATIENCE_MS = 30_000
+expect.set_options(timeout=PATIENCE_MS)
+
+
+@pytest.fixture(scope="module")
+def browser(program):
+    with chromium(program("chromium")) as started:
+        yield started
+
+
+@pytest.fixture
+def page(browser, empty):
+    """Signed in. A script error, a breach of the content policy or an outside request fails."""
+    with running_console(empty.folder) as address, browser.new_context() as context:
+        assert address.startswith("http://127.0.0.1:")
+        context.set_default_timeout(PATIENCE_MS)
+        page, problems = context.new_page(), []
+        page.home = address.partition("#")[0]
+        page.on("pageerror", lambda error: problems.append(error))
+        page.on(
+            "console", lambda m: m.type == "error" and "401" not in m.text and problems.append(m)
+        )
+        page.on("request", lambda r: page.home in r.url or problems.append(r.url))
+        page.goto(address)
+        expect(page.get_by_role("heading", name="Overview")).to_be_visible()
+        yield page
+        assert problems == []
+
+
+def go(page, name):
+    page.get_by_role("navigation").get_by_role("link", name=name).click()
+    expect(page.get_by_role("heading", name=name, level=1)).to_be_visible()
+
+
+def press(page, name):
+    page.get_by_role("button", name=name, exact=True).click()
+
+
+def shows(page, text):
+    expect(page.locator("main")).to_contain_text(text)
+
+
+def test_an_empty_console_says_so_fills_by_itself_and_locks_without_its_token(page, empty):
+    assert "token" not in page.url
+    for name, text in (
+        ("Incidents", "No incidents"),
+        ("Devices", "No devices"),
+        ("Review", "Nothing to review"),
+        ("Labels", "No labels"),
+        ("Models", "No model"),
+        ("Overview", "No traffic yet"),
+    ):
+        go(page, name)
+        shows(page, text)
+    save_incidents(empty, [window_incident("late", "10.0.0.7", {PORTS: 90})])
+    shows(page, "10.0.0.7 had 90")
+    page.evaluate("localStorage.clear()")
+    shows(page, "This console is locked")
+
+
+def test_from_an_incident_to_its_device_and_the_models(store, page):
+    go(page, "Incidents")
+    page.get_by_role("searchbox").fill("dead_ports")
+    expect(page.locator("li.incident")).to_have_count(1)
+    with page.expect_download() as download:
+        press(page, "Export CSV")
+    assert [row["id"] for row in csv.DictReader(download.value.path().open())] == ["scan"]
+
+    page.locator("li.incident a").click()
+    for text in ("See which ports answered", "ip.addr==10.0.0.9", "1:abc="):
+        shows(page, text)
+    expect(page.locator(".chart .band")).to_be_visible()
+    press(page, "Acknowledge")
+    shows(page, "Acknowledged by")
+    expect(page.locator("#waiting")).to_have_text("3")
+
+    go(page, "Devices")
+    expect(page.locator(".map .node.trouble")).to_have_count(4)
+    page.locator(".map .node", has_text="pump").locator(".dot").click()
+    for text in ("plant/pump/level", "publishes a minute", "10.0.0.12 had 400"):
+        shows(page, text)
+
+    for number in (1, 2):
+        choose_model(store, add_model(store, NumberedModel(number), "learned"))
+    go(page, "Models")
+    press(page, "Roll back to this")
+    shows(page, "You rolled back")
+    assert chosen_model(store).version == 1
+
+
+def test_the_review_loop_by_keyboard(store, page):
+    go(page, "Review")
+    shows(page, "all 3 look-alikes")
+    page.keyboard.press("k")
+    page.keyboard.type("Sensor snooping\n")  # no letter of it may act as a shortcut
+    expect(page.locator("p.lead")).to_contain_text(TOPICS)
+    assert read_lessons(store).kind({UPLOAD: 5e6}, [UPLOAD]) == "sensor-snooping"
+
+    page.keyboard.press("s")
+    expect(page.locator("p.lead")).to_contain_text(PORTS)
+    page.keyboard.press("1")
+    expect(page.locator("p.lead")).to_contain_text(TOPICS)
+    page.get_by_label("How long it is normal").select_option("for a week")
+    page.keyboard.press("n")
+    shows(page, "Nothing to review")
+    assert read_lessons(store).allowance("10.0.0.12", TOPICS, NOW) == 800
+    assert store.value("SELECT expires FROM labels WHERE kind = 'normal'") > NOW
+
+    page.keyboard.press("u")
+    expect(page.locator("p.lead")).to_contain_text(TOPICS)
+    assert read_lessons(store).allowance("10.0.0.12", TOPICS, NOW) == 0
+
+    go(page, "Labels")
+    shows(page, "undone by")
+    page.get_by_role("button", name="Undo all 3").first.click()
+    expect(page.get_by_role("button", name="Undo all 3")).to_have_count(0)
+    assert read_lessons(store).kind({UPLOAD: 5e6}, [UPLOAD]) is None
+
+
+def test_a_contradicting_label_is_shown_and_can_be_undone(store, page):
+    scans = [window_incident(f"s{n}", "10.0.0.20", {PORTS: 800 + n}) for n in range(3)]
+    save_incidents(store, scans)
+    give_answer(store, ["s0", "s1", "s2", "scan"], "scan", "ana")
+    give_answer(store, ["up1", "up2"], "theft", "ana")
+    give_answer(store, ["up3"], "scan", "ben")
+    go(page, "Review")
+    shows(page, "Labelled scan by ben, but the cases most like it are theft.")
+    press(page, "Undo")
+    expect(page.locator("main")).not_to_contain_text("contradict")
+
+
+def test_markup_from_the_wire_stays_text_and_no_page_is_wider_than_a_phone(store, page):
+    hostile = hostile_incident()
+    save_incidents(store, [hostile])
+    give_answer(store, ["up1"], "normal", MARKUP)
+    name = hostile.summary + "x" * 200
+    save_devices(store, [device("10.0.0.66", name=name, topics=[name], client_ids=[name])])
+    page.set_viewport_size({"width": 360, "height": 740})
+    for path in (
+        "incidents",
+        "incidents/hostile",
+        "devices",
+        "devices/10.0.0.66",
+        "review",
+        "labels",
+        "",
+    ):
+        page.goto(f"{page.home}#/{path}")
+        page.reload()
+        shows(page, MARKUP)
+        expect(page.locator("main")).not_to_contain_text(re.compile("[\x1b\u202e]"))
+        assert page.locator("main img").count() == 0
+        assert page.evaluate("document.documentElement.scrollWidth") <= 360, path
