@@ -15,16 +15,31 @@ from typing import Any, TypeVar, cast
 
 import numba
 import platformdirs
-from numba.core import event
+from numba.core import caching, event, types
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 PACKAGE = Path(__file__).parent
 SHARED = ("jit.py", "records.py", "hashing.py")
+_CONSTANTS = (types.IntegerLiteral, types.BooleanLiteral)
 
 
 def kernel(function: Function) -> Function:
     """A step that other kernels call, with bounds checks on."""
-    return _compile(function, no_cpython_wrapper=True, forceinline=True)
+    dispatcher = _compile(function, no_cpython_wrapper=True, forceinline=True)
+    template = dispatcher.get_call_template
+
+    # Numba would compile the kernel anew for each constant that a caller passes.
+    def without_constants(arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+        return template(tuple(map(_widened, arguments)), keywords)
+
+    dispatcher.get_call_template = without_constants
+    return cast(Function, dispatcher)
+
+
+def _widened(kind: Any) -> Any:
+    """A constant or a small signed number is passed as int64, and so needs no code of its own."""
+    kind = types.unliteral(kind) if isinstance(kind, _CONSTANTS) else kind
+    return types.int64 if kind in types.signed_domain else kind
 
 
 def entry(function: Function) -> Function:
@@ -33,16 +48,27 @@ def entry(function: Function) -> Function:
     folder = _cache_folder(Path(function.__code__.co_filename).parent)
     usual, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder)
     try:
-        return _compile(function, cache=folder is not None, nogil=True)
+        dispatcher = _compile(function, nogil=True)
+        if folder is not None:
+            dispatcher._cache = _QuickCache(function)
+        return cast(Function, dispatcher)
     finally:
         numba.config.CACHE_DIR = usual
 
 
-def _compile(function: Function, **options: bool) -> Function:
+def _compile(function: Callable[..., Any], **options: Any) -> Any:
     compiler = numba.njit(
         boundscheck=True, error_model="numpy", no_cfunc_wrapper=True, _nrt=False, **options
     )
-    return cast(Function, compiler(function))
+    return compiler(function)
+
+
+class _QuickCache(caching.FunctionCache):
+    """Loads machine code without first importing all of Numba's compiler, and SciPy with it."""
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(signature, context)
 
 
 @cache

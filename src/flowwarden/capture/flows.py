@@ -1,0 +1,203 @@
+"""A flow's life: who its client is, what each packet shows of it, and its end."""
+
+from flowwarden.capture import table
+from flowwarden.capture.output import activity_row
+from flowwarden.capture.packet import ACK, ERROR, FIN, NO_PORT, REPLY, RST, SYN, Bytes, Record
+from flowwarden.capture.state import (
+    CLIENT,
+    DATAGRAMS,
+    DETECTING,
+    ENDED,
+    ESTABLISHED,
+    EXPORTING_FLOWS,
+    FINISHED,
+    ONE_SIDED,
+    SENT,
+    SENT_MORE,
+    SENT_SYN,
+    SERVER,
+    UNPROVEN,
+)
+from flowwarden.capture.wire import be16, byte, copy_record, fill_record
+from flowwarden.jit import kernel
+from flowwarden.records import (
+    ANSWERED,
+    CLOSED,
+    IPV4_PREFIX,
+    LOGIN_PORTS,
+    MIDSTREAM,
+    OPENED,
+    REFUSED,
+    TCP,
+    UDP,
+    Service,
+)
+
+# Above 1023, the ports that are far more often a server's than a client's.
+SERVER_PORTS = (*LOGIN_PORTS, 1883, 1900, 3306, 4840, 5353, 5683, 8080, 8443, 8883, 44818, 47808)
+FIRST_EPHEMERAL_PORT = 32768
+ONE_SIDED_PACKETS = 8
+_BOTH_SENT = SENT << CLIENT | SENT << SERVER
+
+
+@kernel
+def wrapped(difference: int) -> int:
+    """A difference of sequence numbers, which wrap at 32 bits."""
+    return ((difference + (1 << 31)) & 0xFFFFFFFF) - (1 << 31)
+
+
+@kernel
+def is_tcp(packet: Record) -> bool:
+    return packet.protocol == TCP and packet.ends.src_port != NO_PORT
+
+
+@kernel
+def _port_rank(port: int) -> int:
+    """The lower, the likelier a server's."""
+    if port < 1024 or port in SERVER_PORTS:
+        return 0
+    return 1 if port < FIRST_EPHEMERAL_PORT else 2
+
+
+@kernel
+def _goes_to_many(ends: Record) -> bool:
+    """Multicast, or what is likely a broadcast."""
+    if ends.dst_high == 0 and ends.dst_low >> 32 == IPV4_PREFIX >> 32:
+        return ends.dst_low >> 24 & 0xFF >= 224 or ends.dst_low & 0xFF == 0xFF
+    return ends.dst_high >> 56 == -1
+
+
+@kernel
+def _mqtt_sender(data: Bytes, packet: Record) -> int:
+    """The side that sent this, if it is one short MQTT message that only one side sends; or -1."""
+    at = packet.payload_at
+    if packet.payload_seen < 2 or byte(data, at + 1) + 2 != packet.payload_size:
+        return -1
+    if byte(data, at) in (0x10, 0x82, 0xA2) or be16(data, at) == 0xC000:
+        return CLIENT
+    return SERVER if byte(data, at) in (0x20, 0x90, 0xB0) or be16(data, at) == 0xD000 else -1
+
+
+@kernel
+def first_sender(data: Bytes, packet: Record) -> int:
+    """The side that sent the first packet seen of a flow."""
+    flags = packet.flags
+    if packet.protocol != TCP and packet.protocol != UDP:
+        return SERVER if packet.role == REPLY else CLIENT
+    if flags & SYN:
+        return SERVER if flags & ACK else CLIENT
+    if flags & RST and flags & ACK and packet.seq == 0:
+        return SERVER  # the answer to a SYN
+    source, target = _port_rank(packet.ends.src_port), _port_rank(packet.ends.dst_port)
+    if packet.protocol == UDP:
+        replies = source == 0 and target > 0 and not _goes_to_many(packet.ends)
+        return SERVER if replies else CLIENT
+    if not flags & (ACK | RST):
+        return CLIENT  # a FIN, null or Xmas probe
+    by_content = _mqtt_sender(data, packet)
+    if by_content >= 0 and (source == 0) == (target == 0):
+        return by_content
+    return SERVER if source < target else CLIENT
+
+
+@kernel
+def open_flow(engine: Record, packet: Record, bucket: int, side: int) -> int:
+    slot = table.insert(engine, bucket)
+    flow, ends = engine.flows[slot], packet.ends
+    copy_record(flow.ends, ends)
+    if side == SERVER:
+        flow.ends.src_high, flow.ends.dst_high = ends.dst_high, ends.src_high
+        flow.ends.src_low, flow.ends.dst_low = ends.dst_low, ends.src_low
+        flow.ends.src_port, flow.ends.dst_port = ends.dst_port, ends.src_port
+    flow.vlans, flow.protocol, flow.start = packet.vlans, packet.protocol, engine.now
+    flow.serial = engine.counters.flows
+    engine.counters.flows += 1
+    if packet.protocol == TCP and flow.ends.dst_port in LOGIN_PORTS:
+        flow.service = Service.LOGIN.value
+    if engine.purpose != DETECTING:
+        fill_record(engine.statistics[slot], 0)
+    return slot
+
+
+@kernel
+def starts_anew(flow: Record, packet: Record, side: int) -> bool:
+    """Whether this is the SYN of another connection on the same ports, and not a repeat."""
+    if packet.flags & (SYN | ACK | RST) != SYN:
+        return False
+    if side == SERVER:
+        return flow.shown & FINISHED != 0  # otherwise both ends opened at once
+    handshake = flow.shown & (SENT_SYN << CLIENT | SENT_SYN << SERVER)
+    return not handshake or wrapped(packet.seq + 1 - flow.first_seq[CLIENT]) != 0
+
+
+@kernel
+def _note_flags(flow: Record, packet: Record, side: int) -> None:
+    flags = packet.flags
+    if flags & (FIN | RST):
+        flow.shown |= FINISHED
+    if flags & RST:
+        return
+    flow.shown |= SENT << side
+    if flags & SYN:
+        if not flow.marks & ANSWERED:
+            flow.shown &= ~FINISHED  # a refused client tries again
+        flow.shown |= SENT_SYN << side
+        flow.first_seq[side] = packet.seq + 1
+        if flags & ACK and not flow.shown & SENT_SYN << (1 - side):
+            flow.first_seq[1 - side] = packet.ack
+    elif flags & ACK:
+        flow.shown |= SENT_MORE << side
+
+
+@kernel
+def follow_tcp(engine: Record, flow: Record, packet: Record, side: int) -> int:
+    """Note a packet, and return all the marks that the flow has earned."""
+    _note_flags(flow, packet, side)
+    shown, marks = flow.shown, flow.marks | OPENED
+    if flow.packets == 1 and not packet.flags & SYN:
+        marks |= MIDSTREAM
+    went_on = shown & SENT_SYN << CLIENT and shown & SENT_MORE << CLIENT
+    if went_on or shown & SENT_SYN << SERVER or shown & _BOTH_SENT == _BOTH_SENT:
+        marks |= ANSWERED | (CLOSED if shown & FINISHED else 0)
+    elif packet.flags & RST and side == SERVER:
+        marks |= REFUSED
+    alone = flow.packets == ONE_SIDED_PACKETS and shown & _BOTH_SENT != _BOTH_SENT
+    if alone and shown & SENT_MORE << side:
+        flow.shown |= ONE_SIDED
+        engine.counters.one_sided_flows += 1
+    return marks
+
+
+@kernel
+def follow_datagram(flow: Record, packet: Record, side: int) -> int:
+    """Return all the marks that the flow has earned."""
+    if packet.role == ERROR:
+        return flow.marks
+    return flow.marks | OPENED | (ANSWERED if side == SERVER else 0)
+
+
+@kernel
+def queue_for(flow: Record) -> int:
+    """A SYN-ACK alone proves nothing: a spoofed flood draws those too."""
+    answered = flow.marks & ANSWERED
+    if flow.protocol != TCP:
+        return DATAGRAMS if answered else UNPROVEN
+    if flow.shown & FINISHED:
+        return ENDED if answered else UNPROVEN
+    went_on = flow.shown & (SENT_MORE << CLIENT | SENT_MORE << SERVER)
+    lasting = flow.shown & ONE_SIDED or flow.service == Service.MQTT.value
+    return ESTABLISHED if went_on and (answered or lasting) else UNPROVEN
+
+
+@kernel
+def retire(engine: Record, flow: Record, closes: bool) -> None:
+    """Take a flow out of the table."""
+    if engine.purpose == EXPORTING_FLOWS:
+        finished = engine.finished[engine.exported]
+        engine.exported += 1
+        copy_record(finished.flow, flow)
+        copy_record(finished.statistics, engine.statistics[flow.slot])
+    still_open = flow.protocol == TCP and flow.marks & (ANSWERED | CLOSED) == ANSWERED
+    if still_open and closes and engine.purpose == DETECTING:
+        activity_row(engine, flow, CLOSED)
+    table.remove(engine, flow)

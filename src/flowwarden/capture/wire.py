@@ -1,0 +1,87 @@
+"""Reading numbers from bytes, and copying memory, for kernels.
+
+Indexing lets a negative index wrap and slicing clips silently. These raise IndexError for any
+byte outside the array, with one check for each read, and every number comes back as int64.
+"""
+
+import sys
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+_INT64 = ir.IntType(64)
+
+
+def _pointer(context: Any, builder: Any, array: tuple[Any, Any], at: Any, size: Any) -> Any:
+    """Emit the check that `size` bytes at `at` lie in the array, and give their address."""
+    kind, value = array
+    if (kind.dtype, kind.ndim, kind.layout) != (types.uint8, 1, "C"):
+        raise TypeError(f"expected contiguous bytes, not {kind}")
+    fields = context.make_array(kind)(context, builder, value)
+    starts_outside = builder.icmp_unsigned(">", at, fields.nitems)
+    ends_outside = builder.icmp_unsigned(">", size, builder.sub(fields.nitems, at))
+    with cgutils.if_unlikely(builder, builder.or_(starts_outside, ends_outside)):
+        context.call_conv.return_user_exc(builder, IndexError, ("index is out of bounds",))
+    return builder.gep(fields.data, [at])
+
+
+def _reader(size: int, order: str) -> Callable[[Any, int], int]:
+    @intrinsic
+    def read(_: Any, data: Any, at: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            pointer = _pointer(context, builder, (data, values[0]), values[1], _INT64(size))
+            number = ir.IntType(8 * size)
+            value = builder.load(builder.bitcast(pointer, number.as_pointer()), align=1)
+            if size > 1 and order != sys.byteorder:
+                value = builder.bswap(value)
+            return builder.zext(value, _INT64)
+
+        return types.int64(data, types.int64), emit
+
+    return read
+
+
+byte = _reader(1, "big")
+be16, be32, be64 = (_reader(size, "big") for size in (2, 4, 8))
+le32 = _reader(4, "little")
+
+
+@intrinsic
+def copy_bytes(_: Any, target: Any, to: Any, source: Any, at: Any, size: Any) -> Any:
+    """target[to : to + size] = source[at : at + size]"""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        write = _pointer(context, builder, (target, values[0]), values[1], values[4])
+        read = _pointer(context, builder, (source, values[2]), values[3], values[4])
+        cgutils.raw_memmove(builder, write, read, values[4], 1)
+
+    return types.void(target, types.int64, source, types.int64, types.int64), emit
+
+
+@intrinsic
+def copy_record(_: Any, target: Any, source: Any) -> Any:
+    """Assign one record to another of the same type; Numba's own way copies byte by byte."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        cgutils.raw_memmove(builder, values[0], values[1], _INT64(target.size), 1)
+
+    return (types.void(target, source), emit) if target == source else None
+
+
+@intrinsic
+def fill_record(_: Any, record: Any, value: Any) -> Any:
+    """Set every number in a record to 0, or to -1."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        cgutils.memset(builder, values[0], _INT64(record.size), values[1])
+
+    return types.void(record, types.int8), emit
+
+
+def word(text: bytes) -> int:
+    """What `be16`, `be32` or `be64` reads from these bytes."""
+    return int.from_bytes(text, "big")

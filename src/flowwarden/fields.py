@@ -1,0 +1,174 @@
+"""The columns of the exports, each declared once. `python -m flowwarden.fields` documents them."""
+
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+import polars as pl
+
+TIME = pl.Datetime("ns", "UTC")
+COUNT, SMALL, REAL, TEXT, FLAG = pl.Int64(), pl.Int32(), pl.Float64(), pl.String(), pl.Boolean()
+TEXTS = pl.List(pl.String)
+
+
+class Field(NamedTuple):
+    name: str
+    dtype: pl.DataType
+    unit: str
+    meaning: str
+
+
+def _each_side(name: str, dtype: pl.DataType, unit: str, meaning: str) -> Iterable[Field]:
+    for prefix, side in (("src", "client"), ("dst", "server")):
+        yield Field(f"{prefix}_{name}", dtype, unit, meaning.format(side))
+
+
+_ENDS = (
+    Field("src_ip", TEXT, "", "The client's address. In a tunnel, the inner one."),
+    Field("src_port", SMALL, "", "The client's port. ICMP: the message's type, or its request's."),
+    Field("dst_ip", TEXT, "", "The server's address."),
+    Field("dst_port", SMALL, "", "The server's port. ICMP: the code."),
+)
+_FROM_CLIENT = Field("from_client", FLAG, "", "Whether the client sent it, and not the server.")
+_VERSION = Field("mqtt_version", SMALL, "", "3 for MQTT 3.1, 4 for 3.1.1, or 5.")
+
+FLOW_FIELDS = (
+    Field("start", TIME, "UTC", "The first packet."),
+    Field("end", TIME, "UTC", "The last packet."),
+    *_ENDS,
+    Field("protocol", SMALL, "", "The IP protocol: 6 for TCP, 17 for UDP, 1 and 58 for ICMP."),
+    Field("vlan", SMALL, "", "The VLAN, or the outer of two."),
+    *_each_side("packets", COUNT, "packets", "Sent by the {}, repeats included."),
+    *_each_side("bytes", COUNT, "bytes", "IP bytes as the {} sent them, whatever the snap length."),
+    Field("mqtt_messages", COUNT, "messages", "In both directions, each counted once."),
+    Field("duration", REAL, "s", "From `start` to `end`."),
+    Field("inner_vlan", SMALL, "", "The inner of two VLANs."),
+    Field("service", TEXT, "", "`mqtt`, `tls`, or `login` for SSH, Telnet, FTP and their like."),
+    Field("answered", FLAG, "", "The server accepted or replied, or the client went on as if so."),
+    Field("refused", FLAG, "", "A reset or an ICMP error came before any answer."),
+    Field("midstream", FLAG, "", "TCP only: the handshake was not seen."),
+    *_each_side("payload_bytes", COUNT, "bytes", "Sent by the {} beyond the transport header."),
+    *_each_side("size_min", SMALL, "bytes", "The {}'s smallest IP packet."),
+    *_each_side("size_max", SMALL, "bytes", "The {}'s largest IP packet."),
+    *_each_side("size_mean", REAL, "bytes", "The mean size of the {}'s IP packets."),
+    *_each_side("size_std", REAL, "bytes", "The standard deviation of the {}'s sizes, over n."),
+    Field("gap_min", REAL, "s", "The shortest time between two packets, in either direction."),
+    Field("gap_max", REAL, "s", "The longest such time."),
+    Field("gap_mean", REAL, "s", "Their mean. A packet that is out of order has a gap of 0."),
+    Field("gap_std", REAL, "s", "Their standard deviation, over n."),
+    *(
+        Field(f"{flag}_packets", COUNT, "packets", f"TCP packets with {flag.upper()} set.")
+        for flag in ("fin", "syn", "rst", "psh", "ack", "urg")
+    ),
+    _VERSION,
+    Field("mqtt_client_id", TEXT, "", "From CONNECT; its first 128 bytes."),
+    Field("mqtt_keep_alive", SMALL, "s", "The longest silence that the client promises."),
+    Field("mqtt_connects", COUNT, "messages", "CONNECT messages."),
+    Field("mqtt_refusals", COUNT, "messages", "CONNACK messages that refuse."),
+    Field("mqtt_subscribes", COUNT, "messages", "SUBSCRIBE messages."),
+    Field("mqtt_publishes", COUNT, "messages", "PUBLISH messages, in both directions."),
+    Field("mqtt_published_bytes", COUNT, "bytes", "The size of their bodies."),
+    Field("mqtt_violations", COUNT, "", "Certain breaches of the MQTT standard."),
+)
+
+MQTT_FIELDS = (
+    Field("time", TIME, "UTC", "The packet that completed the message."),
+    *_ENDS,
+    _FROM_CLIENT,
+    Field("type", TEXT, "", "`CONNECT`, `PUBLISH`, `PINGREQ` and so on."),
+    _VERSION,
+    Field("client_id", TEXT, "", "From the connection's CONNECT."),
+    Field("user_name", TEXT, "", "CONNECT only. The password is never written."),
+    Field("topic", TEXT, "", "A PUBLISH's topic, aliases resolved, or the first topic filter."),
+    Field("filters", TEXTS, "", "Every topic filter of a SUBSCRIBE or UNSUBSCRIBE."),
+    Field("qos", SMALL, "", "A PUBLISH's quality of service, or the first that is subscribed to."),
+    Field("retain", FLAG, "", "PUBLISH only: the broker is to keep it."),
+    Field("duplicate", FLAG, "", "PUBLISH only: the sender marked it as a repeat."),
+    Field("packet_id", SMALL, "", "Ties an acknowledgement to its message."),
+    Field("length", SMALL, "bytes", "The Remaining Length: all but the fixed header."),
+    Field("payload_bytes", SMALL, "bytes", "The size of a PUBLISH's body, which is never written."),
+    Field("keep_alive", SMALL, "s", "CONNECT only: the longest silence that the client promises."),
+    Field("clean_session", FLAG, "", "CONNECT only: the client wants no earlier session."),
+    Field("has_password", FLAG, "", "CONNECT only."),
+    Field("will_topic", TEXT, "", "CONNECT only: where the broker is to publish the will."),
+    Field("code", SMALL, "", "The return or reason code, or a SUBACK's first. CONNACK 0 accepts."),
+    Field("violation", TEXT, "", "The rule of the standard that the message certainly breaks."),
+)
+
+# The MQTTset data set's columns, under Wireshark's names. Flags are hexadecimal text, as there.
+PACKET_FIELDS = (
+    Field("time", TIME, "UTC", "The packet's timestamp."),
+    *_ENDS,
+    _FROM_CLIENT,
+    Field("tcp.stream", COUNT, "", "The same for all packets of one connection."),
+    Field("tcp.flags", TEXT, "", "Such as `0x00000018`."),
+    Field("tcp.time_delta", REAL, "s", "Since the connection's last packet."),
+    Field("tcp.len", SMALL, "bytes", "The segment's payload."),
+    Field("mqtt_messages", SMALL, "messages", "Completed by it. The rest describes the first."),
+    Field("mqtt.conack.flags", TEXT, "", "CONNACK's flags."),
+    Field("mqtt.conack.flags.reserved", SMALL, "", "1 if any reserved one is set."),
+    Field("mqtt.conack.flags.sp", SMALL, "", "1 if a session is present."),
+    Field("mqtt.conack.val", SMALL, "", "CONNACK's return or reason code."),
+    Field("mqtt.conflag.cleansess", SMALL, "", "1 if CONNECT asks for a clean session."),
+    Field("mqtt.conflag.passwd", SMALL, "", "1 if it has a password."),
+    Field("mqtt.conflag.qos", SMALL, "", "Its will's quality of service."),
+    Field("mqtt.conflag.reserved", SMALL, "", "Its reserved flag."),
+    Field("mqtt.conflag.retain", SMALL, "", "1 if its will is to be retained."),
+    Field("mqtt.conflag.uname", SMALL, "", "1 if it has a user name."),
+    Field("mqtt.conflag.willflag", SMALL, "", "1 if it has a will."),
+    Field("mqtt.conflags", TEXT, "", "All of CONNECT's flags."),
+    Field("mqtt.dupflag", SMALL, "", "1 if a PUBLISH is marked as a repeat."),
+    Field("mqtt.hdrflags", TEXT, "", "The message's first byte."),
+    Field("mqtt.kalive", SMALL, "s", "CONNECT's keep-alive."),
+    Field("mqtt.len", SMALL, "bytes", "The Remaining Length."),
+    Field("mqtt.msgid", SMALL, "", "The packet identifier."),
+    Field("mqtt.msgtype", SMALL, "", "1 for CONNECT, 3 for PUBLISH, and so on."),
+    Field("mqtt.proto_len", SMALL, "bytes", "The length of the protocol's name."),
+    Field("mqtt.protoname", TEXT, "", "`MQTT` or `MQIsdp`."),
+    Field("mqtt.qos", SMALL, "", "A PUBLISH's quality of service."),
+    Field("mqtt.retain", SMALL, "", "1 if a PUBLISH is to be retained."),
+    Field("mqtt.sub.qos", SMALL, "", "The first quality of service that is subscribed to."),
+    Field("mqtt.suback.qos", SMALL, "", "The first that is granted."),
+    Field("mqtt.ver", SMALL, "", "CONNECT's protocol level."),
+    Field("mqtt.willmsg_len", SMALL, "bytes", "The size of the will, which is never written."),
+    Field("mqtt.willtopic", TEXT, "", "The will's topic."),
+    Field("mqtt.willtopic_len", SMALL, "bytes", "Its length."),
+)
+
+_EXPORTS = {
+    "Flows: `flowwarden flows`": FLOW_FIELDS,
+    "MQTT messages: `flowwarden mqtt`": MQTT_FIELDS,
+    "TCP packets, as in MQTTset: `flowwarden mqtt --per-packet`": PACKET_FIELDS,
+}
+
+
+def schema(fields: Iterable[Field]) -> pl.Schema:
+    return pl.Schema({field.name: field.dtype for field in fields})
+
+
+def conform(
+    frame: pl.DataFrame, fields: Iterable[Field], values: Mapping[str, pl.Expr] | None = None
+) -> pl.DataFrame:
+    """Exactly these fields: from `values`, else from the frame's column of that name, else null."""
+    known = {**{name: pl.col(name) for name in frame.columns}, **(values or {})}
+    columns = [known.get(f.name, pl.lit(None)).cast(f.dtype).alias(f.name) for f in fields]
+    return frame.lazy().with_columns(columns).select(field.name for field in fields).collect()
+
+
+def reference() -> str:
+    """The text of docs/fields.md."""
+    lines = [
+        "# Fields",
+        "",
+        "The source is always the connection's client. What was not seen, or does not apply, is",
+        "null. `python -m flowwarden.fields > docs/fields.md` writes this page.",
+    ]
+    for title, fields in _EXPORTS.items():
+        lines += ["", f"## {title}", "", "| Field | Type | Unit | Meaning |", "|---|---|---|---|"]
+        lines += [
+            f"| `{f.name}` | {f.dtype.base_type()} | {f.unit} | {f.meaning} |" for f in fields
+        ]
+    return "\n".join(lines) + "\n"
+
+
+if __name__ == "__main__":
+    print(reference(), end="")
