@@ -57,7 +57,7 @@ def _add_incidents(report: Report, incidents: list[Incident]) -> None:
         period = f"{_when(incident.start)} to {_when(incident.end)}"
         report.heading(f"{incident.severity.capitalize()} incident, {period}")
         report.notes(reason.text for reason in incident.reasons)
-        report.figure(_sensors(incident), "Readings, over the band that was expected.")
+        report.figure(_sensors(incident), "Readings (orange) and what was expected (blue).")
     if len(incidents) > MAX_PLOTTED:
         rest = counted(len(incidents) - MAX_PLOTTED, "lesser incident")
         report.paragraph(f"Not shown: {rest}. `flowwarden scan` lists them all.")
@@ -69,6 +69,8 @@ def _timeline(timeline: Timeline) -> Figure:
     starts = np.arange(0, len(time), len(time) // _TIMELINE_POINTS + 1)
     peaks = np.maximum.reduceat(timeline.scores, starts)
     axes.semilogy(time[starts], np.clip(peaks, 0.1, 100), color=BLUE, linewidth=0.7)
+    axes.yaxis.set_major_formatter("{x:g}")
+    axes.yaxis.set_minor_formatter("")
     axes.axhline(1, color=GREY, linestyle="--", linewidth=1)
     for event in events_in(timeline.truth == 1)[:MAX_LISTED]:
         axes.axvspan(time[event.start], time[event][-1], color=ORANGE, alpha=0.25, linewidth=0)
@@ -86,6 +88,8 @@ def _sensors(incident: Incident) -> Figure:
         times, seen, low, high = zip(*reason.series, strict=True)
         time = np.array(times, "datetime64[ns]")
         axes.fill_between(time, low, high, color=BLUE, alpha=0.25, linewidth=0)
+        if reason.evidence == "novelty":
+            axes.plot(time, np.add(low, high) / 2, color=BLUE, linewidth=0.8)
         axes.plot(time, seen, ".-", color=ORANGE, linewidth=0.8, markersize=3)
         axes.axvline(np.datetime64(incident.start, "ns"), color=GREY, linewidth=0.8)  # type: ignore[arg-type]
         axes.set_title(printable(reason.subject)[-40:], fontsize=10)

@@ -97,8 +97,8 @@ def _attacks(
         overlap, named = max(overlaps, default=(-1, []))
         attacks.append(
             {
-                "start": rfc3339(start),
-                "end": rfc3339(end),
+                "start": rfc3339(start).replace(".000000", ""),
+                "end": rfc3339(end).replace(".000000", ""),
                 "hours_to_detection": None if delay is None else delay / HOUR,
                 "share_flagged": float(flagged[event].mean()),
                 "sensors_named": ", ".join(named) if overlap >= 0 else "",

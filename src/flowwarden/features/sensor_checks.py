@@ -8,6 +8,7 @@ from flowwarden.features.sensor_trail import (
     POWERS,
     TRAIL,
     follow,
+    follow_decimals,
     follow_echo,
     new_passages,
 )
@@ -76,8 +77,10 @@ def _check(
         limit, trail, watch = limits[sensor], trails[sensor], watches[sensor]
         if trail.count == 0 or abs(time - trail.time) > _GAP * limit.interval:
             _start_again(trail, watch, value)
-        if follow(trail, time, value, bits[i]) and limit.echo < np.inf:
-            follow_echo(trail, sensor, passages)
+        if follow(trail, time, value, bits[i]):
+            follow_decimals(trail, int(limit.decimals))
+            if limit.echo < np.inf:
+                follow_echo(trail, sensor, passages)
         decimals[i] = trail.decimals
         verdict = _verdict(limit, trail, watch)
         if verdict[0]:

@@ -5,7 +5,9 @@ import numpy as np
 from flowwarden.features.sensor_readings import Readings, Record
 from flowwarden.features.sensor_trail import (
     LEVEL_READINGS,
+    MAX_DECIMALS,
     TRAIL,
+    decimals_of,
     follow,
     follow_echo,
     new_passages,
@@ -57,7 +59,7 @@ def _learn(columns: tuple, habits: np.ndarray, trails: np.ndarray, passages: np.
         if follow(trail, times[i], value, bits[i]):
             follow_echo(trail, sensors[i], passages)
             habit.longest_echo = max(habit.longest_echo, trail.echo)
-            habit.decimals = max(habit.decimals, trail.decimals)
+            habit.decimals = decimals_of(value, int(habit.decimals), MAX_DECIMALS)
         elif value != 0 and habit.low < value < habit.high:
             habit.longest_run = max(habit.longest_run, trail.run)
         _learn_value(habit, value)

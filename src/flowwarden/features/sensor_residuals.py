@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from flowwarden.features.sensor_readings import CONTEXT, FINDING, Record
+from flowwarden.features.sensor_readings import CONTEXT, FINDING
 from flowwarden.jit import entry, kernel
 
 # The views of a residual: itself, two running means, and the running mean of its size.
@@ -12,6 +12,7 @@ _CLIP = np.float32(1.5)  # of the first view's limit: one wild row is not a last
 _CAP = np.float32(1.1)  # of their limits: so the means let go soon after a gross fault ends
 _STAY = np.float32(0.7)  # of the limits: what keeps a flagged relation flagged
 _GRAVE = np.float32(1.5)
+_ONE = np.float32(1)
 
 _STATE = np.dtype(
     [
@@ -32,31 +33,38 @@ def weighted_sums(inputs: np.ndarray, terms: tuple, out: np.ndarray) -> None:
             total[row] += weight * first[row] * second[row]
 
 
-def views(residuals: np.ndarray, clips: np.ndarray) -> np.ndarray:
-    """(relations, views, rows), for setting limits. `clips` are the first view's limits."""
-    out = np.zeros((len(residuals), VIEWS, residuals.shape[1]), np.float32)
-    _views(residuals, clips.astype(np.float32), np.zeros(len(residuals), _STATE), out)
+def peaks_of(residuals: np.ndarray, clips: np.ndarray, block: int) -> np.ndarray:
+    """(relations, views, blocks): the highest value in each `block` rows, for setting limits."""
+    out = np.zeros((len(residuals), VIEWS, residuals.shape[1] // block), np.float32)
+    _peaks(residuals, _CLIP * clips.astype(np.float32), block, out)
     return out
 
 
 @entry
-def _views(residuals: np.ndarray, clips: np.ndarray, states: np.ndarray, out: np.ndarray) -> None:
+def _peaks(residuals: np.ndarray, clips: np.ndarray, block: int, out: np.ndarray) -> None:
+    zero = np.float32(0)
     for relation in range(len(residuals)):
-        state = states[relation]
-        for row in range(residuals.shape[1]):
-            residual = residuals[relation, row]
-            if not np.isnan(residual):
-                _smooth(state, residual, _CLIP * clips[relation])
-                out[relation, 0, row], out[relation, 1, row] = abs(residual), abs(state.fast)
-                out[relation, 2, row], out[relation, 3, row] = abs(state.slow), state.size
+        means, clip = (zero, zero, zero), clips[relation]
+        for number in range(out.shape[2]):
+            now = fast = slow = size = zero
+            for residual in residuals[relation, number * block : (number + 1) * block]:
+                if not np.isnan(residual):
+                    means = _smoothed(means, residual, clip)
+                    now, fast = max(now, abs(residual)), max(fast, abs(means[0]))
+                    slow, size = max(slow, abs(means[1])), max(size, means[2])
+            for view, peak in enumerate((now, fast, slow, size)):
+                out[relation, view, number] = peak
 
 
 @kernel
-def _smooth(state: Record, residual: float, clip: float) -> None:
+def _smoothed(means: tuple, residual: float, clip: float) -> tuple:
+    fast, slow, size = means
     clipped = min(max(residual, -clip), clip)
-    state.fast += _FAST * (clipped - state.fast)
-    state.slow += _SLOW * (clipped - state.slow)
-    state.size += _SIZE * (abs(clipped) - state.size)
+    return (
+        (_ONE - _FAST) * fast + _FAST * clipped,
+        (_ONE - _SLOW) * slow + _SLOW * clipped,
+        (_ONE - _SIZE) * size + _SIZE * abs(clipped),
+    )
 
 
 class Flagger:
@@ -88,43 +96,44 @@ def _flag(
     scores: np.ndarray,
     out: np.ndarray,
 ) -> int:
-    found, one = 0, np.float32(1)
+    found = 0
     for relation in range(len(residuals)):
         state, own, line = states[relation], limits[relation], residuals[relation]
-        clip, scale = _CLIP * own[0], (one / own[0], one / own[1], one / own[2], one / own[3])
+        clip, scale = _CLIP * own[0], (_ONE / own[0], _ONE / own[1], _ONE / own[2], _ONE / own[3])
+        means, streak, quoted = (state.fast, state.slow, state.size), state.streak, -state.unquoted
         for row in range(min(len(line), len(scores))):
             if np.isnan(line[row]):
-                state.unquoted = min(state.unquoted + 1, CONTEXT)
                 continue
-            _smooth(state, line[row], clip)
+            means = _smoothed(means, line[row], clip)
             now = abs(line[row]) * scale[0]
-            lasting = max(abs(state.fast) * scale[1], abs(state.slow) * scale[2])
-            score = max(now, lasting, state.size * scale[3])
+            score = max(
+                now, abs(means[0]) * scale[1], abs(means[1]) * scale[2], means[2] * scale[3]
+            )
             scores[row] = max(scores[row], score)
-            if (score > 1 or state.streak) and _stays_flagged(state, own, score):
-                found = _report(out, found, state, (relation, row, score, now))
-            else:
-                state.unquoted = min(state.unquoted + 1, CONTEXT)
+            streak = streak + 1 if score > (_STAY if streak else _ONE) else 0
+            if streak:
+                means, first = _capped(means, own), max(quoted, row - CONTEXT)
+                found = _report(out, found, (relation, first, row), (score, now, streak))
+                quoted = row + 1
+        state.fast, state.slow, state.size = means
+        state.streak, state.unquoted = streak, min(len(line) - quoted, CONTEXT)
     return found
 
 
 @kernel
-def _stays_flagged(state: Record, limits: np.ndarray, score: float) -> bool:
-    state.fast = min(max(state.fast, -_CAP * limits[1]), _CAP * limits[1])
-    state.slow = min(max(state.slow, -_CAP * limits[2]), _CAP * limits[2])
-    state.size = min(state.size, _CAP * limits[3])
-    state.streak = state.streak + 1 if score > _STAY else 0
-    return state.streak > 0
+def _capped(means: tuple, limits: np.ndarray) -> tuple:
+    fast, slow, size = _CAP * limits[1], _CAP * limits[2], _CAP * limits[3]
+    return min(max(means[0], -fast), fast), min(max(means[1], -slow), slow), min(means[2], size)
 
 
 @kernel
-def _report(out: np.ndarray, found: int, state: Record, flag: tuple) -> int:
-    relation, row, score, now = flag
-    for back in range(state.unquoted + 1):
-        finding = out[found + back]
-        finding.moment, finding.time, finding.origin = row, row - back, relation
-        finding.score = score if back == 0 else 0
-        finding.streak, finding.grave = state.streak, now >= _GRAVE
-    found += state.unquoted + 1
-    state.unquoted = 0
-    return found
+def _report(out: np.ndarray, found: int, place: tuple, verdict: tuple) -> int:
+    """The flagged row, after those since `first`, which are only quoted."""
+    relation, first, flagged = place
+    score, now, streak = verdict
+    for row in range(first, flagged + 1):
+        finding = out[found + row - first]
+        finding.moment, finding.time, finding.origin = flagged, row, relation
+        finding.score = score if row == flagged else 0
+        finding.streak, finding.grave = streak, now >= _GRAVE
+    return found + flagged + 1 - first

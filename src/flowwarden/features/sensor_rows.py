@@ -10,7 +10,7 @@ from flowwarden.jit import entry, kernel
 MAX_RELATED = 256
 NEVER = -(1 << 62)
 _STRETCH = 256  # consecutive rows, kept or dropped together
-_MAX_ROWS, _MAX_CELLS = 1 << 16, 1 << 22
+_MAX_ROWS, _MAX_CELLS = 1 << 16, 1 << 21
 _HELD = np.dtype(
     [("value", "f8"), ("time", "i8"), ("hold", "f8"), ("decimals", "u1"), ("fresh", "?")],
     align=True,
@@ -88,7 +88,7 @@ class RowSample:
 
     def __init__(self, sensors: int) -> None:
         size = min(_MAX_ROWS, _MAX_CELLS // max(sensors, 1)) // (2 * _STRETCH) * 2 * _STRETCH
-        self._time, self._values = np.empty(size, np.int64), np.empty((size, sensors))
+        self._time, self._values = np.empty(size, np.int64), np.empty((sensors, size))
         self._kept, self._stride = 0, 1
         self.seen = 0
 
@@ -101,7 +101,7 @@ class RowSample:
             if self.seen // _STRETCH % self._stride == 0:
                 into = slice(self._kept, self._kept + count)
                 self._time[into] = rows.time[start : start + count]
-                self._values[into] = rows.values[:, start : start + count].T
+                self._values[:, into] = rows.values[:, start : start + count]
                 self._kept += count
             start, self.seen = start + count, self.seen + count
 
@@ -109,8 +109,8 @@ class RowSample:
         kept = np.arange(self._kept) // _STRETCH % 2 == 0
         self._kept, self._stride = self._kept // 2, self._stride * 2
         for array in (self._time, self._values):
-            array[: self._kept] = array[kept]
+            array[..., : self._kept] = array.compress(kept, axis=-1)
 
     def rows(self) -> tuple[np.ndarray, np.ndarray]:
         """The times, and the values as (sensors, rows)."""
-        return self._time[: self._kept], self._values[: self._kept].T
+        return self._time[: self._kept], self._values[:, : self._kept]

@@ -46,8 +46,8 @@ class SensorTable:
     def readings(self, numbers: np.ndarray) -> Iterator[Readings]:
         """In chunks that never split a moment. `numbers` renumbers the sensors; -1 drops one."""
         used = [0] if self.sensor is not None else np.flatnonzero(numbers >= 0)
-        start, size = 0, max(_CHUNK // len(used), 1)
-        while start < len(self.time):
+        start, size = 0, max(_CHUNK // max(len(used), 1), 1)
+        while len(used) and start < len(self.time):
             last = self.time[min(start + size, len(self.time)) - 1]
             rows = slice(start, start := int(np.searchsorted(self.time, last, "right")))
             value = np.array([self.columns[i][rows] for i in used]).T.ravel()

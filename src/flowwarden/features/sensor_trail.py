@@ -9,8 +9,9 @@ from flowwarden.jit import kernel
 MAX_DECIMALS = 9
 POWERS = 10.0 ** np.arange(MAX_DECIMALS + 1)
 LEVEL_READINGS = 16
-_DECIMALS_EPOCH = 12  # changes, after which a coarser spelling is believed
-_PASSAGES = 1 << 18
+_DECIMALS_EPOCH = 32  # changes, after which a coarser spelling is believed
+_PASSAGES = 1 << 17
+_ODD = 0x5851F42D4C957F2D
 
 TRAIL = np.dtype(
     [
@@ -33,7 +34,7 @@ TRAIL = np.dtype(
 
 
 def new_passages() -> np.ndarray:
-    """Where passages were read, for all sensors together: about the last million readings."""
+    """Where passages were read, for all sensors together: about the last half million readings."""
     return np.zeros(_PASSAGES, np.int64)
 
 
@@ -48,33 +49,38 @@ def follow(trail: Record, time: int, value: float, bits: int) -> bool:
     trail.time, trail.last = time, value
     if changed:
         trail.changes += 1
-        trail.passage = (trail.passage << 16) ^ (mix(0, bits) & 0xFFFF)
-        _follow_decimals(trail, value)
+        trail.passage = (trail.passage << 16) ^ (bits * _ODD >> 48 & 0xFFFF)
     return changed
 
 
 @kernel
-def _follow_decimals(trail: Record, value: float) -> None:
+def decimals_of(value: float, least: int, most: int) -> int:
+    while least < most:
+        scaled = value * POWERS[least]
+        if abs(scaled - np.rint(scaled)) <= 1e-7 * abs(scaled):  # float32's error is no digit
+            break
+        least += 1
+    return least
+
+
+@kernel
+def follow_decimals(trail: Record, most: int) -> None:
+    """After a change."""
     if trail.epoch_left == 0:
         trail.decimals, trail.epoch_decimals = trail.epoch_decimals, 0
         trail.epoch_left = _DECIMALS_EPOCH
     trail.epoch_left -= 1
-    decimals = np.int64(trail.epoch_decimals)
-    while decimals < MAX_DECIMALS:
-        scaled = value * POWERS[decimals]
-        if abs(scaled - np.rint(scaled)) <= 1e-7 * abs(scaled):  # float32's error is no digit
-            break
-        decimals += 1
-    trail.epoch_decimals = decimals
-    trail.decimals = max(trail.decimals, trail.epoch_decimals)
+    if trail.epoch_decimals < most:
+        trail.epoch_decimals = decimals_of(trail.last, int(trail.epoch_decimals), most)
+        trail.decimals = max(trail.decimals, trail.epoch_decimals)
 
 
 @kernel
 def follow_echo(trail: Record, sensor: int, passages: np.ndarray) -> None:
-    """After a change. One passage in four is looked up, chosen by its hash, so copies agree."""
-    key = mix(sensor, trail.passage)
-    if key & 3:
+    """After a change. One passage in four is looked up, chosen by its value, so copies agree."""
+    if trail.passage & 3:
         return
+    key = mix(sensor, trail.passage)
     slot, tag, place = (key >> 2) & (_PASSAGES - 1), key >> 32, trail.changes & 0xFFFFFFFF
     earlier = passages[slot]
     passages[slot] = tag << 32 | place

@@ -5,10 +5,11 @@ from typing import Any, Self
 
 from flowwarden.features.sensor_readings import Check
 from flowwarden.features.sensor_topics import topic_of
+from flowwarden.incidents.flows import sample_flow, with_community_id
 from flowwarden.incidents.incident import MAX_LISTED, Incident, incident_id
 from flowwarden.judging.sensor_reasons import Evidence
 from flowwarden.models.sensors import SensorModel
-from flowwarden.records import address_text
+from flowwarden.records import TCP, address_text
 from flowwarden.text import SECOND, counted
 
 _LASTING, _LONG = 6, 24  # grave findings
@@ -62,6 +63,9 @@ class Episode:
         )
         if best[0].publisher:
             incident.device = sources[0]
+            *_, high, low, client_port, broker_port = best[0].publisher
+            ends = (sources[0], address_text(high, low)), (client_port, broker_port)
+            incident.flows = [with_community_id(sample_flow(best[0].time, *ends, TCP))]
             incident.filter = _wireshark_filter(sources[0], topic_of(sensors[0]))
         return incident
 

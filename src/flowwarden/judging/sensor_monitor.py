@@ -13,6 +13,13 @@ from flowwarden.models.sensors import SensorModel
 
 
 @dataclass(frozen=True)
+class Checked:
+    findings: np.ndarray
+    rows: Rows | None
+    until: int
+
+
+@dataclass(frozen=True)
 class Observed:
     findings: np.ndarray
     row_times: np.ndarray
@@ -26,10 +33,19 @@ class Monitor:
         self._relations = model.relations and RelationWatch(model, model.relations, grain)
 
     def observe(self, readings: Readings) -> Observed:
+        return self.compare(self.check(readings))
+
+    def check(self, readings: Readings) -> Checked:
+        """The first half of `observe`, which may run ahead of the second on another thread."""
         findings, decimals = self._checks.check(readings)
-        if not self._relations:
+        rows = self._relations.align(readings, decimals) if self._relations else None
+        return Checked(findings, rows, readings.until)
+
+    def compare(self, checked: Checked) -> Observed:
+        findings = checked.findings
+        if not (self._relations and checked.rows):
             return Observed(findings, np.empty(0, np.int64), np.empty(0, np.float32))
-        more = self._relations.observe(readings, decimals)
+        more = self._relations.judge(checked.rows)
         return Observed(np.concatenate([findings, more.findings]), more.row_times, more.row_scores)
 
     def doubted(self) -> np.ndarray:
@@ -53,8 +69,8 @@ class RelationWatch:
             np.full((len(relations.scales), CONTEXT), np.nan, np.float32),
         )
 
-    def observe(self, readings: Readings, decimals: np.ndarray) -> Observed:
-        return self.judge(self._aligner.align(readings, decimals))
+    def align(self, readings: Readings, decimals: np.ndarray) -> Rows:
+        return self._aligner.align(readings, decimals)
 
     def judge(self, rows: Rows) -> Observed:
         relations = self._relations

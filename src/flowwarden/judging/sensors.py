@@ -2,10 +2,13 @@
 
 import logging
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import polars as pl
+from threadpoolctl import threadpool_limits
 
 from flowwarden.errors import InputError
 from flowwarden.features.sensor_columns import holds_readings
@@ -16,9 +19,9 @@ from flowwarden.features.sensor_table import SensorTable, read_sensors
 from flowwarden.incidents.incident import Incident
 from flowwarden.judging.sensor_incidents import SensorIncidents
 from flowwarden.judging.sensor_monitor import Monitor, Observed
+from flowwarden.learning.peaks import DEFAULT_FALSE_ALERTS
 from flowwarden.learning.sensor_fitting import (
     DETECTORS,
-    FALSE_INCIDENTS,
     MIN_ROWS,
     History,
     Plan,
@@ -27,18 +30,20 @@ from flowwarden.learning.sensor_fitting import (
     usual_step,
 )
 from flowwarden.learning.sensor_limits import MIN_READINGS, limits_of
-from flowwarden.learning.sensor_trial import trial, winner
+from flowwarden.learning.sensor_trial import fit_best
 from flowwarden.models.sensors import SensorModel
+from flowwarden.sources.ahead import read_ahead
 from flowwarden.tables.wording import listed
 from flowwarden.text import SECOND, counted, duration, rfc3339
 
 __all__ = ["holds_readings", "learn_readings", "predict_readings", "scan_readings"]
 log = logging.getLogger("flowwarden")
+_SHARES = 2  # of the sensors, each learned on its own thread
 _JUST_FLAGGED = np.nextafter(np.float32(1), np.float32(2))
 
 
 def learn_readings(
-    frame: pl.DataFrame, detector: str = "auto", false_incidents: float = FALSE_INCIDENTS
+    frame: pl.DataFrame, detector: str = "auto", false_incidents: float = DEFAULT_FALSE_ALERTS
 ) -> SensorModel:
     """Learn normal readings. `false_incidents` is how many a day the relations may raise."""
     if detector not in ("auto", *DETECTORS):
@@ -49,11 +54,12 @@ def learn_readings(
     habits, history = _history(table)
     start, end = (rfc3339(int(time)) for time in table.time[[0, -1]])
     origin: dict[str, object] = {"rows": frame.height, "from": start, "to": end}
-    if detector == "auto":
-        merits = trial(history, Plan(false_incidents=false_incidents))
-        origin["candidates"] = [{"detector": n, "faulty rows found": m} for n, m in merits.items()]
-        detector = winner(merits)
-    relations = fit_relations(history, Plan(detector, false_incidents))
+    with threadpool_limits(1):  # On matrices so small, BLAS's threads only wait for each other.
+        if detector == "auto":
+            relations, merits = fit_best(history, Plan(false_incidents=false_incidents))
+            origin["candidates"] = [{"detector": n, "faults found": m} for n, m in merits.items()]
+        else:
+            relations = fit_relations(history, Plan(detector, false_incidents))
     model = SensorModel(table.names, limits_of(habits), relations, origin)
     _say_what_was_learned(model)
     return model
@@ -105,8 +111,8 @@ def judge_table(model: SensorModel, table: SensorTable) -> Verdict:
 def _observe(model: SensorModel, table: SensorTable) -> Iterator[tuple[Observed, int]]:
     numbers = _matched(model, table)
     monitor = Monitor(model, table.grain(model.relations.step) if model.relations else 1)
-    for readings in table.readings(numbers):
-        yield monitor.observe(readings), readings.until
+    for checked in read_ahead(map(monitor.check, table.readings(numbers))):
+        yield monitor.compare(checked), checked.until
 
 
 def _scores(observed: Observed) -> tuple[np.ndarray, ...]:
@@ -136,17 +142,25 @@ def read_and_tell(frame: pl.DataFrame, label: str | None = None) -> SensorTable:
 
 def _history(table: SensorTable) -> tuple[np.ndarray, History]:
     numbers = np.arange(len(table.names), dtype=np.int32)
-    habits = Habits(len(numbers))
-    for readings in table.readings(numbers):
-        habits.learn(readings)
-    related = habits.table[:MAX_RELATED]
+    with ThreadPoolExecutor(_SHARES) as pool:
+        shares = [np.where(numbers % _SHARES == share, numbers, -1) for share in range(_SHARES)]
+        tables = list(pool.map(partial(_habits, table), shares))
+    habits = np.array(tables)[numbers % _SHARES, numbers]
+    related = habits[:MAX_RELATED]
     step = max(usual_step(related), 1)
     places = np.where(numbers < MAX_RELATED, numbers, -1).astype(np.int32)
     aligner = Aligner(places, holds_of(related, step), table.grain(step))
     sample = RowSample(len(related))
     for readings in table.readings(places):
         sample.add(aligner.align(readings, np.zeros(len(readings.time), np.uint8)))
-    return habits.table, History(*sample.rows(), related, step, sample.seen)
+    return habits, History(*sample.rows(), related, step, sample.seen)
+
+
+def _habits(table: SensorTable, numbers: np.ndarray) -> np.ndarray:
+    habits = Habits(len(numbers))
+    for readings in table.readings(numbers):
+        habits.learn(readings)
+    return habits.table
 
 
 def _matched(model: SensorModel, table: SensorTable) -> np.ndarray:

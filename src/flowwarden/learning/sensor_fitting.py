@@ -7,8 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from flowwarden.features.sensor_readings import DAY
-from flowwarden.features.sensor_residuals import views
+from flowwarden.features.sensor_residuals import peaks_of
 from flowwarden.learning.calibration import Calibration
+from flowwarden.learning.peaks import DEFAULT_FALSE_ALERTS
 from flowwarden.learning.sensor_limits import is_measured, is_settled, is_switch
 from flowwarden.learning.sensor_networks import NETWORKS, Network
 from flowwarden.learning.sensor_regression import NOISE, Regression
@@ -23,10 +24,10 @@ from flowwarden.text import SECOND
 
 DETECTORS = (Regression.name, *NETWORKS)
 MIN_ROWS = 200
-FALSE_INCIDENTS = 1 / 30  # a day
+_AIM = 1 / 3  # of the budget, since a tail that is extrapolated may be wrong either way
 BLOCK = 24  # rows that count as one chance of a false incident
 _FOLDS = 4
-_TOP = 0.999
+_TOP = 0.985  # of the blocks
 _LEAST_LIMITS = np.array([3.3, 1.5, 0.7, 1.6])  # what white Gaussian residuals would give
 _TIGHT = 0.4  # of the sensor's deviation
 _ROUND_STEPS = SECOND * np.array([1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 86_400])
@@ -35,7 +36,7 @@ _ROUND_STEPS = SECOND * np.array([1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1
 @dataclass(frozen=True)
 class Plan:
     detector: str = Regression.name
-    false_incidents: float = FALSE_INCIDENTS
+    false_incidents: float = DEFAULT_FALSE_ALERTS  # a day
     tight_only: bool = False  # for sensors that may have nothing to do with each other
 
 
@@ -89,7 +90,7 @@ def fit_relations(history: History, plan: Plan) -> Relations | None:
         kept &= (predictor.sensitivity(len(members)) > 0).sum(axis=1) > 1
     if not kept.any():
         return None
-    chance = BLOCK * history.step / DAY * plan.false_incidents
+    chance = BLOCK * history.step / DAY * plan.false_incidents * _AIM
     limits = _limits(held_out[kept] / scales[kept, None].astype(np.float32), chance)
     holds = holds_of(habits, history.step)
     learned = members, centres, spreads, holds, scales[kept], tight[kept], limits
@@ -152,14 +153,13 @@ def _sizes(residuals: np.ndarray) -> np.ndarray:
 
 
 def _limits(residuals: np.ndarray, chance: float) -> np.ndarray:
-    """Each view's high quantile, times a factor found by trying each half's on the other half."""
-    clips = np.maximum(_high(np.nan_to_num(np.abs(_thinned(residuals))), _TOP), _LEAST_LIMITS[0])
-    seen = views(residuals, clips)
-    halves = np.split(seen[..., : seen.shape[-1] // (2 * BLOCK) * 2 * BLOCK], 2, axis=2)
-    tops = [np.maximum(_high(half, _TOP), _LEAST_LIMITS).astype(np.float32) for half in halves]
-    limits = np.maximum(_high(seen, _TOP), _LEAST_LIMITS)
-    peaks = []
-    for half, top in zip(halves, reversed(tops), strict=True):
-        half /= top[..., None]
-        peaks.append(half.max(axis=(0, 1)).reshape(-1, BLOCK).max(axis=1))
-    return limits * max(calibrated(np.concatenate(peaks), chance), 1)
+    """Each view's high peaks, times a factor found by trying each half's on the other half."""
+    clips = _high(np.nan_to_num(np.abs(_thinned(residuals))), 1 - (1 - _TOP) / BLOCK)
+    peaks = peaks_of(residuals, np.maximum(clips, _LEAST_LIMITS[0]), BLOCK)
+    early, late = np.array_split(peaks, 2, axis=2)
+
+    def top(some: np.ndarray) -> np.ndarray:
+        return np.maximum(np.quantile(some, _TOP, axis=2), _LEAST_LIMITS)
+
+    tried = np.concatenate([early / top(late)[..., None], late / top(early)[..., None]], axis=2)
+    return top(peaks) * max(calibrated(tried.max(axis=(0, 1)), chance), 1)

@@ -38,11 +38,12 @@ class Network:
 
     @classmethod
     def fit(cls, name: str, inputs: np.ndarray, folds: np.ndarray) -> tuple[Self, list[Self]]:
-        rows, targets = np.nan_to_num(inputs[:-1].T), np.arange(len(inputs) // 2)
-        parts = [rows, *(rows[folds != fold] for fold in np.unique(folds))]
+        """Fitted to all rows, and for each fold to the half of them that it is not in."""
+        rows, targets = np.nan_to_num(inputs[:-1].T.copy("C")), np.arange(len(inputs) // 2)
+        parts = [rows, *(rows[folds % 2 != half] for half in (0, 1))]
         random = np.random.default_rng(0)
         whole, *rest = (cls(name, targets, NETWORKS[name](sample(p, _ROWS, random))) for p in parts)
-        return whole, rest
+        return whole, [rest[fold % 2] for fold in np.unique(folds)]
 
     def residuals(self, inputs: np.ndarray) -> np.ndarray:
         rows = np.ascontiguousarray(inputs[:-1].T)

@@ -1,5 +1,6 @@
 """Choosing among the detectors: which finds the most faults put into held-out normal rows?"""
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import numpy as np
@@ -14,7 +15,18 @@ _FAULT_ROWS = 24
 _CLEAR_WIN = 0.05  # Regression is the quickest, explains itself, and bears missing readings.
 
 
-def trial(history: History, plan: Plan) -> dict[str, float]:
+def fit_best(history: History, plan: Plan) -> tuple[Relations | None, dict[str, float]]:
+    """The best detector's relations, and every candidate's merit."""
+    plain = plan.detector
+    with ThreadPoolExecutor(1) as pool:
+        likely = pool.submit(fit_relations, history, plan)
+        merits = _trial(history, plan)
+    best = max(DETECTORS, key=lambda name: merits.get(name, -1) + _CLEAR_WIN * (name == plain))
+    other = None if best == plain else fit_relations(history, replace(plan, detector=best))
+    return other or likely.result(), merits
+
+
+def _trial(history: History, plan: Plan) -> dict[str, float]:
     """For each detector, the share of faulty rows that it flags less the share of normal ones."""
     time, values = history.time[-_ROWS:], history.values[:, -_ROWS:]
     cut = len(time) - min(_HELD_OUT, len(time) // 3)
@@ -24,11 +36,6 @@ def trial(history: History, plan: Plan) -> dict[str, float]:
     late = replace(history, time=time[cut:], values=values[:, cut:])
     fitted = {name: fit_relations(early, replace(plan, detector=name)) for name in DETECTORS}
     return {name: round(_merit(found, late), 3) for name, found in fitted.items() if found}
-
-
-def winner(merits: dict[str, float]) -> str:
-    plain = DETECTORS[0]
-    return max(DETECTORS, key=lambda name: merits.get(name, -1) + _CLEAR_WIN * (name == plain))
 
 
 def _merit(relations: Relations, history: History) -> float:

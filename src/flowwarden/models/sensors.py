@@ -8,6 +8,7 @@ import numpy as np
 from flowwarden.detectors.plain.scorer import require
 from flowwarden.features.sensor_checks import LIMIT
 from flowwarden.features.sensor_readings import MAX_SENSORS
+from flowwarden.features.sensor_trail import MAX_DECIMALS
 from flowwarden.learning.sensor_limits import CHECK_LIMITS, is_checked
 from flowwarden.learning.sensor_relations import Relations
 from flowwarden.models.file import Model
@@ -51,6 +52,7 @@ class SensorModel(Model):
         require(distinct and all(isinstance(name, str) for name in names), "bad sensor names")
         limits = unpack_records(packed.part("limits"), LIMIT, len(names))
         require(all((limits[name] > 0).all() for name in CHECK_LIMITS), "a limit is not positive")
+        require(np.isin(limits["decimals"], range(MAX_DECIMALS + 1)).all(), "bad decimals")
         relations = None
         if "relations" in packed.facts:
             relations = Relations.unpack(packed.part("relations"), len(names))

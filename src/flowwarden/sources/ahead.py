@@ -4,14 +4,14 @@ from collections.abc import Iterator
 from concurrent.futures import Future
 from queue import SimpleQueue
 from threading import Semaphore, Thread
+from typing import TypeVar
 
-from flowwarden.records import Batch
-
+Item = TypeVar("Item")
 DEPTH = 3
 
 
-def read_ahead(batches: Iterator[Batch]) -> Iterator[Batch]:
-    ready: SimpleQueue[Batch | None] = SimpleQueue()
+def read_ahead(batches: Iterator[Item]) -> Iterator[Item]:
+    ready: SimpleQueue[Item | None] = SimpleQueue()
     room, outcome = Semaphore(DEPTH), Future[None]()
 
     def read() -> None:
