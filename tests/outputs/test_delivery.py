@@ -2,7 +2,7 @@ import socket
 import threading
 
 from flowwarden.records import address_halves
-from tests.outputs.receivers import WebhookReceiver, free_port, wait_for
+from lab.receivers import WebhookReceiver, free_port, wait_for
 from tests.store.samples import NOON, batch, incident
 
 REVISIONS = [incident(revision=number) for number in range(1, 6)]

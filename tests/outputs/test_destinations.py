@@ -12,7 +12,7 @@ from flowwarden.errors import InputError
 from flowwarden.incidents.incident import Incident
 from flowwarden.outputs.eve import to_eve
 from flowwarden.outputs.metrics import MetricsServer
-from tests.outputs.receivers import WebhookReceiver, free_port, wait_for
+from lab.receivers import WebhookReceiver, free_port, wait_for
 from tests.store.samples import incident
 
 HOSTILE = "client <!channel> <http://x.example|here>\n<2>forged \x1b[2J"

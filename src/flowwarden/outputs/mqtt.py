@@ -14,12 +14,11 @@ from flowwarden.incidents.incident import Incident
 from flowwarden.outputs.destination import TIMEOUT, ExistingFile, NetworkDestination, Send, url_of
 from flowwarden.outputs.lines import LINES
 from flowwarden.outputs.own_traffic import OwnTraffic
-
-_PORTS = {"mqtts": 8883, "mqtt": 1883}
+from flowwarden.sources.broker import PORTS
 
 
 class Mqtt(NetworkDestination):
-    url: Annotated[str, url_of(*_PORTS)]
+    url: Annotated[str, url_of(*PORTS)]
     topic: str = "flowwarden/incidents"
     format: Literal["jsonl", "eve", "text"] = "jsonl"
     client_id: str = ""
@@ -42,7 +41,7 @@ class Mqtt(NetworkDestination):
     @contextmanager
     def opened(self, own: OwnTraffic) -> Iterator[Send]:
         url = urlsplit(self.url)
-        host, port = url.hostname or "", url.port or _PORTS[url.scheme]
+        host, port = url.hostname or "", url.port or PORTS[url.scheme]
         client = paho.Client(
             CallbackAPIVersion.VERSION2, self.client_id, reconnect_on_failure=False
         )

@@ -11,6 +11,7 @@ from flowwarden.records import Batch
 from flowwarden.store.database import open_store
 from flowwarden.store.devices import save_devices
 from flowwarden.store.incidents import save_incidents
+from flowwarden.store.labels import read_lessons
 from flowwarden.store.models import add_model, choose_model
 from flowwarden.store.traffic import TrafficTally
 
@@ -22,6 +23,7 @@ class ScanRecord:
         self._state = state
         with closing(open_store(state, create=True)) as store:
             self._traffic = TrafficTally(store)
+            self.lessons = read_lessons(store)
 
     def counting(self, batches: Iterable[Batch]) -> Iterator[Batch]:
         """Pass `batches` on, and total their traffic."""
