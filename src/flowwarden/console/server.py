@@ -1,5 +1,6 @@
 """Serving the console."""
 
+import gc
 import logging
 import os
 import re
@@ -57,6 +58,7 @@ def serve(
             guard.ticket = new_token()
             link = f"{address}#token={guard.ticket}"
             threading.Thread(target=webbrowser.open, args=(link,), daemon=True).start()
+        gc.freeze()  # or a collection now and then would pause a request to visit every module
         with suppress(KeyboardInterrupt):
             uvicorn.Server(config).run([listener])
 

@@ -9,6 +9,7 @@ from flowwarden.learning.cases import Case
 from flowwarden.learning.lessons import NORMAL, Lessons
 from flowwarden.learning.questions import UNNAMED, choose_groups, contradictions
 from flowwarden.store.database import Store
+from flowwarden.store.incidents import read_incident
 from flowwarden.store.labels import STANDING, as_label
 
 QUEUE_LENGTH = 8
@@ -17,8 +18,11 @@ MAX_LABELS = 500  # the latest, for choosing questions and for the noise check
 MAX_CONTRADICTIONS = 10
 _OWN_KINDS_OFFERED = 3
 _ATTACKS = ("scan", "flood", "brute-force", "slow-dos", "publish-flood", "malformed")
-_POOL = """
-SELECT record FROM incidents INDEXED BY incidents_by_start CROSS JOIN incident_records USING (id)
+# Plots and flows are most of a record, and SQLite drops them faster than Python would read them.
+_BULK = ", ".join(["'$.flows'", *(f"'$.reasons[{place}].series'" for place in range(8))])
+_POOL = f"""
+SELECT json_remove(record, {_BULK})
+FROM incidents INDEXED BY incidents_by_start CROSS JOIN incident_records USING (id)
 WHERE label IS NULL ORDER BY start DESC LIMIT ?
 """
 
@@ -46,7 +50,9 @@ def review_queue(store: Store, length: int = QUEUE_LENGTH) -> Queue:
     for group in choose_groups(cases, kinds, lessons, length):
         members = [pool[place] for place in group.members]
         devices = (each["names"].get(each["device"]) or each["device"] for each in members)
-        incident = Incident.from_json(members[0])
+        incident = read_incident(store, members[0]["id"])
+        if incident is None:  # dropped by retention this moment
+            continue
         ids, offered = [each["id"] for each in members], _offer(incident.kind, own)
         questions.append(Question(incident, ids, list(dict.fromkeys(devices)), group.why, offered))
     return Queue(questions, len(pool))
