@@ -57,7 +57,7 @@ def test_refused_logins_are_totalled(plant):
         plant.connect(60 + 1.5 * attempt, INTRUDER, "guess", code=5)
     incident = only(plant.scan(), "brute-force")
     assert (
-        "600 MQTT logins refused over 15 minutes, up to 40 in a minute" in incident.reasons[0].text
+        "600 MQTT logins refused in 15 minutes, up to 40 in a minute" in incident.reasons[0].text
     )
     assert incident.start == (START + 60) * SECOND
     assert incident.flows[0]["community_id"].startswith("1:")

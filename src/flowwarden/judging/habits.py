@@ -15,8 +15,10 @@ def check_habit(knowledge: Knowledge, tick: int, seen: Sighting) -> Finding | No
             return None
         # With nothing learned, this may as well be the site's own dashboard.
         level = MEDIUM if knowledge.knows_mqtt else LOW
-        deed = f"subscribed to {quoted(seen.text)}, which delivers everything there"
-        deed += ", and never has before" if knowledge.knows_mqtt else ""
+        deed = f"subscribed to {quoted(seen.text)}{' for the first time' * knowledge.knows_mqtt}"
+        deed += (
+            ", and so hears " + ("the broker's own" if "$SYS" in seen.text else "all") + " topics"
+        )
         return sighted(tick, "snooping", level, seen, f"subscription:{seen.text}", deed)
     if profile is None or not knowledge.knows_mqtt or (news := _news(profile, seen)) is None:
         return None

@@ -24,21 +24,21 @@ DEEDS = {
     "connections": ("made {} connections", "took {} connections"),
     "sessions": ("made {} TCP connections to one service", "accepted {} TCP connections"),
     "unanswered": (
-        "made {} attempts on one service that were refused or not answered",
-        "got {} connection attempts that it refused or did not answer",
+        "made {} failed or half-open connections to one service",
+        "got {} failed or half-open connections",
     ),
     "peers": ("contacted {} addresses", "was contacted by {} addresses"),
     "dead_ports": ("probed {} closed or silent ports", "was probed on {} closed or silent ports"),
     "dead_hosts": ("probed {} hosts that did not answer", "was probed {} times"),
     "logins": (
-        "made {} short sessions with a login service, as password guessing does",
-        "had {} short sessions on its login service, as in password guessing",
+        "made {} short login sessions (SSH, Telnet, FTP or the like)",
+        "had {} short login sessions (SSH, Telnet, FTP or the like)",
     ),
     "open_connections": ("held {} connections open to one service", "had {} connections held open"),
     "beats": ("called a new peer {} times at a steady interval", "was called {} times steadily"),
     "lone_packets": (
-        "sent {} packets with next to nothing coming back",
-        "was sent {} packets that it hardly answered",
+        "sent {} all but unanswered packets",
+        "was sent {} all but unanswered packets",
     ),
     "upload": ("sent {}", "was sent {}"),
     "download": ("fetched {}", "served {}"),
@@ -99,12 +99,16 @@ def range_reason(measure: Measure, seconds: float) -> Reason:
     feature, scale = measure.feature, telling_scale(measure)
     seen, usual, limit = measure.peak[scale], measure.usual[scale], measure.limit[scale]
     within = "at once" if feature == OPEN_CONNECTIONS else WINDOWS[scale]
-    what = f"{deed(measure.role, feature, seen)} {within}"
-    if FEATURES[feature].is_count and measure.total > 1.1 * seen and seconds > SCALES[scale]:
-        whole = deed(measure.role, feature, measure.total)
-        what = f"{whole} over {duration(seconds)}, up to {amount(feature, seen)} {within}"
+    total = max(measure.total, seen) if FEATURES[feature].is_count else seen
     bound = limit if measure.scope == "anywhere" else usual
     most = f"at most {amount(feature, bound)}" if bound >= 1 else "none"
+    what = f"{deed(measure.role, feature, seen)} {within}"
+    if seconds <= SCALES[scale] and feature != OPEN_CONNECTIONS:
+        what = f"{deed(measure.role, feature, total)} in {duration(seconds)}"
+        most += f" {within}" * (bound >= 1)
+    elif total > 1.1 * seen:
+        whole = deed(measure.role, feature, total)
+        what = f"{whole} in {duration(seconds)}, up to {amount(feature, seen)} {within}"
     against = {
         "own": f"usually {most}",
         "site": f"devices here usually have {most}",
