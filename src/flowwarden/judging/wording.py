@@ -103,7 +103,7 @@ def range_reason(measure: Measure, seconds: float) -> Reason:
     bound = limit if measure.scope == "anywhere" else usual
     most = f"at most {amount(feature, bound)}" if bound >= 1 else "none"
     what = f"{deed(measure.role, feature, seen)} {within}"
-    if seconds <= SCALES[scale] and feature != OPEN_CONNECTIONS:
+    if seconds <= 1.5 * SCALES[scale] and feature != OPEN_CONNECTIONS:
         what = f"{deed(measure.role, feature, total)} in {duration(seconds)}"
         most += f" {within}" * (bound >= 1)
     elif total > 1.1 * seen:
