@@ -13,7 +13,7 @@ SECONDS_BETWEEN_NOTICES = 5
 log = logging.getLogger("flowwarden")
 
 
-def with_progress(items: Iterable[Item], summary: Summary) -> Iterator[Item]:
+def with_progress(items: Iterable[Item], summary: Summary, closing: bool = True) -> Iterator[Item]:
     """Pass `items` on, saying now and then how far the input is read, and at the end what was."""
     due = None
     for item in items:
@@ -24,5 +24,5 @@ def with_progress(items: Iterable[Item], summary: Summary) -> Iterator[Item]:
         if due is None or now >= due:
             due = now + SECONDS_BETWEEN_NOTICES
         yield item
-    for line in summary.lines():
+    for line in summary.lines() if closing else ():
         log.info("%s", line)

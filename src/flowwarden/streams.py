@@ -7,23 +7,29 @@ import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from isal.igzip_lib import IsalError
-from xopen import xopen, zstd  # type: ignore[attr-defined]
+from xopen import xopen, zstd
 
 from flowwarden.errors import InputError
 from flowwarden.files import STDIN
 
 HEAD_BYTES = 1 << 16
-DAMAGE = (EOFError, OSError, lzma.LZMAError, zlib.error, IsalError, zstd.ZstdError)
+DAMAGE: tuple[type[Exception], ...] = (
+    *(EOFError, OSError, lzma.LZMAError, zlib.error, zstd.ZstdError),
+    cast(type[Exception], IsalError),
+)
+UNREADABLE: tuple[type[Exception], ...] = (InputError, *DAMAGE)
 
 
 class _Pipe(io.RawIOBase):
     """Gives again what was looked at, and then whatever has arrived, without waiting for more."""
 
     def __init__(self, path: Path) -> None:
-        raw = sys.stdin.buffer if path == STDIN else path.open("rb")
+        # Not `sys.stdin.buffer`: a thread that is blocked in it makes Python abort at exit.
+        name = sys.stdin.fileno() if path == STDIN else path
+        raw = open(name, "rb", closefd=path != STDIN)  # noqa: SIM115 (lasts as long as the run)
         self.stream: Any = xopen(raw, "rb", threads=0)
         self.head = b""
 
@@ -52,11 +58,13 @@ def is_pipe(path: Path) -> bool:
 def open_input(path: Path) -> Iterator[io.BufferedReader]:
     """The decompressed bytes of a file or pipe. Reading them may raise any of `DAMAGE`."""
     if is_pipe(path):
-        yield io.BufferedReader(_looked_at.pop(path, None) or _Pipe(path))
+        pipe = _looked_at.pop(path) if path in _looked_at else _Pipe(path)
+        yield io.BufferedReader(pipe)
         return
     with ExitStack() as stack:
         raw = stack.enter_context(path.open("rb"))
-        yield stack.enter_context(xopen(raw, "rb", threads=0))  # type: ignore[misc]
+        stream = stack.enter_context(xopen(raw, "rb", threads=0))
+        yield cast(io.BufferedReader, stream)
 
 
 def heads(path: Path) -> Iterator[bytes]:

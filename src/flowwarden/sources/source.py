@@ -7,7 +7,9 @@ from flowwarden.records import Batch, SourceInfo, Summary
 
 
 class Source(Protocol):
-    info: SourceInfo
     summary: Summary  # kept up to date while batches are taken
+
+    @property
+    def info(self) -> SourceInfo: ...
 
     def batches(self) -> Iterator[Batch]: ...

@@ -1,0 +1,73 @@
+"""Captures and logs as tables: one row for each connection, or for each MQTT message."""
+
+from collections.abc import Iterator
+
+import polars as pl
+
+from flowwarden.errors import InputError
+from flowwarden.files import Inputs, PathLike, expand
+from flowwarden.progress import with_progress
+from flowwarden.sources.recognise import Found, recognise
+from flowwarden.tables.writing import check_table_output, write_frames
+
+
+def read_flows(inputs: Inputs) -> pl.DataFrame:
+    """One row for each connection in captures or flow logs. A log's labels are kept as columns."""
+    found = recognise(inputs)
+    flows = pl.concat(_flow_frames(found), how="diagonal_relaxed")
+    return flows.sort("start", maintain_order=True) if found.kind == "capture" else flows
+
+
+def read_mqtt(inputs: Inputs, per_packet: bool = False) -> pl.DataFrame:
+    """One row for each MQTT message; or, `per_packet`, for each TCP packet, as MQTTset has it."""
+    return pl.concat(mqtt_frames(inputs, per_packet))
+
+
+def write_flows(inputs: Inputs, output: PathLike) -> int:
+    """Write what `read_flows` gives to Parquet, CSV or JSON lines. Returns the number of rows."""
+    paths = expand(inputs)
+    check_table_output(output, paths)
+    found = recognise(paths)
+    frames = _flow_frames(found)
+    if found.kind != "capture":
+        from flowwarden.sources.log_exports import in_one_schema
+
+        frames = in_one_schema(frames, found.layouts.values())
+    return write_frames(frames, output)
+
+
+def write_mqtt(inputs: Inputs, output: PathLike, per_packet: bool = False) -> int:
+    """Write what `read_mqtt` gives to Parquet, CSV or JSON lines. Returns the number of rows."""
+    paths = expand(inputs)
+    check_table_output(output, paths)
+    return write_frames(mqtt_frames(paths, per_packet), output)
+
+
+def flow_frames(inputs: Inputs) -> Iterator[pl.DataFrame]:
+    """The rows of `read_flows` in bounded memory; at least one frame."""
+    return _flow_frames(recognise(inputs))
+
+
+def mqtt_frames(inputs: Inputs, per_packet: bool = False) -> Iterator[pl.DataFrame]:
+    """The rows of `read_mqtt` in bounded memory; at least one frame."""
+    found = recognise(inputs)
+    if found.kind == "capture":
+        source = found.captures()
+        frames = source.packet_frames() if per_packet else source.mqtt_frames()
+        return with_progress(frames, source.summary)
+    from flowwarden.sources import log_exports
+
+    logs = found.logs()
+    if per_packet:
+        raise InputError(f"{logs.name}: is a log, which has no packets; leave out --per-packet")
+    return with_progress(log_exports.mqtt_frames(logs), logs.summary)
+
+
+def _flow_frames(found: Found) -> Iterator[pl.DataFrame]:
+    if found.kind == "capture":
+        source = found.captures()
+        return with_progress(source.flow_frames(), source.summary)
+    from flowwarden.sources import log_exports
+
+    logs = found.logs()
+    return with_progress(log_exports.flow_frames(logs), logs.summary)

@@ -1,0 +1,71 @@
+"""A stream as blocks of whole lines, within limits."""
+
+from collections.abc import Iterator
+from io import BufferedReader
+
+import numpy as np
+
+from flowwarden.errors import InputError
+from flowwarden.streams import DAMAGE
+
+BLOCK_BYTES = 8 << 20
+MAX_BLOCK_LINES = 1 << 17
+MAX_LINE_BYTES = 16 << 20
+MAX_EXPANSION = 500  # times a compressed file's size ...
+FREE_EXPANSION = 128 << 20  # ... once it has given this many bytes
+
+
+class CutShort(InputError):
+    """The rest of a compressed file cannot be read."""
+
+
+def read_some(stream: BufferedReader, size: int) -> bytes:
+    """Up to `size` bytes. What lies before any damage is given first."""
+    parts: list[bytes] = []
+    while size > 0:
+        try:
+            parts.append(stream.read1(size))
+        except DAMAGE as error:
+            if not parts:
+                raise CutShort(str(error)) from error
+            break
+        if not parts[-1]:
+            break
+        size -= len(parts[-1])
+    return b"".join(parts)
+
+
+def blocks(stream: BufferedReader, name: str, stored_bytes: int | None) -> Iterator[bytes]:
+    """Only the last block may end without a newline."""
+    rest, total = b"", 0
+    while data := read_some(stream, BLOCK_BYTES):
+        total += len(data)
+        check_expansion(name, total, stored_bytes)
+        first, cut = data.find(b"\n"), data.rfind(b"\n") + 1
+        if len(rest) + (first if cut else len(data)) > MAX_LINE_BYTES:
+            raise InputError(f"{name}: has a line of over {MAX_LINE_BYTES >> 20} MiB")
+        if cut:
+            yield rest + memoryview(data)[:cut]
+        rest = data[cut:] if cut else rest + data
+    if rest:
+        yield rest
+
+
+def check_expansion(name: str, total: int, stored_bytes: int | None) -> None:
+    if stored_bytes is not None and total > max(FREE_EXPANSION, MAX_EXPANSION * stored_bytes):
+        raise InputError(
+            f"{name}: expands to over {MAX_EXPANSION} times its size, which no real log does; "
+            "unpack it first if you trust it"
+        )
+
+
+def in_few_lines(block: bytes) -> Iterator[tuple[bytes, int]]:
+    """Parts of a block and their line counts. Memory goes by the lines, however short they are."""
+    count = int(np.count_nonzero(np.frombuffer(block, np.uint8) == 10))
+    count += not block.endswith(b"\n")
+    if count <= MAX_BLOCK_LINES or block.isspace():
+        yield block, count
+        return
+    middle = block.rfind(b"\n", 0, len(block) // 2) + 1 or block.find(b"\n") + 1
+    yield from in_few_lines(block[:middle])
+    yield from in_few_lines(block[middle:])

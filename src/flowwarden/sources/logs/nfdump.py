@@ -1,0 +1,113 @@
+"""NetFlow and IPFIX: nfdump's CSV, and nfcapd's own files, which nfdump prints for us."""
+
+import os
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from io import BufferedReader
+from pathlib import Path
+from typing import cast
+
+import polars as pl
+
+from flowwarden.errors import InputError
+from flowwarden.records import ICMP, ICMPV6
+from flowwarden.sources.logs.cells import Cells, each_spelling
+from flowwarden.sources.logs.format import FLOWS, LogFormat, flag_bits, shaped
+
+MAGIC = (b"\x0c\xa5", b"\xa5\x0c")
+# Not %ter: nfdump 1.7.1 prints its milliseconds wrongly.
+PRINTED = ("tsr", "td", "pr", "sa", "sp", "da", "dp", "flg", "ipkt", "ibyt", "opkt", "obyt")
+FOOTER = r"^(?:Summary|flows$|No matching flows|\d+$)"
+_TIME = "%Y-%m-%d %H:%M:%S"
+
+
+@contextmanager
+def printed(path: Path) -> Iterator[BufferedReader]:
+    """The records of an nfcapd file as lines of `PRINTED`."""
+    program = shutil.which("nfdump")
+    if not program:
+        raise InputError(f"{path}: is an nfcapd file; install nfdump to read it")
+    layout = "fmt:" + ",".join(f"%{name}" for name in PRINTED)
+    command = [program, "-r", str(path.absolute()), "-q", "-N", "-6", "-o", layout]
+    environment = os.environ | {"TZ": "UTC"}
+    with (
+        tempfile.TemporaryFile() as errors,
+        subprocess.Popen(command, stdout=subprocess.PIPE, stderr=errors, env=environment) as run,
+    ):
+        try:
+            yield cast(BufferedReader, run.stdout)
+        except BaseException:
+            run.kill()
+            raise
+        status = run.wait()
+        errors.seek(0)
+        complaint = errors.readline(200).decode(errors="replace").strip()
+        if status or complaint:  # It exits with 0 after a damaged block.
+            raise InputError(f"{path}: nfdump cannot read it: {complaint or f'status {status}'}")
+
+
+def _flows(cells: Cells) -> pl.DataFrame:
+    protocol = cells.protocol("pr proto")
+    start = _start(cells)
+    icmp = protocol.is_in([ICMP, ICMPV6])
+    cells = cells.changed("dp" if cells.has("dp") else "dstPort", _without_dots)
+    port = cells.port("dp dstPort")  # ICMP: 256 * type + code
+    return shaped(
+        FLOWS,
+        cells,
+        start=start,
+        end=start + cells.duration("td duration")
+        if cells.has("td duration")
+        else cells.time("te lastSeen", _TIME),
+        src_ip=cells.raw("sa srcAddr"),
+        src_port=(port // 256).zip_with(icmp, cells.port("sp srcPort")),
+        dst_ip=cells.raw("da dstAddr"),
+        dst_port=(port % 256).zip_with(icmp, port),
+        protocol=protocol,
+        src_packets=cells.whole("ipkt packets"),
+        dst_packets=cells.whole("opkt"),
+        src_bytes=cells.whole("ibyt bytes"),
+        dst_bytes=cells.whole("obyt"),
+        src_flags=each_spelling(cells.raw("flg flags"), _flags),
+    )
+
+
+def _start(cells: Cells) -> pl.Series:
+    if cells.has("tsr"):
+        return cells.time("tsr")
+    return cells.time("ts", _TIME) if cells.has("ts") else cells.time("firstSeen", f"{_TIME}.%3f")
+
+
+def _without_dots(ports: pl.Series) -> pl.Series:
+    """ICMP's type and code, which nfdump may print as 3.1, as the one number that NetFlow has."""
+    text = ports.cast(pl.String)
+    dotted = text.str.contains(".", literal=True).arg_true()
+    parts = text.gather(dotted).str.strip_chars().str.split_exact(".", 1).struct.unnest()
+    numbers = parts.cast(pl.UInt8, strict=False).cast(pl.Int64)
+    joined = (numbers[:, 0] * 256 + numbers[:, 1]).cast(pl.String)
+    return text.scatter(dotted, joined.fill_null(text.gather(dotted))) if len(dotted) else text
+
+
+def _flags(text: str) -> int | None:
+    """Every TCP packet has some flag, so none at all means that the exporter does not say."""
+    return flag_bits(text) or None
+
+
+CSV = LogFormat(
+    name="NetFlow log",
+    signs=("sa da pr", "srcAddr dstAddr firstSeen"),
+    needs={"time": "ts tsr firstSeen", "protocol": "pr proto"},
+    fields="ts tsr te td sa da sp dp pr flg ipkt ibyt opkt obyt "
+    "firstSeen lastSeen duration proto srcAddr srcPort dstAddr dstPort packets bytes flags",
+    flows=_flows,
+    one_way=True,
+    in_parts=True,
+    lateness=600,
+    footer=FOOTER,
+    note="nfdump writes times with no zone; they are taken as UTC.",
+)
+NFCAPD = replace(CSV, note="")

@@ -1,0 +1,130 @@
+"""Blocks of lines to cells, through Polars. A line that is no record is noted, never fatal."""
+
+import json
+import re
+
+import polars as pl
+
+from flowwarden.sources.logs.cells import Cells
+from flowwarden.sources.logs.layout import Layout
+from flowwarden.tables.reading import column_key
+
+_LABEL = "label|attack|^class$|^category$"
+_SPACES = re.compile(rb"(?m)^ +| +(?= |\r?$)")
+_BEYOND = "beyond the last column"
+
+
+def label_names(layout: Layout) -> dict[str, str]:
+    """The keys of the columns that say what a record is, and our names for them."""
+    pattern = "label" if layout.form == "json" else _LABEL  # An EVE alert has a `category`.
+    keys = (key for key in map(column_key, layout.names) if re.search(pattern, key))
+    return {key: re.sub("(?<=.)label$", "_label", key) for key in keys}
+
+
+def text_cells(block: bytes, count: int, first_line: int, layout: Layout) -> Cells:
+    separator = layout.separator
+    if layout.alias:
+        block = block.replace(layout.alias.encode(), separator.encode())
+    keys = [column_key(name) for name in layout.names]
+    keys = [key if key and key not in keys[:n] else f"column {n}" for n, key in enumerate(keys)]
+    wanted = {*map(column_key, layout.format.fields.split()), *label_names(layout)}
+    kept = [key for key in keys if key in wanted or key in (keys[0], keys[-1])]
+    frame = _read_separated(block, count, separator, keys, kept)
+    if separator == " " and frame[_BEYOND].null_count() < frame.height:
+        frame = _read_separated(_SPACES.sub(b"", block), count, separator, keys, kept)
+    frame = frame.rechunk().with_row_index("line", first_line)
+
+    first = pl.col(keys[0]).str.strip_chars_start()
+    no_record = first.str.starts_with("#") | pl.all_horizontal(
+        pl.col(kept[1:]).is_null(), first.fill_null("").is_in(["", "\x1a"])
+    )
+    if layout.format.footer:
+        summing = first.str.contains(layout.format.footer) & pl.col(kept[-1]).is_null()
+        no_record |= summing
+    misshapen = pl.col(_BEYOND).str.strip_chars() != ""
+    if separator == " " or layout.marker == "#fields":  # These write - for an empty cell.
+        misshapen |= pl.col(keys[-1]).is_null()
+    if not block.endswith(b"\n"):
+        cut = block[block.rfind(b"\n") + 1 :].count(separator.encode()) < len(keys) - 1
+        misshapen |= (pl.col("line") == first_line + count - 1) & cut
+    blank, bad = frame.select(blank=no_record, bad=misshapen).fill_null(False)
+    cells = Cells(frame, records=frame.height - int(blank.sum()))
+    cells.fault("the fields are not those of the header", frame["line"].filter(bad & ~blank))
+    return cells.only(~(bad | blank))
+
+
+def _read_separated(
+    block: bytes, count: int, separator: str, keys: list[str], kept: list[str]
+) -> pl.DataFrame:
+    def read(quote: str | None) -> pl.DataFrame:
+        rows = pl.scan_csv(
+            block,
+            has_header=False,
+            separator=separator,
+            quote_char=quote,
+            schema=dict.fromkeys([*keys, _BEYOND], pl.String),
+            encoding="utf8" if block.isascii() else "utf8-lossy",
+            truncate_ragged_lines=True,
+            missing_columns="insert",
+            extra_columns="ignore",
+        )
+        return rows.select(*kept, _BEYOND).collect()
+
+    if b'"' in block and not block.lstrip().startswith(b"#"):
+        try:
+            if (frame := read('"')).height == count:
+                return frame
+        except pl.exceptions.PolarsError:
+            pass  # A stray quote must not swallow the lines after it.
+    return read(None)
+
+
+def json_cells(block: bytes, count: int, first_line: int, layout: Layout) -> Cells:
+    spelled = {column_key(name): name for name in reversed(layout.names)}
+    plain = layout.names if layout.format.whole_table else layout.format.fields.split()
+    names = [spelled.get(column_key(name), name) for name in [*plain, *label_names(layout)]]
+    schema = dict.fromkeys(names, pl.String) | dict(layout.format.nested)
+    try:
+        frame = pl.read_ndjson(block, schema=schema, ignore_errors=True)
+    except pl.exceptions.PolarsError:
+        frame = pl.DataFrame()
+    lines, damaged = list[int](), list[int]()
+    if frame.height != count:
+        good = _good_json(block, first_line, lines, damaged)
+        frame = pl.read_ndjson(good or b"{}", schema=schema, ignore_errors=True).head(len(lines))
+    numbers = pl.Series(lines, dtype=pl.UInt32) if lines else pl.int_range(pl.len()) + first_line
+    frame = frame.rechunk().rename(column_key).with_columns(line=numbers.cast(pl.UInt32))
+    cells = Cells(frame, records=frame.height + len(damaged))
+    cells.fault("it is not a JSON object", pl.Series(damaged, dtype=pl.UInt32))
+    return cells
+
+
+def _good_json(block: bytes, first_line: int, lines: list[int], damaged: list[int]) -> bytes:
+    """The slow way: only the lines that are objects, whose numbers are added to `lines`."""
+    good = []
+    for number, line in enumerate(block.split(b"\n"), first_line):
+        text = line.decode("utf-8-sig", "replace").strip(" \t\r\0\x1a")
+        if _is_object(text):
+            good.append(text)
+            lines.append(number)
+        elif text:
+            damaged.append(number)
+    return "\n".join(good).encode()
+
+
+def _is_object(text: str) -> bool:
+    def in_range(number: str) -> None:
+        if not abs(float(number)) < 1e300 or (number.isdecimal() and int(number) >> 64):
+            raise ValueError(number)
+
+    try:
+        parsed = json.loads(text, parse_constant=in_range, parse_float=in_range, parse_int=in_range)
+    except (ValueError, RecursionError):
+        return False
+    return isinstance(parsed, dict)
+
+
+def table_cells(frame: pl.DataFrame, first_line: int) -> Cells:
+    keyed = {column_key(column.name): column for column in frame}
+    keyed.pop("line", None)
+    return Cells(pl.DataFrame(keyed).with_row_index("line", first_line), records=frame.height)

@@ -1,0 +1,257 @@
+"""Records to connections: both directions and every part, with each mark given once."""
+
+import numpy as np
+import polars as pl
+
+from flowwarden.hashing import mix
+from flowwarden.jit import entry, kernel
+from flowwarden.packing import Packed
+from flowwarden.records import (
+    ANSWERED,
+    CLOSED,
+    ICMP,
+    ICMPV6,
+    LOGIN_PORTS,
+    MIDSTREAM,
+    OPENED,
+    REFUSED,
+    TCP,
+    Service,
+)
+from flowwarden.sources.timeline.record import (
+    ACK,
+    ALONE,
+    BLOCKED,
+    FIN,
+    GIVEN,
+    HAS_FLAGS,
+    ICMP_ERROR,
+    IN_PARTS,
+    NEVER,
+    PSH,
+    RECORD,
+    REPLY,
+    RST,
+    SYN,
+)
+from flowwarden.text import SECOND
+
+FIRST_CONNECTIONS, MAX_CONNECTIONS = 1 << 12, 1 << 20
+WAYS = 8  # places that a connection may have in the table
+# The same as for captures.
+TCP_IDLE = 6 * 3600 * SECOND  # of an answered connection
+OTHER_IDLE = 120 * SECOND
+FLAGLESS_IDLE = 600 * SECOND  # of an answered TCP connection whose end would not be seen
+_LOGIN = Service.LOGIN.value
+
+CONNECTION = np.dtype(
+    [
+        ("key", "i8"),  # a hash of both ends, in either order; 0 in an empty place
+        ("client", "i8"),  # a hash of that end
+        ("serial", "i8"),
+        ("began", "i8"),
+        ("last", "i8"),
+        ("expires", "i8"),
+        ("closes", "i8"),
+        ("closer", "i8"),  # the serial of the record that will say so
+        ("marks", "u1"),  # CLOSED: a FIN or a reset has been seen
+    ],
+    align=True,
+)
+
+
+class Linker:
+    """Takes records in order of start. A full table forgets what would expire first."""
+
+    def __init__(self, resolution: int) -> None:
+        self.slack = (resolution - 1) * SECOND
+        self.table = np.zeros(FIRST_CONNECTIONS, CONNECTION)
+        self.serial = 0
+        self.forgotten = 0
+
+    def link(self, frame: pl.DataFrame) -> np.ndarray:
+        records = np.zeros(frame.height, RECORD)
+        for name, _ in GIVEN:
+            records[name] = frame[name].to_numpy()
+        records["serial"] = np.arange(self.serial, self.serial + len(records))
+        done, scratch = 0, np.zeros(1, CONNECTION)
+        while done < len(records):
+            linked, forgotten = _link(records[done:], self.table, scratch, self.slack)
+            done, self.forgotten = done + linked, self.forgotten + forgotten
+            if done < len(records):
+                self._grow(2 * len(self.table))
+        self.serial += len(records)
+        return records
+
+    def _grow(self, size: int) -> None:
+        smaller, self.table = self.table, np.zeros(size, CONNECTION)
+        _move(smaller, self.table)
+
+    def pack(self, now: int) -> Packed:
+        places = np.flatnonzero(self.table["expires"] > max(now - self.slack - 1, 0))
+        arrays: dict[str, np.ndarray] = {
+            "places": places,
+            "connections": self.table[places].view(np.uint8),
+        }
+        return Packed({"serial": self.serial, "size": len(self.table)}, arrays)
+
+    def restore(self, packed: Packed) -> None:
+        self.serial = packed.facts["serial"]
+        self.table = np.zeros(packed.facts["size"], CONNECTION)
+        self.table[packed.arrays["places"]] = packed.arrays["connections"].view(CONNECTION)
+
+
+@kernel
+def _place(table: np.ndarray, key: int) -> int:
+    """Where the key is, or else the connection that it is best to forget."""
+    first = (key >> 8 & len(table) // WAYS - 1) * WAYS
+    best, least = first, NEVER
+    for place in range(first, first + WAYS):
+        connection = table[place]
+        if connection["key"] == key:
+            return place
+        if connection["expires"] < least:
+            best, least = place, connection["expires"]
+    return best
+
+
+@kernel
+def _continues(connection: np.void, record: np.void, from_client: bool, slack: int) -> bool:
+    if record["start"] > connection["expires"] + slack:
+        return False
+    opens = record["protocol"] == TCP and (record["src_flags"] & SYN) != 0
+    marks = connection["marks"]
+    if record["facts"] & IN_PARTS:  # A port may be used again once its connection is over.
+        over = (marks & (CLOSED | REFUSED)) != 0 and record["start"] > connection["last"]
+        return not (opens and over and from_client)
+    # Zeek and Suricata forget an idle connection, and log the rest of it as another.
+    return record["protocol"] == TCP and not opens and (marks & (ANSWERED | CLOSED)) == ANSWERED
+
+
+@kernel
+def _turn(r: np.void) -> None:
+    r["src_high"], r["dst_high"] = r["dst_high"], r["src_high"]
+    r["src_low"], r["dst_low"] = r["dst_low"], r["src_low"]
+    r["src_packets"], r["dst_packets"] = r["dst_packets"], r["src_packets"]
+    r["src_bytes"], r["dst_bytes"] = r["dst_bytes"], r["src_bytes"]
+    r["src_flags"], r["dst_flags"] = r["dst_flags"], r["src_flags"]
+    if r["protocol"] != ICMP and r["protocol"] != ICMPV6:
+        r["src_port"], r["dst_port"] = r["dst_port"], r["src_port"]
+    r["turned"] = True
+
+
+@kernel
+def _outcome(record: np.void) -> int:
+    """ANSWERED, REFUSED or neither, by this record alone."""
+    client, server = record["src_flags"], record["dst_flags"]
+    if record["facts"] & BLOCKED:
+        return 0 if record["turned"] else REFUSED
+    if record["protocol"] != TCP:
+        return ANSWERED if record["dst_packets"] else 0
+    if not record["facts"] & HAS_FLAGS and record["dst_packets"] == 1:
+        bare = 60 if record["dst_high"] else 40  # A SYN-ACK has options; a reset has none.
+        return REFUSED if record["dst_bytes"] == bare else ANSWERED
+    if server & RST and not server & (SYN | PSH | FIN) and not client & PSH:
+        return REFUSED
+    went_on = (client & (SYN | ACK)) == SYN | ACK and record["src_packets"] > 1
+    return ANSWERED if server or record["dst_packets"] or went_on else 0
+
+
+@kernel
+def _mark(connection: np.void, record: np.void) -> None:
+    flags = record["src_flags"] | record["dst_flags"]
+    marks = 0
+    if not connection["marks"]:
+        midstream = record["facts"] & HAS_FLAGS and not flags & SYN
+        marks = OPENED | (MIDSTREAM if midstream else 0)
+    if not connection["marks"] & (ANSWERED | REFUSED):
+        marks |= _outcome(record)
+    record["marks"] = marks
+    ended = record["protocol"] == TCP and flags & (FIN | RST)
+    connection["marks"] |= marks | (CLOSED if ended else 0)
+    connection["last"] = max(connection["last"], record["end"])
+    is_open = record["protocol"] == TCP and (connection["marks"] & (ANSWERED | CLOSED)) == ANSWERED
+    patience = TCP_IDLE if record["facts"] & HAS_FLAGS else FLAGLESS_IDLE
+    connection["expires"] = connection["last"] + (patience if is_open else OTHER_IDLE)
+    record["connection"], record["began"] = connection["serial"], connection["began"]
+
+
+@kernel
+def _plan_close(connection: np.void, record: np.void) -> None:
+    """The latest record closes its connection: at its end, or when it has been idle too long."""
+    if not (record["facts"] & HAS_FLAGS and connection["marks"] & ANSWERED):
+        return
+    if connection["closes"] // SECOND > record["start"] // SECOND:
+        ends = connection["last"] if connection["marks"] & CLOSED else connection["expires"]
+        record["supersedes"], connection["closer"] = connection["closer"], record["serial"]
+        record["closes"] = connection["closes"] = ends
+
+
+@kernel
+def _begin(connection: np.void, record: np.void, key: int, client: int) -> None:
+    connection["key"], connection["client"], connection["marks"] = key, client, 0
+    connection["serial"], connection["began"] = record["serial"], record["start"]
+    connection["last"], connection["closes"], connection["closer"] = record["end"], NEVER, -1
+
+
+@kernel
+def _end_hash(record: np.void, high: int, low: int, port: int) -> int:
+    is_icmp = record["protocol"] == ICMP or record["protocol"] == ICMPV6
+    return mix(mix(mix(1, high), low), 0 if is_icmp else port)
+
+
+@kernel
+def _stands_alone(record: np.void) -> bool:
+    """Whether no other record can be part of its connection."""
+    ended = (record["src_flags"] | record["dst_flags"]) & (FIN | RST)
+    unanswered = not (record["dst_flags"] or record["dst_packets"] or record["src_flags"] & ACK)
+    whole = record["protocol"] != TCP or (record["src_flags"] & SYN and (ended or unanswered))
+    return bool(record["facts"] & ALONE) or (bool(whole) and not record["facts"] & IN_PARTS)
+
+
+@entry
+def _move(smaller: np.ndarray, table: np.ndarray) -> None:
+    for index in range(len(smaller)):
+        if smaller[index]["key"]:
+            table[_place(table, smaller[index]["key"])] = smaller[index]
+
+
+@entry
+def _link(
+    records: np.ndarray, table: np.ndarray, scratch: np.ndarray, slack: int
+) -> tuple[int, int]:
+    """Link records until the table has to grow. Returns how many, and how many were forgotten."""
+    forgotten = 0
+    for index in range(len(records)):
+        r = records[index]
+        r["connection"], r["began"], r["closes"], r["supersedes"] = (
+            r["serial"],
+            r["start"],
+            NEVER,
+            -1,
+        )
+        if r["facts"] & ICMP_ERROR:
+            continue
+        src = _end_hash(r, r["src_high"], r["src_low"], r["src_port"])
+        dst = _end_hash(r, r["dst_high"], r["dst_low"], r["dst_port"])
+        key = mix(src + dst, r["protocol"]) | 1
+        alone = _stands_alone(r)
+        connection = scratch[0] if alone else table[_place(table, key)]
+        known = not alone and connection["key"] == key
+        if (
+            not (known or alone)
+            and connection["key"]
+            and connection["expires"] + slack >= r["start"]
+        ):
+            if len(table) < MAX_CONNECTIONS:
+                return index, forgotten
+            forgotten += 1
+        if not (known and _continues(connection, r, connection["client"] == src, slack)):
+            _begin(connection, r, key, dst if r["facts"] & REPLY else src)
+        if connection["client"] != src:
+            _turn(r)
+        if not r["service"] and r["protocol"] == TCP and r["dst_port"] in LOGIN_PORTS:
+            r["service"] = _LOGIN
+        _mark(connection, r)
+        _plan_close(connection, r)
+    return len(records), forgotten

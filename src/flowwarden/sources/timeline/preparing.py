@@ -1,0 +1,128 @@
+"""What can be told from one record alone, as numbers: its service, and who seems the client."""
+
+import polars as pl
+
+from flowwarden.records import ICMP, ICMPV6, LOGIN_PORTS, TCP, UDP, Service
+from flowwarden.sources.logs.cells import each_spelling
+from flowwarden.sources.logs.format import LogFormat
+from flowwarden.sources.timeline.record import (
+    ACK,
+    BLOCKED,
+    GIVEN,
+    HAS_FLAGS,
+    ICMP_ERROR,
+    IN_PARTS,
+    REPLY,
+    RST,
+    SYN,
+)
+
+EPHEMERAL = 32768
+# Besides those below 1024.
+SERVER_PORTS = [
+    *LOGIN_PORTS,
+    *(1194, 1433, 1521, 1883, 1900, 2049, 2404, 3306, 3478, 4840, 5060, 5353, 5432, 5671, 5672),
+    *(5683, 5684, 6379, 8000, 8080, 8443, 8883, 9092, 9200, 20000, 27017, 44818, 47808, 50051),
+]
+_SERVICES = {
+    Service.MQTT: {"mqtt"},
+    Service.LOGIN: {"login", "ssh", "telnet", "ftp", "rdp", "rfb"},
+    Service.TLS: {"ssl", "tls"},
+}
+_SMALLEST_PACKET = 28
+_TYPES = {"i8": pl.Int64, "u8": pl.UInt64, "u2": pl.UInt16, "u1": pl.UInt8}
+
+protocol, src_port, dst_port = pl.col("protocol"), pl.col("src_port"), pl.col("dst_port")
+
+
+def prepared(flows: pl.DataFrame, format: LogFormat) -> pl.DataFrame:
+    """The columns `GIVEN`, and `order`: by start, with a client's record before its server's."""
+    reply = _is_reply(format).fill_null(False)
+    facts = {
+        HAS_FLAGS: _has_flags(),
+        IN_PARTS: pl.lit(format.in_parts),
+        BLOCKED: pl.col("blocked"),
+        REPLY: reply,
+        ICMP_ERROR: pl.when(protocol == ICMP)
+        .then(src_port.is_in([3, 4, 5, 11, 12]))
+        .otherwise((protocol == ICMPV6) & (src_port < 128)),
+    }
+    second = (src_port < dst_port) & ~_only_asks() & format.one_way
+    columns = {
+        "facts": pl.sum_horizontal(
+            bit * fact.fill_null(False).cast(pl.UInt8) for bit, fact in facts.items()
+        ),
+        "service": pl.lit(each_spelling(flows["service"], _service)),
+        **_counts(flows, format),
+    }
+    return flows.select(
+        *(
+            columns.get(name, pl.col(name)).fill_null(0).cast(_TYPES[kind]).alias(name)
+            for name, kind in GIVEN
+        ),
+        order=pl.col("start") // 4 * 4
+        + 2 * reply.cast(pl.Int64)
+        + second.fill_null(False).cast(pl.Int64),
+    )
+
+
+def _has_flags() -> pl.Expr:
+    """A record with no packets counted says nothing about a handshake."""
+    uncounted = (pl.col("src_packets") + pl.col("dst_packets") == 0) & (pl.col("src_flags") == 0)
+    return (protocol == TCP) & pl.col("src_flags").is_not_null() & ~uncounted.fill_null(False)
+
+
+def _only_asks() -> pl.Expr:
+    return ((pl.col("src_flags") & (SYN | ACK)) == SYN).fill_null(False)
+
+
+def _is_reply(format: LogFormat) -> pl.Expr:
+    flags, coarse = pl.col("src_flags"), format.resolution > 1
+    both = flags | pl.col("dst_flags").fill_null(0)
+    midstream = _has_flags() & ((both & SYN) == 0)
+    by_port = _serves(src_port) & ~_serves(dst_port)
+    # Without a handshake or an exact start, a low port against an ephemeral one has to do.
+    weakly = (src_port < EPHEMERAL) & (dst_port >= EPHEMERAL) & ~_serves(dst_port)
+    by_port |= weakly & (midstream | coarse) & ~pl.col("blocked").fill_null(False)
+    if not format.one_way:
+        return midstream & by_port
+    # A client's record has SYN and ACK too, but never in its only packet, or in a VPC log.
+    accepts = ((flags & (SYN | ACK)) == SYN | ACK) & ((pl.col("src_packets") == 1) | coarse)
+    refuses = flags == RST | ACK
+    return (
+        pl.when(protocol == TCP)
+        .then((accepts | refuses).fill_null(False) | (by_port & ~_only_asks()))
+        .when(protocol == UDP)
+        .then(by_port)
+        .otherwise((protocol == ICMP) & (src_port == 0) | (protocol == ICMPV6) & (src_port == 129))
+    )
+
+
+def _serves(port: pl.Expr) -> pl.Expr:
+    return port.is_between(1, 1023) | port.is_in(SERVER_PORTS)
+
+
+def _service(names: str) -> int:
+    """By the log's name for it. Where it has none, linking goes by the server's port."""
+    named = set(names.lower().split(","))
+    return next((service for service, known in _SERVICES.items() if known & named), Service.UNKNOWN)
+
+
+def _counts(flows: pl.DataFrame, format: LogFormat) -> dict[str, pl.Expr]:
+    """Packets and IP bytes for each side. A total whose split is not logged is halved."""
+    counts = {
+        f"{side}_{unit}": pl.col(f"{side}_{unit}")
+        for side in ("src", "dst")
+        for unit in ("packets", "bytes")
+    }
+    for unit in ("packets", "bytes"):
+        if unit in flows:
+            silent = (pl.col("dst_bytes") == 0).fill_null(False)
+            back = pl.when(silent).then(0).otherwise(pl.col(unit) // 2)
+            counts |= {f"src_{unit}": pl.col(unit) - back, f"dst_{unit}": back}
+    for side in ("src", "dst") if format.link_bytes else ():
+        packets, size = counts[f"{side}_packets"].fill_null(0), counts[f"{side}_bytes"]
+        least = pl.min_horizontal(size, _SMALLEST_PACKET * packets)
+        counts[f"{side}_bytes"] = pl.max_horizontal(size - format.link_bytes * packets, least)
+    none = counts["src_packets"].fill_null(0) + counts["dst_packets"].fill_null(0) == 0
+    return counts | {"src_packets": pl.when(none).then(1).otherwise(counts["src_packets"])}

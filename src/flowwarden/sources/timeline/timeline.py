@@ -1,0 +1,117 @@
+"""Records go in by their start; batches of whole ticks come out."""
+
+import io
+from collections.abc import Iterator
+
+import numpy as np
+import polars as pl
+
+from flowwarden.packing import Packed
+from flowwarden.records import ACTIVITY, MAX_TICK_ROWS, Batch
+from flowwarden.sources.timeline import spreading
+from flowwarden.sources.timeline.events import as_events
+from flowwarden.sources.timeline.linking import Linker
+from flowwarden.sources.timeline.record import NEVER, RECORD
+from flowwarden.text import SECOND
+
+MAX_UNFINISHED = 1 << 20  # records; beyond this many, a new one is not spread
+
+
+class Timeline:
+    """Its state is whole after every batch, so `pack` may be called between any two."""
+
+    def __init__(self, resolution: int) -> None:
+        self.step = resolution * SECOND
+        self.linker = Linker(resolution)
+        self.credit = spreading.FIRST_CREDIT
+        self.unfinished = np.empty(0, RECORD)  # in order of serial
+        self.messages = pl.DataFrame(schema={"start": pl.Int64})
+        self.watermark = 0
+        self.unspread = 0
+
+    def add_flows(self, frame: pl.DataFrame) -> None:
+        """From `prepared`, sorted, and starting no earlier than the watermark."""
+        new = self.linker.link(frame)
+        if len(self.unfinished) > MAX_UNFINISHED:
+            self.unspread += len(new)
+            new["end"] = new["start"]
+            new["closes"] = np.where(new["closes"] == NEVER, NEVER, new["start"])
+        self.credit = spreading.plan(new, self.step, self.credit)
+        self.unfinished = records = _joined(self.unfinished, new)
+        superseded = new["supersedes"][new["supersedes"] >= 0]
+        places = np.searchsorted(records["serial"], superseded)
+        records["closes"][places[records["serial"][places] == superseded]] = NEVER
+
+    def add_messages(self, frame: pl.DataFrame) -> None:
+        """From `reported`, sorted, and no earlier than the watermark."""
+        self.messages = pl.concat([self.messages, frame], how="diagonal").sort(
+            "start", maintain_order=True
+        )
+
+    def batches(self, until: int) -> Iterator[Batch]:
+        """The ticks before `until`, all of whose records must have been added."""
+        while (first := self._first_tick()) < until:
+            end = until
+            while end > first + 1 and self._rows_before(end) > MAX_TICK_ROWS:
+                end = (first + end + 1) // 2
+            is_cut = end == first + 1 and self._rows_before(end) > MAX_TICK_ROWS
+            yield self._batch(end, first if is_cut else end)
+        while self._rows_before(until + 1) > 2 * MAX_TICK_ROWS:  # Even that tick must not pile up.
+            yield self._batch(until + 1, until)
+
+    def _first_tick(self) -> int:
+        first = spreading.due(self.unfinished, 0)[1]
+        return min([first, *self.messages["start"].head(1)]) // SECOND
+
+    def _rows_before(self, tick: int) -> int:
+        return max(spreading.due(self.unfinished, tick * SECOND)[0], self._messages_before(tick))
+
+    def _messages_before(self, tick: int) -> int:
+        return int(self.messages["start"].to_numpy().searchsorted(tick * SECOND))
+
+    def _batch(self, end: int, watermark: int) -> Batch:
+        count = spreading.due(self.unfinished, end * SECOND)[0]
+        rows = np.zeros(min(count, MAX_TICK_ROWS), ACTIVITY)
+        self.unfinished = self.unfinished[: spreading.spread(self.unfinished, end * SECOND, rows)]
+        rows = rows.take(np.argsort(rows["tick"], kind="stable"))
+        self.watermark = watermark
+        if not (count := min(self._messages_before(end), MAX_TICK_ROWS)):
+            return Batch(watermark, rows)
+        messages, self.messages = self.messages.head(count), self.messages.slice(count)
+        return Batch(watermark, rows, *as_events(messages))
+
+    def notes(self) -> list[str]:
+        overflows = {
+            "connections were forgotten early": self.linker.forgotten,
+            "records were not spread over their duration": self.unspread,
+        }
+        return [f"Too much at once: {n:,} {what}." for what, n in overflows.items() if n]
+
+    def pack(self) -> Packed:
+        packed = Packed(
+            {"credit": self.credit, "watermark": self.watermark},
+            {"unfinished": self.unfinished.view(np.uint8), "messages": frame_bytes(self.messages)},
+        )
+        packed.put("linker", self.linker.pack(self.watermark * SECOND))
+        return packed
+
+    def restore(self, packed: Packed) -> None:
+        self.credit, self.watermark = packed.facts["credit"], packed.facts["watermark"]
+        self.unfinished = packed.arrays["unfinished"].view(RECORD).copy()
+        self.messages = bytes_frame(packed.arrays["messages"])
+        self.linker.restore(packed.part("linker"))
+
+
+def _joined(*arrays: np.ndarray) -> np.ndarray:
+    """As bytes, since NumPy would copy each field in turn."""
+    return np.concatenate([array.view(np.uint8) for array in arrays]).view(RECORD)
+
+
+def frame_bytes(frame: pl.DataFrame) -> np.ndarray:
+    """As an Arrow stream."""
+    stream = frame.write_ipc_stream(None, compat_level=pl.CompatLevel.oldest())
+    return np.frombuffer(stream.getvalue(), np.uint8)
+
+
+def bytes_frame(data: np.ndarray) -> pl.DataFrame:
+    return pl.read_ipc_stream(io.BytesIO(data.tobytes()))
