@@ -31,7 +31,7 @@ def test_port_scan_is_found_within_seconds(plant):
 @pytest.mark.parametrize(("protocol", "port"), [(6, 23), (1, 0), (ARP, 0)])
 def test_sweep_counts_its_targets(plant, protocol, port):
     for host in range(200):
-        plant.probe(100 + host / 50, sensor(2), f"198.51.100.{host}", port, protocol=protocol)
+        plant.probe(100 + host / 50, sensor(2), f"198.51.100.{host}", port, protocol=protocol, src_port=8)
     incident = only(plant.scan(), "scan")
     assert (incident.sources, incident.target_count) == ([sensor(2)], 200)
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from flowwarden.features.windows.declared import CLIENT, DEAD_HOSTS, HOUR, PEERS, SCALES
+from flowwarden.features.windows.declared import CLIENT, PROBED_HOSTS, HOUR, PEERS, SCALES
 from flowwarden.features.windows.windows import Links, Side, Windows
 from flowwarden.incidents.flows import MAX_SAMPLES, sample_flow
 from flowwarden.incidents.incident import MAX_LISTED
@@ -37,7 +37,7 @@ def blame(
         return None
     numbers, peers, shares = links.numbers[is_part], links.peers[is_part], shares[is_part]
     services = table["protocol"][numbers].astype(np.int64) << 16 | table["dst_port"][numbers]
-    is_main = _is_main(services if feature == DEAD_HOSTS else peers, shares)
+    is_main = _is_main(services if feature == PROBED_HOSTS else peers, shares)
     numbers, peers, services = numbers[is_main], peers[is_main], services[is_main]
 
     firsts, lasts = table["first"][numbers], table["last"][numbers]

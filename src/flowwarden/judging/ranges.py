@@ -85,11 +85,11 @@ class Examination:
 
     def _may_be_a_scan(self, links: Links) -> bool:
         """A fast scan looks like a flood for the second that its probes have to be answered."""
-        if self.is_over[[declared.DEAD_PORTS, declared.DEAD_HOSTS]].any():
+        if self.is_over[[declared.DEAD_PORTS, declared.PROBED_HOSTS]].any():
             return False
         waiting = links.peers[self.windows.state.links["due"][links.numbers] > 0]
         most = len(waiting) if self.side.role == CLIENT else np.bincount(waiting).max(initial=0)
-        return bool(most >= SCAN_LINKS) and self.side.counts[declared.DEAD_HOSTS, 0] < 1
+        return bool(most >= SCAN_LINKS) and self.side.counts[declared.PROBED_HOSTS, 0] < 1
 
     def _is_going(self, feature: int) -> bool:
         """A long window stays over its limit after the cause has gone: see what it gained."""

@@ -29,7 +29,7 @@ DEEDS = {
     ),
     "peers": ("contacted {} addresses", "was contacted by {} addresses"),
     "dead_ports": ("probed {} closed or silent ports", "was probed on {} closed or silent ports"),
-    "dead_hosts": ("probed {} hosts that did not answer", "was probed {} times"),
+    "probed_hosts": ("probed {} hosts", "was probed {} times"),
     "logins": (
         "made {} short login sessions (SSH, Telnet, FTP or the like)",
         "had {} short login sessions (SSH, Telnet, FTP or the like)",

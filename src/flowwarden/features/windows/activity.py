@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from flowwarden.features.windows import declared as features
-from flowwarden.features.windows.counting import add, add_at, add_first, lift
-from flowwarden.features.windows.declared import CLIENT, SERVER, SHAPE
+from flowwarden.features.windows.counting import add, add_first, lift, set_level
+from flowwarden.features.windows.declared import CLIENT, MINUTE, SERVER, SHAPE
 from flowwarden.features.windows.lookup import (
     FAN,
     PAIR,
@@ -37,7 +37,8 @@ LONGEST_LOGIN = 60 * SECOND
 FEWEST_LOGIN_PACKETS = 12  # A scan or a health check reads the greeting with fewer.
 LOGIN = int(Service.LOGIN)
 DNS, NTP = 53, 123  # regular by nature, with servers that change
-FIRST_TRACEROUTE_PORT, LAST_TRACEROUTE_PORT = 33434, 33534
+ECHO, ECHO6, TIMESTAMP = 8, 128, 13  # ICMP types
+DHCP_CLIENT, FIRST_EPHEMERAL_PORT = 68, 32768
 
 
 @kernel
@@ -72,7 +73,7 @@ def _opened(state: State, number: int, row: Any) -> None:
     clock, link = state.clock[0], state.links[number]
     link.src_port = row.src_port
     is_waiting = not row.marks & ANSWERED and not link.is_group
-    if is_waiting and number and not link.is_answered and not link.due:
+    if number and not link.due and _is_probe(state, number):
         link.due = clock.tick + 1
         state.pending[clock.pending] = number
         clock.pending += 1
@@ -113,9 +114,7 @@ def _answered(state: State, number: int, row: Any) -> None:
         return
     if link.waiting and not row.marks & OPENED:
         link.waiting -= 1
-        for scale in range(SHAPE[1]):
-            if state.link_counts[number, features.UNANSWERED, scale] > 0:
-                add_at(state, number, features.UNANSWERED, scale, -1)
+        add(state, number, features.UNANSWERED, -1)
     if row.marks & MIDSTREAM:
         return
     add(state, number, features.CONNECTIONS, 1)
@@ -126,7 +125,7 @@ def _answered(state: State, number: int, row: Any) -> None:
     state.sides[server].open += 1
     if not row.marks & CLOSED:
         for scale in range(SHAPE[1]):
-            state.link_counts[number, features.OPEN_CONNECTIONS, scale] = link.open
+            set_level(state, number, features.OPEN_CONNECTIONS, scale, link.open)
             lift(state, client, features.OPEN_CONNECTIONS, scale, link.open)
             lift(state, server, features.OPEN_CONNECTIONS, scale, state.sides[server].open)
 
@@ -170,7 +169,7 @@ def _sent(state: State, number: int, row: Any) -> None:
 
 @kernel
 def settle(state: State) -> None:
-    """Count as dead the services that have had a whole tick to answer, and never have."""
+    """Count the probes that have had a whole tick to be answered."""
     clock, kept = state.clock[0], 0
     for place in range(clock.pending):
         number = state.pending[place]
@@ -180,33 +179,45 @@ def settle(state: State) -> None:
             kept += 1
             continue
         link.due = 0
-        is_down = link.is_usual_peer and link.is_usual_port
-        is_traceroute = (
-            link.protocol == UDP and FIRST_TRACEROUTE_PORT <= link.dst_port <= LAST_TRACEROUTE_PORT
-        )
-        if not (link.is_answered or is_down or is_traceroute):
-            _dead(state, number)
+        if _is_probe(state, number):
+            _probed(state, number)
     clock.pending = kept
 
 
 @kernel
-def _dead(state: State, number: int) -> None:
+def _is_probe(state: State, number: int) -> bool:
+    """Whether the link, as it stands, could be part of a scan."""
+    link = state.links[number]
+    if link.is_group or (link.is_usual_peer and link.is_usual_port):
+        return False
+    if link.protocol == ICMP or link.protocol == ICMPV6:
+        return link.src_port == ECHO or link.src_port == ECHO6 or link.src_port == TIMESTAMP
+    if link.protocol == ARP and state.devices[state.link_sides[SERVER, number] >> 1].mac:
+        return False  # The host is there; a switch keeps most ARP replies from a capture.
+    # Traceroute, and the replies to a broadcast question.
+    is_reply = link.dst_port >= FIRST_EPHEMERAL_PORT or link.dst_port == DHCP_CLIENT
+    return not link.is_answered and not (link.protocol == UDP and is_reply)
+
+
+@kernel
+def _probed(state: State, number: int) -> None:
     clock, link = state.clock[0], state.links[number]
     client, server = state.link_sides[CLIENT, number], state.link_sides[SERVER, number]
     touch(state, number)
     service = service_number(link.protocol, link.dst_port)
     pair = _pair(state, number)
     fan = tally_of(state, key_of(FAN, state.devices[client >> 1].key, service))
-    for scale in range(SHAPE[1]):
+    # A router asks for absent hosts all day, so only a quick run of ARP is a sweep.
+    for scale in range(MINUTE + 1 if link.protocol == ARP else SHAPE[1]):
         start = clock.starts[scale]
         if link.dead_tick >= start:
             continue
         pair.dead[scale] = 1 + pair.dead[scale] * (pair.dead_tick >= start)
         fan.dead[scale] = 1 + fan.dead[scale] * (fan.dead_tick >= start)
-        state.link_counts[number, features.DEAD_HOSTS, scale] = 1
-        lift(state, client, features.DEAD_HOSTS, scale, fan.dead[scale])
+        set_level(state, number, features.PROBED_HOSTS, scale, 1)
+        lift(state, client, features.PROBED_HOSTS, scale, fan.dead[scale])
         if link.dst_port:
-            state.link_counts[number, features.DEAD_PORTS, scale] = 1
+            set_level(state, number, features.DEAD_PORTS, scale, 1)
             lift(state, client, features.DEAD_PORTS, scale, pair.dead[scale])
             lift(state, server, features.DEAD_PORTS, scale, pair.dead[scale])
     link.dead_tick = pair.dead_tick = fan.dead_tick = fan.tick = clock.tick

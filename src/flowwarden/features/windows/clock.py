@@ -5,10 +5,12 @@ so what the caller then reads or changes is the same however the traffic was cut
 """
 
 import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
 
 from flowwarden.features.windows.activity import count_activity, settle
 from flowwarden.features.windows.declared import MINUTE, SCALES, SHAPE
 from flowwarden.features.windows.events import count_event
+from flowwarden.features.windows.lookup import clear
 from flowwarden.features.windows.state import CHANGED, State
 from flowwarden.jit import entry, kernel
 
@@ -87,7 +89,7 @@ def _check(state: State) -> None:
             state.reports[clock.reports] = row
             clock.reports += 1
         side.over = side.over & ~side.changed | over
-        side.changed = 0
+        side.used, side.changed = side.used | side.changed, 0
         side.listed &= ~(1 << CHANGED)
     clock.listed[CHANGED] = 0
 
@@ -96,14 +98,15 @@ def _check(state: State) -> None:
 def _over(state: State, row: int) -> int:
     """A bit for each feature that changed in this tick and is over its limit."""
     side, baseline = state.sides[row], state.devices[row >> 1].baseline
-    over = 0
-    for feature in range(SHAPE[0]):
-        if side.changed >> feature & 1:
-            for scale in range(SHAPE[1]):
-                count = state.counts[row, feature, scale]
-                if side.has_spent:
-                    count -= state.spent[row, feature, scale]
-                over |= (count > state.limits[baseline, row & 1, feature, scale]) << feature
+    over, left = 0, np.int64(side.changed)
+    while left:
+        feature = trailing_zeros(left)
+        left &= left - 1
+        for scale in range(SHAPE[1]):
+            count = state.counts[row, feature, scale]
+            if side.has_spent:
+                count -= state.spent[row, feature, scale]
+            over |= (count > state.limits[baseline, row & 1, feature, scale]) << feature
     return over
 
 
@@ -144,10 +147,9 @@ def _close(state: State, row: int, scale: int) -> None:
         for feature in range(SHAPE[0]):
             closed.counts[feature] = state.counts[row, feature, scale]
         clock.closed += 1
-    for feature in range(SHAPE[0]):
-        state.counts[row, feature, scale] = 0
-        if side.has_spent:
-            state.spent[row, feature, scale] = 0
+    clear(state.counts[row], side.used, scale)
+    if side.has_spent:
+        clear(state.spent[row], side.used, scale)
     side.listed &= ~(1 << scale)
     if scale == MINUTE:
         side.new_links, side.is_crowded = 0, False

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
 
 from flowwarden.features.windows.declared import CLIENT, SERVER, SHAPE
 from flowwarden.features.windows.state import CHANGED, LONG_AGO, MAX_NEW_LINKS, State
@@ -158,8 +159,7 @@ def touch(state: State, number: int) -> None:
         link.attempts = 0
         for scale in range(SHAPE[1]):
             if link.tick < clock.starts[scale]:
-                for feature in range(SHAPE[0]):
-                    state.link_counts[number, feature, scale] = 0
+                clear(state.link_counts[number], link.used, scale)
     link.tick = clock.tick
     for role in range(2):
         row = state.link_sides[role, number]
@@ -171,6 +171,15 @@ def touch(state: State, number: int) -> None:
                     state.lists[which, clock.listed[which]] = row
                     clock.listed[which] += 1
             side.listed = ALL_LISTS
+
+
+@kernel
+def clear(window: np.ndarray, features: int, scale: int) -> None:
+    """`features` has a bit for each."""
+    left = np.int64(features)
+    while left:
+        window[trailing_zeros(left), scale] = 0
+        left &= left - 1
 
 
 @entry
