@@ -76,7 +76,8 @@ class LogSource:
 
     def batches(self) -> Iterator[Batch]:
         timeline = Timeline(self.info.resolution)
-        streams = (self._flows.frames(), self._messages.frames())
+        sorters = (self._flows, self._messages)
+        streams = [sorter.frames() for sorter in sorters]
         adders = (timeline.add_flows, timeline.add_messages)
         reached, done = [-1, -1], 0
         while (time := min(reached)) < NEVER:
@@ -85,7 +86,7 @@ class LogSource:
                 reached[behind] = NEVER
             else:
                 adders[behind](frame)
-                reached[behind] = frame["start"][-1]
+                reached[behind] = frame[sorters[behind].key][-1]
                 done += frame.height
                 self.summary.share_done = done / (self._flows.rows + self._messages.rows)
             yield from timeline.batches(min(min(reached) // SECOND, self._end))

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
+import numpy as np
 import polars as pl
 
 from flowwarden.fields import COUNT, FLOW_FIELDS, MQTT_FIELDS, TEXT, TIME, Field, conform
@@ -14,7 +15,7 @@ from flowwarden.sources.logs.logset import LogSet
 from flowwarden.sources.logs.parsing import label_names
 from flowwarden.sources.timeline.linking import Linker
 from flowwarden.sources.timeline.ordering import Sorter
-from flowwarden.sources.timeline.preparing import prepared
+from flowwarden.sources.timeline.preparing import given_of, prepared
 from flowwarden.sources.timeline.record import ALONE, HAS_FLAGS, REPLY
 from flowwarden.tables.reading import column_key
 from flowwarden.text import SECOND
@@ -58,25 +59,22 @@ def flow_frames(logs: LogSet) -> Iterator[pl.DataFrame]:
         if records.table is not None:
             yield _as_written(records.table)
         elif records.flows is not None:
-            given = prepared(records.flows, records.format)
-            rows = records.flows.with_columns(order=given["order"], given=given.to_struct())
+            rows = records.flows.hstack(prepared(records.flows, records.format))
             if records.format.one_way:
                 one_way.add(rows)
             else:
-                facts = pl.field("facts") & (0xFF ^ REPLY) | ALONE
-                yield _flow_rows(
-                    _linked(rows.with_columns(c("given").struct.with_fields(facts)), linker)
-                )
+                given = given_of(rows).copy()
+                given["facts"] = given["facts"] & (0xFF ^ REPLY) | ALONE
+                yield _flow_rows(_linked(rows, linker.link(given)))
     by_connection = Sorter("connection")
     for rows in one_way.frames():
-        by_connection.add(_linked(rows, linker))
+        by_connection.add(_linked(rows, linker.link(given_of(rows))))
     yield from map(_flow_rows, _merged(by_connection.frames()))
     yield conform(pl.DataFrame(schema=FLOWS), FLOW_FIELDS)
 
 
-def _linked(rows: pl.DataFrame, linker: Linker) -> pl.DataFrame:
+def _linked(rows: pl.DataFrame, linked: np.ndarray) -> pl.DataFrame:
     """The log's own values, turned so that `src` is the client."""
-    linked = linker.link(rows["given"].struct.unnest())
     turned, is_icmp = (
         pl.lit(pl.Series(linked["turned"].copy())),
         c("protocol").is_in([ICMP, ICMPV6]),

@@ -8,6 +8,7 @@ from contextlib import closing
 from threading import Event
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from flowwarden.packing import Packed
@@ -19,7 +20,7 @@ from flowwarden.sources.log import declared, sights
 from flowwarden.sources.logs.reader import Records
 from flowwarden.sources.logs.zeek import CONN
 from flowwarden.sources.timeline.events import reported
-from flowwarden.sources.timeline.preparing import prepared
+from flowwarden.sources.timeline.preparing import as_frame, given_of, prepared
 from flowwarden.sources.timeline.timeline import Timeline, bytes_frame, frame_bytes
 from flowwarden.text import SECOND, counted, duration
 
@@ -47,7 +48,7 @@ class FollowedLogs:
     def __init__(self, tails: Files | Pipe, summary: Summary, info: SourceInfo) -> None:
         self.tails, self.summary, self.info = tails, summary, info
         self.timeline = Timeline(info.resolution)
-        self.held = pl.DataFrame(schema={"start": pl.Int64, "order": pl.Int64})
+        self.held = pl.DataFrame(schema={"order": pl.Int64})
         self.late = 0
         self.newest = 0  # the latest tick that the log has spoken of
         self._newest_at = time.monotonic()
@@ -81,13 +82,13 @@ class FollowedLogs:
         else:
             now = min(self.newest, unread // SECOND)
         crowded = (
-            self.held["start"].sort()[-MAX_HELD] // SECOND + 1 if len(self.held) > MAX_HELD else 0
+            self.held["order"].sort()[-MAX_HELD] // SECOND + 1 if len(self.held) > MAX_HELD else 0
         )
         return max(now - self.info.lateness, crowded)
 
     def _release(self, until: int) -> None:
         self._until = max(self._until, until)
-        ready = self.held["start"] < self._until * SECOND
+        ready = self.held["order"] < self._until * SECOND
         if ready.any():
             self.timeline.add_flows(self.held.filter(ready).sort("order", maintain_order=True))
             self.held = self.held.filter(~ready)
@@ -137,16 +138,14 @@ class FollowedLogs:
 
 def _from_watermark(flows: pl.DataFrame, watermark: int) -> pl.DataFrame:
     """A record that began too early begins now instead, and runs on at its own rate."""
-    start, length = pl.col("start"), pl.col("end") - pl.col("start")
-    kept = length.clip(upper_bound=REPLAY_SECONDS * SECOND)
-    share = (kept + 1) / (length + 1)
-    moved = {
-        "start": pl.lit(watermark),
-        "end": watermark + kept,
-        "order": watermark + pl.col("order") % 4,
-        **{name: (pl.col(name) * share).ceil().cast(pl.Int64) for name in _COUNTS},
-    }
-    early = start < watermark
-    return flows.with_columns(
-        pl.when(early).then(value).otherwise(name).alias(name) for name, value in moved.items()
-    )
+    given = given_of(flows).copy()
+    early = given["start"] < watermark
+    late = given[early]
+    length = late["end"] - late["start"]
+    kept = np.minimum(length, REPLAY_SECONDS * SECOND)
+    for name in _COUNTS:
+        late[name] = np.ceil(late[name] * ((kept + 1) / (length + 1)))
+    late["start"], late["end"] = watermark, watermark + kept
+    given[early] = late
+    order = flows["order"]
+    return as_frame(given, (watermark + order % 4).zip_with(pl.Series(early), order))

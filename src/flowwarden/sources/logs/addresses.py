@@ -17,7 +17,7 @@ def with_halves(frame: pl.DataFrame) -> pl.DataFrame:
     """Add `HALVES`, null where the text is no address."""
     for side in ("src", "dst"):
         addresses, places = distinct(frame[f"{side}_ip"])
-        halves = _halves(addresses.str.strip_chars().fill_null(""))
+        halves = _halves(addresses.str.strip_chars())
         frame = frame.hstack([half.gather(places).alias(f"{side}_{half.name}") for half in halves])
     return frame
 

@@ -127,15 +127,15 @@ class Cells:
 
 def distinct(text: pl.Series) -> tuple[pl.Series, pl.Series]:
     """The different strings in a column, and the place among them of each row's."""
-    categories = pl.Categories.random()
-    places = text.cast(pl.String).cast(pl.Categorical(categories))
-    return categories.to_series(), places.to_physical()
+    text = text.cast(pl.String)
+    spellings = text.unique().drop_nulls()
+    return spellings, text.cast(pl.Enum(spellings)).to_physical().cast(pl.UInt32)
 
 
 def each_spelling(text: pl.Series, meaning: Callable[[str], int | None]) -> pl.Series:
     """A small number for each row, worked out once for each different string."""
     spellings, places = distinct(text)
-    meanings = [None if spelling is None else meaning(spelling) for spelling in spellings]
+    meanings = [meaning(spelling) for spelling in spellings]
     return pl.Series(text.name, meanings, pl.UInt8).gather(places)
 
 

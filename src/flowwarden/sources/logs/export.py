@@ -14,6 +14,7 @@ def _flows(cells: Cells) -> pl.DataFrame:
     handshake = (~cells.truth("midstream")).cast(pl.UInt8) * SYN
     endings = cells.whole("fin_packets") + cells.whole("rst_packets")
     answer = (handshake + ACK + (endings.fill_null(1) > 0).cast(pl.UInt8) * FIN).cast(pl.UInt8)
+    answered = cells.truth("answered").cast(pl.UInt8)
     totals = {name: cells.whole(name) for name in ("packets", "bytes") if cells.has(name)}
     return shaped(
         FLOWS,
@@ -24,8 +25,8 @@ def _flows(cells: Cells) -> pl.DataFrame:
         **{name: cells.port(name) for name in ("src_port", "dst_port", "vlan")},
         **{name: cells.whole(name) for name in FLOWS if name.endswith(("packets", "bytes"))},
         protocol=cells.protocol("protocol"),
-        src_flags=handshake,
-        dst_flags=answer * cells.truth("answered").cast(pl.UInt8),
+        src_flags=handshake + ACK * answered,
+        dst_flags=answer * answered,
         blocked=cells.truth("refused"),
         **totals,
     )

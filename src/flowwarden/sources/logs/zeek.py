@@ -17,7 +17,7 @@ _STATES = {
     "S3": ("SA", "SAF"),
     "SF": ("SAF", "SAF"),
     "REJ": ("S", "RA"),
-    "RSTO": ("SR", "SA"),
+    "RSTO": ("SAR", "SA"),
     "RSTR": ("SA", "SAR"),
     "RSTOS0": ("SR", ""),
     "RSTRH": ("", "SAR"),

@@ -1,7 +1,6 @@
 """Records to connections: both directions and every part, with each mark given once."""
 
 import numpy as np
-import polars as pl
 
 from flowwarden.hashing import mix
 from flowwarden.jit import entry, kernel
@@ -12,23 +11,19 @@ from flowwarden.records import (
     ICMP,
     ICMPV6,
     LOGIN_PORTS,
-    MIDSTREAM,
-    OPENED,
     REFUSED,
     TCP,
     Service,
 )
+from flowwarden.sources.timeline.marking import mark, plan_close
 from flowwarden.sources.timeline.record import (
     ACK,
     ALONE,
-    BLOCKED,
     FIN,
     GIVEN,
-    HAS_FLAGS,
     ICMP_ERROR,
     IN_PARTS,
     NEVER,
-    PSH,
     RECORD,
     REPLY,
     RST,
@@ -38,10 +33,6 @@ from flowwarden.text import SECOND
 
 FIRST_CONNECTIONS, MAX_CONNECTIONS = 1 << 12, 1 << 20
 WAYS = 8  # places that a connection may have in the table
-# The same as for captures.
-TCP_IDLE = 6 * 3600 * SECOND  # of an answered connection
-OTHER_IDLE = 120 * SECOND
-FLAGLESS_IDLE = 600 * SECOND  # of an answered TCP connection whose end would not be seen
 _LOGIN = Service.LOGIN.value
 
 CONNECTION = np.dtype(
@@ -69,23 +60,22 @@ class Linker:
         self.serial = 0
         self.forgotten = 0
 
-    def link(self, frame: pl.DataFrame) -> np.ndarray:
-        records = np.zeros(frame.height, RECORD)
-        for name, _ in GIVEN:
-            records[name] = frame[name].to_numpy()
+    def link(self, given: np.ndarray) -> np.ndarray:
+        records = np.zeros(len(given), RECORD)
+        _as_bytes(records)[:, : GIVEN.itemsize] = _as_bytes(given)
         records["serial"] = np.arange(self.serial, self.serial + len(records))
         done, scratch = 0, np.zeros(1, CONNECTION)
         while done < len(records):
             linked, forgotten = _link(records[done:], self.table, scratch, self.slack)
             done, self.forgotten = done + linked, self.forgotten + forgotten
             if done < len(records):
-                self._grow(2 * len(self.table))
+                self._grow(int(records["start"][done]))
         self.serial += len(records)
         return records
 
-    def _grow(self, size: int) -> None:
-        smaller, self.table = self.table, np.zeros(size, CONNECTION)
-        _move(smaller, self.table)
+    def _grow(self, now: int) -> None:
+        smaller, self.table = self.table, np.zeros(4 * len(self.table), CONNECTION)
+        _move(smaller, self.table, max(1, now - self.slack))
 
     def pack(self, now: int) -> Packed:
         places = np.flatnonzero(self.table["expires"] > max(now - self.slack - 1, 0))
@@ -99,6 +89,10 @@ class Linker:
         self.serial = packed.facts["serial"]
         self.table = np.zeros(packed.facts["size"], CONNECTION)
         self.table[packed.arrays["places"]] = packed.arrays["connections"].view(CONNECTION)
+
+
+def _as_bytes(records: np.ndarray) -> np.ndarray:
+    return records.view(np.uint8).reshape(len(records), records.itemsize)
 
 
 @kernel
@@ -141,53 +135,6 @@ def _turn(r: np.void) -> None:
 
 
 @kernel
-def _outcome(record: np.void) -> int:
-    """ANSWERED, REFUSED or neither, by this record alone."""
-    client, server = record["src_flags"], record["dst_flags"]
-    if record["facts"] & BLOCKED:
-        return 0 if record["turned"] else REFUSED
-    if record["protocol"] != TCP:
-        return ANSWERED if record["dst_packets"] else 0
-    if not record["facts"] & HAS_FLAGS and record["dst_packets"] == 1:
-        bare = 60 if record["dst_high"] else 40  # A SYN-ACK has options; a reset has none.
-        return REFUSED if record["dst_bytes"] == bare else ANSWERED
-    if server & RST and not server & (SYN | PSH | FIN) and not client & PSH:
-        return REFUSED
-    went_on = (client & (SYN | ACK)) == SYN | ACK and record["src_packets"] > 1
-    return ANSWERED if server or record["dst_packets"] or went_on else 0
-
-
-@kernel
-def _mark(connection: np.void, record: np.void) -> None:
-    flags = record["src_flags"] | record["dst_flags"]
-    marks = 0
-    if not connection["marks"]:
-        midstream = record["facts"] & HAS_FLAGS and not flags & SYN
-        marks = OPENED | (MIDSTREAM if midstream else 0)
-    if not connection["marks"] & (ANSWERED | REFUSED):
-        marks |= _outcome(record)
-    record["marks"] = marks
-    ended = record["protocol"] == TCP and flags & (FIN | RST)
-    connection["marks"] |= marks | (CLOSED if ended else 0)
-    connection["last"] = max(connection["last"], record["end"])
-    is_open = record["protocol"] == TCP and (connection["marks"] & (ANSWERED | CLOSED)) == ANSWERED
-    patience = TCP_IDLE if record["facts"] & HAS_FLAGS else FLAGLESS_IDLE
-    connection["expires"] = connection["last"] + (patience if is_open else OTHER_IDLE)
-    record["connection"], record["began"] = connection["serial"], connection["began"]
-
-
-@kernel
-def _plan_close(connection: np.void, record: np.void) -> None:
-    """The latest record closes its connection: at its end, or when it has been idle too long."""
-    if not (record["facts"] & HAS_FLAGS and connection["marks"] & ANSWERED):
-        return
-    if connection["closes"] // SECOND > record["start"] // SECOND:
-        ends = connection["last"] if connection["marks"] & CLOSED else connection["expires"]
-        record["supersedes"], connection["closer"] = connection["closer"], record["serial"]
-        record["closes"] = connection["closes"] = ends
-
-
-@kernel
 def _begin(connection: np.void, record: np.void, key: int, client: int) -> None:
     connection["key"], connection["client"], connection["marks"] = key, client, 0
     connection["serial"], connection["began"] = record["serial"], record["start"]
@@ -210,9 +157,9 @@ def _stands_alone(record: np.void) -> bool:
 
 
 @entry
-def _move(smaller: np.ndarray, table: np.ndarray) -> None:
+def _move(smaller: np.ndarray, table: np.ndarray, now: int) -> None:
     for index in range(len(smaller)):
-        if smaller[index]["key"]:
+        if smaller[index]["expires"] >= now:
             table[_place(table, smaller[index]["key"])] = smaller[index]
 
 
@@ -252,6 +199,6 @@ def _link(
             _turn(r)
         if not r["service"] and r["protocol"] == TCP and r["dst_port"] in LOGIN_PORTS:
             r["service"] = _LOGIN
-        _mark(connection, r)
-        _plan_close(connection, r)
+        mark(connection, r)
+        plan_close(connection, r)
     return len(records), forgotten

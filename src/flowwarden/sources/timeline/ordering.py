@@ -8,7 +8,7 @@ from typing import IO
 import polars as pl
 
 RUN_ROWS = 1 << 19
-PIECE_ROWS = 1 << 12
+PIECE_ROWS = 1 << 13
 STEP_ROWS = 1 << 15
 
 

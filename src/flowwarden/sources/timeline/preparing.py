@@ -1,5 +1,6 @@
 """What can be told from one record alone, as numbers: its service, and who seems the client."""
 
+import numpy as np
 import polars as pl
 
 from flowwarden.records import ICMP, ICMPV6, LOGIN_PORTS, TCP, UDP, Service
@@ -12,6 +13,7 @@ from flowwarden.sources.timeline.record import (
     HAS_FLAGS,
     ICMP_ERROR,
     IN_PARTS,
+    NO_ACKS,
     REPLY,
     RST,
     SYN,
@@ -30,18 +32,18 @@ _SERVICES = {
     Service.TLS: {"ssl", "tls"},
 }
 _SMALLEST_PACKET = 28
-_TYPES = {"i8": pl.Int64, "u8": pl.UInt64, "u2": pl.UInt16, "u1": pl.UInt8}
 
 protocol, src_port, dst_port = pl.col("protocol"), pl.col("src_port"), pl.col("dst_port")
 
 
 def prepared(flows: pl.DataFrame, format: LogFormat) -> pl.DataFrame:
-    """The columns `GIVEN`, and `order`: by start, with a client's record before its server's."""
+    """`given`, each record as one value; and `order`: by start, a client before its server."""
     reply = _is_reply(format).fill_null(False)
     facts = {
         HAS_FLAGS: _has_flags(),
         IN_PARTS: pl.lit(format.in_parts),
         BLOCKED: pl.col("blocked"),
+        NO_ACKS: ~_has_flags() | pl.lit(format.resolution > 1),
         REPLY: reply,
         ICMP_ERROR: pl.when(protocol == ICMP)
         .then(src_port.is_in([3, 4, 5, 11, 12]))
@@ -55,15 +57,28 @@ def prepared(flows: pl.DataFrame, format: LogFormat) -> pl.DataFrame:
         "service": pl.lit(each_spelling(flows["service"], _service)),
         **_counts(flows, format),
     }
-    return flows.select(
-        *(
-            columns.get(name, pl.col(name)).fill_null(0).cast(_TYPES[kind]).alias(name)
-            for name, kind in GIVEN
-        ),
-        order=pl.col("start") // 4 * 4
-        + 2 * reply.cast(pl.Int64)
-        + second.fill_null(False).cast(pl.Int64),
+    order = (
+        pl.col("start") // 4 * 4 + 2 * reply.cast(pl.Int64) + second.fill_null(False).cast(pl.Int64)
     )
+    fields = (
+        columns.get(name, pl.col(name)).fill_null(0).alias(name) for name in GIVEN.names or ()
+    )
+    frame = flows.lazy().select(*fields, order=order).collect(engine="in-memory")
+    given = np.zeros(frame.height, GIVEN)
+    for name in GIVEN.names or ():
+        given[name] = frame[name].to_numpy()
+    return as_frame(given, frame["order"])
+
+
+def as_frame(given: np.ndarray, order: pl.Series) -> pl.DataFrame:
+    """One wide value sorts and spills several times as fast as its fields would."""
+    words = given.view(np.uint64).reshape(len(given), GIVEN.itemsize // 8)
+    return pl.DataFrame([order.alias("order"), pl.Series("given", words)])
+
+
+def given_of(frame: pl.DataFrame) -> np.ndarray:
+    """The records of such a frame, read-only."""
+    return np.ascontiguousarray(frame["given"].to_numpy()).reshape(-1).view(GIVEN)
 
 
 def _has_flags() -> pl.Expr:

@@ -12,8 +12,9 @@ BLOCKED = 4
 REPLY = 8  # If it is a connection's first record, its sender is the server.
 ICMP_ERROR = 16
 ALONE = 32  # It is to be taken for a whole connection.
+NO_ACKS = 64  # Its flags, if any, leave out PSH, and ACK but with SYN.
 
-GIVEN = [
+_GIVEN = [
     ("start", "i8"),
     ("end", "i8"),
     ("src_bytes", "i8"),
@@ -32,9 +33,11 @@ GIVEN = [
     ("dst_flags", "u1"),
     ("facts", "u1"),
 ]
+GIVEN = np.dtype(_GIVEN, align=True)
 RECORD = np.dtype(
     [
-        *GIVEN,
+        *_GIVEN,
+        ("padding", "u1", 7),
         # Set by linking, which also turns the record so that `src` is the client.
         ("turned", "?"),
         ("marks", "u1"),

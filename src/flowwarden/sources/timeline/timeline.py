@@ -11,6 +11,7 @@ from flowwarden.records import ACTIVITY, MAX_TICK_ROWS, Batch
 from flowwarden.sources.timeline import spreading
 from flowwarden.sources.timeline.events import as_events
 from flowwarden.sources.timeline.linking import Linker
+from flowwarden.sources.timeline.preparing import given_of
 from flowwarden.sources.timeline.record import NEVER, RECORD
 from flowwarden.text import SECOND
 
@@ -31,7 +32,7 @@ class Timeline:
 
     def add_flows(self, frame: pl.DataFrame) -> None:
         """From `prepared`, sorted, and starting no earlier than the watermark."""
-        new = self.linker.link(frame)
+        new = self.linker.link(given_of(frame))
         if len(self.unfinished) > MAX_UNFINISHED:
             self.unspread += len(new)
             new["end"] = new["start"]
