@@ -30,6 +30,7 @@ LIMIT = np.dtype(
 _WATCH = np.dtype(
     [
         ("anchor", "f8"),  # the last reading that was believed
+        ("waited", "f8"),  # for the latest reading, in usual intervals
         ("heat", "f8"),  # rises with each reading that is not, and fades
         ("doubted", "i8"),
         ("streak", "i8"),
@@ -75,7 +76,8 @@ def _check(
     for i in range(len(values)):
         sensor, time, value = sensors[i], times[i], values[i]
         limit, trail, watch = limits[sensor], trails[sensor], watches[sensor]
-        if trail.count == 0 or abs(time - trail.time) > _GAP * limit.interval:
+        watch.waited = abs(time - trail.time) / limit.interval
+        if trail.count == 0 or not watch.waited <= _GAP:
             _start_again(trail, watch, value)
         if follow(trail, time, value, bits[i]):
             follow_decimals(trail, int(limit.decimals))
@@ -111,6 +113,8 @@ def _verdict(limit: Record, trail: Record, watch: Record) -> tuple:
     coarse = 1 / POWERS[trail.decimals] if trail.decimals < limit.decimals else 0.0
     outside = max(limit.low - value, value - limit.high) - coarse
     away = abs(value - watch.anchor) - coarse
+    if away > limit.jump:
+        away /= max(watch.waited, 1)
     if away > limit.jump and abs(value - limit.mean) < abs(watch.anchor - limit.mean) - limit.jump:
         away = away * (limit.low <= watch.anchor <= limit.high)  # Coming back is no new fault.
     _heat(limit, trail, watch, outside > limit.margin, away > limit.jump)

@@ -11,8 +11,9 @@ MAX_RELATED = 256
 NEVER = -(1 << 62)
 _STRETCH = 256  # consecutive rows, kept or dropped together
 _MAX_ROWS, _MAX_CELLS = 1 << 16, 1 << 21
+_ON_CHANGE = 4  # flips in a row: this switch reports only changes, so its state stands
 _HELD = np.dtype(
-    [("value", "f8"), ("time", "i8"), ("hold", "f8"), ("decimals", "u1"), ("fresh", "?")],
+    [("value", "f8"), ("time", "i8"), ("hold", "f8"), ("decimals", "u1"), ("fresh", "?"), ("flips", "u1")],
     align=True,
 )
 
@@ -61,6 +62,7 @@ def _align(columns: tuple, state: tuple, grain: int, until: int, out: tuple) -> 
             count = _close_row(held, end, out, count)
             end = (times[i] // grain + 1) * grain - 1
         cell = held[places[sensors[i]]]
+        cell.flips = min(cell.flips + 1, _ON_CHANGE) if values[i] + cell.value == 1 else 0
         cell.value, cell.time, cell.decimals, cell.fresh = values[i], times[i], decimals[i], True
     if until > end:
         count, end = _close_row(held, end, out, count), NEVER
@@ -76,7 +78,8 @@ def _close_row(held: np.ndarray, end: int, out: tuple, row: int) -> int:
     times[row] = end
     for place in range(len(held)):
         cell = held[place]
-        known = cell.fresh or (cell.time != NEVER and end - cell.time <= cell.hold)
+        recent = cell.time != NEVER and end - cell.time <= cell.hold
+        known = cell.fresh or recent or cell.flips == _ON_CHANGE
         values[place, row] = cell.value if known else np.nan
         decimals[place, row] = cell.decimals if known else 255
         cell.fresh = False

@@ -62,12 +62,8 @@ class RelationWatch:
         self._flagger = Flagger(relations.limits)
         self._decimals = model.limits["decimals"][members, None].astype(np.uint8)
         self._sensitivity = relations.predictor.sensitivity(len(members)) / relations.spreads**2
-        # The latest rows: their times, their values, and their residuals.
-        self._recent = (
-            np.full(CONTEXT, NEVER),
-            np.full((len(members), CONTEXT), np.nan),
-            np.full((len(relations.scales), CONTEXT), np.nan, np.float32),
-        )
+        self._times = np.full(CONTEXT + 1, NEVER)  # of the latest rows
+        self._values = np.full((len(members), CONTEXT + 1), np.nan)
 
     def align(self, readings: Readings, decimals: np.ndarray) -> Rows:
         return self._aligner.align(readings, decimals)
@@ -76,36 +72,37 @@ class RelationWatch:
         relations = self._relations
         if not len(rows.time):
             return Observed(np.empty(0, FINDING), rows.time, np.empty(0, np.float32))
-        times, values = np.r_[self._recent[0], rows.time], np.hstack([self._recent[1], rows.values])
-        scaled = standardised(values[:, CONTEXT - 1 :], relations.centres, relations.spreads)
-        inputs = as_inputs(scaled, np.diff(times[CONTEXT - 1 :]), relations.step)
-        fresh = relations.predictor.residuals(inputs)
-        residuals = np.hstack([self._recent[2], fresh])
-        self._forgive_rounding(fresh, rows.decimals)
-        fresh *= (1 / relations.scales[:, None]).astype(np.float32)
+        times, values = np.r_[self._times, rows.time], np.hstack([self._values, rows.values])
+        self._times, self._values = times[-CONTEXT - 1 :], values[:, -CONTEXT - 1 :]
+        scaled = standardised(values, relations.centres, relations.spreads)
+        inputs = as_inputs(scaled, np.diff(times), relations.step)
+        residuals, sizes = relations.predictor.residuals(inputs), relations.predictor.widths(inputs)
+        sizes *= relations.scales[:, None].astype(np.float32)
+        fresh = self._less_rounding(residuals[:, CONTEXT:], rows.decimals) / sizes[:, CONTEXT:]
         scores, findings = self._flagger.flag(fresh)
-        self._recent = times[-CONTEXT:], values[:, -CONTEXT:], residuals[:, -CONTEXT:]
-        return Observed(self._described(findings, times, values, residuals), rows.time, scores)
+        findings = self._described(findings, times[1:], values[:, 1:], (residuals, sizes))
+        return Observed(findings, rows.time, scores)
 
     def flagged(self) -> np.ndarray:
         relations = self._relations
         return relations.members[relations.predictor.targets[self._flagger.flagged()]]
 
-    def _forgive_rounding(self, residuals: np.ndarray, decimals: np.ndarray) -> None:
-        """Shrink residuals by what fewer decimals than were learned could account for."""
+    def _less_rounding(self, residuals: np.ndarray, decimals: np.ndarray) -> np.ndarray:
+        """Shrunk by what fewer decimals than were learned could account for."""
         coarse = decimals < self._decimals
-        rows = np.flatnonzero(coarse.any(axis=0))
-        squares = np.where(coarse[:, rows], _HALF_DIGITS[decimals[:, rows]], 0)
+        if not coarse.any():
+            return residuals
+        squares = np.where(coarse, _HALF_DIGITS[decimals], 0)
         slack = np.sqrt(self._sensitivity @ squares).astype(np.float32)
-        some = residuals[:, rows]
-        residuals[:, rows] = some - np.clip(some, -slack, slack)
+        return residuals - np.clip(residuals, -slack, slack)
 
     def _described(
-        self, findings: np.ndarray, times: np.ndarray, values: np.ndarray, residuals: np.ndarray
+        self, findings: np.ndarray, times: np.ndarray, values: np.ndarray, errors: tuple
     ) -> np.ndarray:
         relations, relation, row = self._relations, findings["origin"], findings["time"] + CONTEXT
-        target, residual = relations.predictor.targets[relation], residuals[relation, row]
-        spread, scale = relations.spreads[target], relations.scales[relation]
+        residual, scale = (array[relation, row] for array in errors)
+        target = relations.predictor.targets[relation]
+        spread = relations.spreads[target]
         findings["moment"], findings["time"] = times[findings["moment"] + CONTEXT], times[row]
         findings["check"], findings["sensor"] = Check.RELATION, relations.members[target]
         findings["seen"] = values[target, row]

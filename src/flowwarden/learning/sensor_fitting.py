@@ -18,6 +18,7 @@ from flowwarden.learning.sensor_relations import (
     Predictor,
     Relations,
     as_inputs,
+    evened,
     standardised,
 )
 from flowwarden.text import SECOND
@@ -29,6 +30,7 @@ BLOCK = 24  # rows that count as one chance of a false incident
 _FOLDS = 4
 _TOP = 0.985  # of the blocks
 _LEAST_LIMITS = np.array([3.3, 1.5, 0.7, 1.6])  # what white Gaussian residuals would give
+_HALF_FLIP = np.array([0.5, 0.3, 0.2, 0.25])
 _TIGHT = 0.4  # of the sensor's deviation
 _ROUND_STEPS = SECOND * np.array([1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 86_400])
 
@@ -80,10 +82,10 @@ def fit_relations(history: History, plan: Plan) -> Relations | None:
     folds = np.arange(inputs.shape[1]) * _FOLDS // inputs.shape[1]
     predictor, others = _fitted(plan.detector, inputs, habits, folds)
     parts = np.split(inputs, np.searchsorted(folds, range(1, _FOLDS)), axis=1)
-    held_out = np.hstack([other.residuals(part) for other, part in zip(others, parts, strict=True)])
+    held_out = np.hstack([evened(other, part) for other, part in zip(others, parts, strict=True)])
     scales = _sizes(held_out)
     tight = scales < _TIGHT
-    fitted = _sizes(predictor.residuals(_thinned(inputs)))
+    fitted = _sizes(evened(predictor, _thinned(inputs)))
     kept = (np.isfinite(held_out).sum(axis=1) >= MIN_ROWS // 2) & (scales < 1.5 * fitted)
     kept &= tight | (is_settled(habits)[predictor.targets] & (not plan.tight_only))
     if plan.tight_only:
@@ -92,6 +94,9 @@ def fit_relations(history: History, plan: Plan) -> Relations | None:
         return None
     chance = BLOCK * history.step / DAY * plan.false_incidents * _AIM
     limits = _limits(held_out[kept] / scales[kept, None].astype(np.float32), chance)
+    # A switch is wrong only if the other state was the likelier one.
+    flips = np.where(is_switch(habits), (habits["high"] - habits["low"]) / spreads, 0)
+    limits = np.maximum(limits, np.outer((flips[predictor.targets] / scales)[kept], _HALF_FLIP))
     holds = holds_of(habits, history.step)
     learned = members, centres, spreads, holds, scales[kept], tight[kept], limits
     return Relations(history.step, history.rows, predictor.only(kept), *learned)

@@ -6,7 +6,8 @@ from flowwarden.features.sensor_checks import LIMIT
 from flowwarden.features.sensor_readings import DAY
 
 MIN_READINGS = 20
-SETTLED_SWINGS = 6  # a random walk seldom makes so many
+SETTLED_SWINGS = 8  # about one random walk in a thousand makes so many
+_FEW_SWINGS = 3
 SEASON, CONSTANT_SEASON = 2 * DAY, 7 * DAY
 CHECK_LIMITS = ("margin", "level_margin", "jump", "run", "echo")
 _RUN_CHANCE = 1e-10
@@ -72,13 +73,14 @@ def _margin(habits: np.ndarray, limits: np.ndarray) -> np.ndarray:
     long_tail = np.clip(reach / limits["deviation"] / 3.5, 1, 4) ** 2
     margin = np.maximum(span * _growth(habits["swings"]) * long_tail, 1.5 * habits["small_step"])
     # Without many swings the range may be any size; a sensor that never moved is a case apart.
-    margin = np.where(is_settled(habits), margin, np.inf)
+    some = _seasoned(habits) & (habits["swings"] >= _FEW_SWINGS)
+    margin = np.where(is_settled(habits), margin, np.where(some, 2 * margin, np.inf))
     return np.where((span == 0) & _seasoned(habits), 0.3 * digit, margin)
 
 
 def _level_margin(habits: np.ndarray) -> np.ndarray:
     span, swings = habits["level_high"] - habits["level_low"], habits["level_swings"]
-    known = _seasoned(habits) & (swings >= 2 * SETTLED_SWINGS) & ~is_switch(habits)
+    known = _seasoned(habits) & (swings >= 1.5 * SETTLED_SWINGS) & ~is_switch(habits)
     return np.where(known, span * _growth(swings), np.inf)
 
 

@@ -51,6 +51,9 @@ class Network:
         errors[np.isnan(rows).any(axis=1)] = np.nan
         return np.ascontiguousarray(errors.T[self.targets], np.float32)
 
+    def widths(self, inputs: np.ndarray) -> np.ndarray:
+        return np.ones((len(self.targets), inputs.shape[1]), np.float32)
+
     def sensitivity(self, sensors: int) -> np.ndarray:
         rows = np.vstack([np.zeros(2 * sensors), 0.1 * np.eye(2 * sensors)])
         errors = (rows - self.scorer.reconstruct(rows)).T[self.targets]

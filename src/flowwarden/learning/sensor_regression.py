@@ -16,9 +16,11 @@ from flowwarden.packing import Packed
 NOISE = 0.01  # of its deviation: no sensor is trusted more finely, whatever the data shows
 MAX_TERMS = 12
 _MIN_GAIN = 0.02  # of the error that is left
+_WANDERER_GAIN = 0.5  # A sensor that only wanders seems to explain a little of anything.
+_WIDTHS = 0.6, 20
 _MAX_PRODUCTS = 256
 _CHOOSING_ROWS, _FITTING_ROWS = 6_000, 12_000
-_ARRAYS = ("targets", "relations", "firsts", "seconds", "weights")
+_ARRAYS = ("targets", "relations", "firsts", "seconds", "weights", "slacks")
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,7 @@ class Regression:
     firsts: np.ndarray
     seconds: np.ndarray
     weights: np.ndarray
+    slacks: np.ndarray  # Other weights, with which they add up to how large an error is usual.
 
     name: ClassVar = "regression"
 
@@ -39,19 +42,27 @@ class Regression:
         """Fitted to all rows, and once without each fold. Only `steady` sensors form products."""
         sample = _some(inputs, _CHOOSING_ROWS)
         terms = _candidate_terms(sample, steady)
-        chosen = _choose(_filled(sample), terms, len(steady))
+        chosen = _choose(_filled(sample), terms, steady)
         inputs, folds = _some(inputs, _FITTING_ROWS), _some(folds, _FITTING_ROWS)
-        weights = np.hstack([_weights(inputs, terms[:, some], folds) for some in chosen])
+        weights = np.dstack([_weights(inputs, terms[:, some], folds) for some in chosen])
         sizes = [len(some) for some in chosen]
         targets = np.array([some[0] for some in chosen])
         firsts, seconds = terms[:, np.concatenate(chosen)].copy("C")
-        whole = cls(targets, np.repeat(np.arange(len(sizes)), sizes), firsts, seconds, weights[0])
-        return whole, [replace(whole, weights=row) for row in weights[1:]]
+        whole = cls(targets, np.repeat(np.arange(len(sizes)), sizes), firsts, seconds, *weights[0])
+        return whole, [replace(whole, weights=w, slacks=s) for w, s in weights[1:]]
 
     def residuals(self, inputs: np.ndarray) -> np.ndarray:
         """(relations, rows); NaN where a term is unknown."""
+        return self._sums(inputs, self.weights)
+
+    def widths(self, inputs: np.ndarray) -> np.ndarray:
+        """How much larger than on average each residual may be: a running pump shakes, say."""
+        widths = self._sums(inputs, self.slacks)
+        return np.clip(widths, *_WIDTHS, out=widths)
+
+    def _sums(self, inputs: np.ndarray, weights: np.ndarray) -> np.ndarray:
         out = np.zeros((len(self.targets), inputs.shape[1]), np.float32)
-        terms = self.relations, self.firsts, self.seconds, self.weights
+        terms = self.relations, self.firsts, self.seconds, weights
         weighted_sums(np.ascontiguousarray(inputs), terms, out)
         return out
 
@@ -64,7 +75,7 @@ class Regression:
 
     def only(self, kept: np.ndarray) -> Self:
         terms, numbers = kept[self.relations], np.cumsum(kept) - 1
-        rest = (array[terms] for array in (self.firsts, self.seconds, self.weights))
+        rest = (array[terms] for array in (self.firsts, self.seconds, self.weights, self.slacks))
         return type(self)(self.targets[kept], numbers[self.relations[terms]], *rest)
 
     def pack(self) -> Packed:
@@ -72,13 +83,15 @@ class Regression:
 
     @classmethod
     def unpack(cls, packed: Packed, sensors: int) -> Self:
-        targets, *indices = (packed.arrays[name].astype(np.int64) for name in _ARRAYS[:-1])
-        weights = packed.arrays["weights"].astype(np.float32)
-        require(weights.ndim == 1 and np.isfinite(weights).all(), "weights are not finite")
+        targets, *indices = (packed.arrays[name].astype(np.int64) for name in _ARRAYS[:-2])
+        weights, slacks = both = np.array(
+            [packed.arrays[name] for name in _ARRAYS[-2:]], np.float32
+        )
+        require(weights.ndim == 1 and np.isfinite(both).all(), "weights are not finite")
         for array, size in zip(indices, (len(targets), *[2 * sensors + 1] * 2), strict=True):
             fits = array.shape == weights.shape and ((array >= 0) & (array < size)).all()
             require(fits, "a term is out of place")
-        return cls(targets, indices[0], indices[1], indices[2], weights)
+        return cls(targets, indices[0], indices[1], indices[2], weights, slacks)
 
 
 def _some(array: np.ndarray, limit: int) -> np.ndarray:
@@ -109,14 +122,15 @@ def _candidate_terms(inputs: np.ndarray, steady: np.ndarray) -> np.ndarray:
     return np.array(plain + products[:_MAX_PRODUCTS], np.int64).T
 
 
-def _choose(inputs: np.ndarray, terms: np.ndarray, sensors: int) -> list[np.ndarray]:
+def _choose(inputs: np.ndarray, terms: np.ndarray, steady: np.ndarray) -> list[np.ndarray]:
     """Each relation's terms, its target first: one for the row alone, one with the row before."""
     columns = (inputs[terms[0]] * inputs[terms[1]]).astype(np.float64)
-    count, one = inputs.shape[1], 2 * sensors
+    count, sensors, one = inputs.shape[1], len(steady), 2 * len(steady)
     gram = columns @ columns.T / count + NOISE**2 * np.diag(np.arange(len(columns)) != one)
     past = (terms[0] >= sensors) & (terms[0] < one)
     # Among many terms and few rows, some gain comes by chance.
     least = max(_MIN_GAIN, 4 * np.log(len(gram)) / count)
+    least = np.where(np.r_[steady, steady, True][terms[0]], least, max(least, _WANDERER_GAIN))
     chosen = []
     for target in range(sensors):
         others = (terms != target).all(axis=0)
@@ -127,7 +141,7 @@ def _choose(inputs: np.ndarray, terms: np.ndarray, sensors: int) -> list[np.ndar
     return chosen
 
 
-def _greedy(gram: np.ndarray, target: int, one: int, free: np.ndarray, least: float) -> np.ndarray:
+def _greedy(gram: np.ndarray, target: int, one: int, free: np.ndarray, least: np.ndarray) -> np.ndarray:
     """Forward selection, as a Cholesky factorisation that pivots on the most useful term."""
     chosen, factor = [target], np.zeros((MAX_TERMS + 1, len(gram)))
     variance, covariance, free, best = gram.diagonal().copy(), gram[target].copy(), free.copy(), one
@@ -138,20 +152,33 @@ def _greedy(gram: np.ndarray, target: int, one: int, free: np.ndarray, least: fl
         variance -= row * row
         covariance -= row * row[target]
         gains = free * covariance**2 / np.maximum(variance, 1e-12)
+        gains *= gains > least * variance[target]
         best = int(gains.argmax())
-        if gains[best] <= least * variance[target]:
+        if not gains[best]:
             break
     return np.array(chosen)
 
 
 def _weights(inputs: np.ndarray, terms: np.ndarray, folds: np.ndarray) -> np.ndarray:
-    """(1 + folds, terms), by least squares on the rows in which every term is known."""
+    """(1 + folds, 2, terms): weights and slacks, from the rows in which every term is known."""
     columns = (inputs[terms[0]] * inputs[terms[1]]).astype(np.float64)
     columns[:, np.isnan(columns.sum(axis=0))] = 0
-    parts = np.split(columns, np.flatnonzero(np.diff(folds)) + 1, axis=1)
-    grams = np.array([part @ part.T for part in parts])
-    grams = grams.sum(axis=0) - np.concatenate([grams[:1] * 0, grams])
-    counts = grams[:, 1:2, 1:2] + 1  # The term after the target is the constant.
-    ridge = np.diag([1e-9] + [NOISE**2] * (len(columns) - 2))
-    solved = np.linalg.solve(grams[:, 1:, 1:] + counts * ridge, grams[:, 1:, :1])[..., 0]
-    return np.hstack([np.ones((len(solved), 1)), -solved]).astype(np.float32)
+    target, others, known = columns[0], columns[1:], columns[1]  # The second is the constant.
+    cuts = np.flatnonzero(np.diff(folds)) + 1
+    parts = np.split(others, cuts, axis=1)
+    grams = _all_and_without_each([part @ part.T for part in parts])
+    grams += (grams[:, :1, :1] + 1) * np.diag([1e-9] + [NOISE**2] * (len(others) - 1))
+
+    def solved(wanted: np.ndarray) -> np.ndarray:
+        sums = [part @ some for part, some in zip(parts, np.split(wanted, cuts), strict=True)]
+        return np.linalg.solve(grams, _all_and_without_each(sums)[..., None])[..., 0]
+
+    out = np.zeros((len(grams), 2, len(columns)), np.float32)
+    out[:, 0, 0], out[:, 0, 1:] = 1, -solved(target)
+    errors = np.hypot(out[0, 0] @ columns, NOISE) * known
+    out[:, 1, 1:] = solved(errors * (known.sum() / max(errors.sum(), NOISE)))
+    return out
+
+
+def _all_and_without_each(sums: list[np.ndarray]) -> np.ndarray:
+    return sum(sums) - np.array([0 * sums[0], *sums])

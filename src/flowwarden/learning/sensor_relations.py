@@ -76,6 +76,13 @@ def as_inputs(scaled: np.ndarray, gaps: np.ndarray, step: int) -> np.ndarray:
     return inputs
 
 
+def evened(predictor: Predictor, inputs: np.ndarray) -> np.ndarray:
+    """Residuals whose usual size does not depend on the state of the plant."""
+    residuals = predictor.residuals(inputs)
+    residuals /= predictor.widths(inputs)
+    return residuals
+
+
 def standardised(values: np.ndarray, centres: np.ndarray, spreads: np.ndarray) -> np.ndarray:
     scaled = values - centres[:, None]
     scaled *= 1 / spreads[:, None]

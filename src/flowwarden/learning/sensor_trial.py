@@ -8,7 +8,7 @@ import numpy as np
 from flowwarden.features.sensor_residuals import Flagger
 from flowwarden.learning.sensor_faults import FAULTS, Fault
 from flowwarden.learning.sensor_fitting import DETECTORS, MIN_ROWS, History, Plan, fit_relations
-from flowwarden.learning.sensor_relations import Relations, as_inputs, standardised
+from flowwarden.learning.sensor_relations import Relations, as_inputs, evened, standardised
 
 _ROWS, _HELD_OUT = 2048, 512
 _FAULT_ROWS = 24
@@ -55,6 +55,6 @@ def _merit(relations: Relations, history: History) -> float:
 
 
 def _flags(relations: Relations, scaled: np.ndarray, gaps: np.ndarray) -> np.ndarray:
-    residuals = relations.predictor.residuals(as_inputs(scaled, gaps, relations.step))
+    residuals = evened(relations.predictor, as_inputs(scaled, gaps, relations.step))
     residuals /= relations.scales[:, None].astype(np.float32)
     return Flagger(relations.limits).flag(residuals)[0] > 1

@@ -47,7 +47,7 @@ class Subscription:
             k.removeprefix(_PREFIX): v for k, v in environment.items() if k.startswith(_PREFIX)
         }
         before, at, _ = url.partition("://")[2].rpartition("@")
-        if at and ":" in before and not before.partition("/")[0].rpartition(":")[2].isdigit():
+        if at and ":" in before:
             raise InputError(_NO_PASSWORDS)
         try:
             parts = urlsplit(url, allow_fragments=False)
@@ -56,8 +56,6 @@ class Subscription:
             host = None
         if not host or parts.query:
             raise InputError("give the broker as mqtt://HOST[:PORT][/FILTER], or mqtts:// for TLS")
-        if parts.password is not None:
-            raise InputError(_NO_PASSWORDS)
         username = unquote(parts.username or "") or settings.get("USERNAME") or None
         password = settings.get("PASSWORD")
         if path := settings.get("PASSWORD_FILE"):
