@@ -10,6 +10,7 @@ import numpy as np
 from flowwarden.errors import InputError
 from flowwarden.features.windows.declared import (
     CLIENT,
+    FEATURES,
     IS_JUDGED,
     MINUTE,
     NAMES,
@@ -33,6 +34,11 @@ SETTLED = 600  # seconds from a device's first minute to its last, for a baselin
 THROUGHOUT = 1 / 3  # of the time
 RECURRING = 4  # episodes of one cause, if they are spread over half the blocks
 NEAR = 60  # seconds round an episode that count as part of it
+
+# A server's bursts are its clients' doing, and while learning every peer's beats count as new.
+CAN_STAND_OUT = IS_JUDGED & np.array(
+    [[[f.name != "beats"] for f in FEATURES], [[f.is_failure] for f in FEATURES]]
+)
 
 
 @dataclass
@@ -123,7 +129,7 @@ class SiteBuilder:
         top, excess = blocks.held_out_excess(stack, self.notes.peaks.length)
         # Its habit is known only if it was there for most of the time.
         is_present = stack.any(axis=(2, 3, 4)).sum(axis=0) >= blocks.FEWEST_BLOCKS
-        is_odd = (excess * IS_JUDGED > blocks.USUAL_MARGIN) & is_present[:, None, None, None]
+        is_odd = (excess * CAN_STAND_OUT > blocks.USUAL_MARGIN) & is_present[:, None, None, None]
         odd: dict[tuple[int, int, int], set[int]] = {}
         for row, role, feature, scale in np.argwhere(is_odd[1:]).tolist():
             block = int(top[row + 1, role, feature, scale])

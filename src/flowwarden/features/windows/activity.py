@@ -36,6 +36,7 @@ OUTAGE_RETRIES = 15  # in 5 s: what a client may fail on a service of its own wi
 LONGEST_LOGIN = 60 * SECOND
 FEWEST_LOGIN_PACKETS = 12  # A scan or a health check reads the greeting with fewer.
 LOGIN = int(Service.LOGIN)
+JITTER = 0.4  # of the mean interval; beacons blur theirs on purpose
 DNS, NTP = 53, 123  # regular by nature, with servers that change
 ECHO, ECHO6, TIMESTAMP = 8, 128, 13  # ICMP types
 DHCP_CLIENT, FIRST_EPHEMERAL_PORT = 68, 32768
@@ -98,11 +99,12 @@ def _beat(state: State, number: int, time: int) -> None:
     interval = time - link.opened
     if interval < SECOND // 2:
         return
-    is_steady = abs(interval - link.interval) <= link.interval // 4
+    is_steady = abs(interval - link.interval) <= link.interval * JITTER
     is_exempt = link.is_usual_peer or link.is_group or link.dst_port == DNS or link.dst_port == NTP
     if is_steady and link.is_answered and not is_exempt:
         add(state, number, features.BEATS, 1)
-    link.opened, link.interval = time, interval
+    link.opened = time
+    link.interval = (3 * link.interval + interval) // 4 if is_steady else interval
 
 
 @kernel

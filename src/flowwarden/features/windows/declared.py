@@ -63,7 +63,7 @@ FEATURES = (
             floor=(20, 20, inf, inf), anywhere=(100, 100, inf, inf), kinds=("slow-dos", "flood"),
             needs=(Sight.OPEN_CONNECTIONS,), per_service=True, is_count=False),
     Feature("beats", "connections", "Connections at a steady interval to a peer not learned.",
-            floor=(inf, inf, 10, 16), alarm=1.5, per_service=True, roles=(CLIENT,)),
+            floor=(inf, 6, 10, 16), alarm=1.5, per_service=True, roles=(CLIENT,)),
     Feature("lone_packets", "packets", "Packets from a client with next to nothing coming back.",
             floor=(1000, 6000, 40_000, 200_000), anywhere=(5000, 60_000, 600_000, 3_600_000),
             kinds=("flood",), needs=(Sight.PACKETS,), is_failure=True),
