@@ -32,6 +32,7 @@ _TOP = 0.985  # of the blocks
 _LEAST_LIMITS = np.array([3.3, 1.5, 0.7, 1.6])  # what white Gaussian residuals would give
 _HALF_FLIP = np.array([0.5, 0.3, 0.2, 0.25])
 _TIGHT = 0.4  # of the sensor's deviation
+_EXACT = 0.12  # Sensors that only wander agree this well only if they are truly related.
 _ROUND_STEPS = SECOND * np.array([1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 86_400])
 
 
@@ -87,9 +88,9 @@ def fit_relations(history: History, plan: Plan) -> Relations | None:
     tight = scales < _TIGHT
     fitted = _sizes(evened(predictor, _thinned(inputs)))
     kept = (np.isfinite(held_out).sum(axis=1) >= MIN_ROWS // 2) & (scales < 1.5 * fitted)
-    kept &= tight | (is_settled(habits)[predictor.targets] & (not plan.tight_only))
+    kept &= is_settled(habits)[predictor.targets] | (scales < _EXACT)
     if plan.tight_only:
-        kept &= (predictor.sensitivity(len(members)) > 0).sum(axis=1) > 1
+        kept &= tight & ((predictor.sensitivity(len(members)) > 0).sum(axis=1) > 1)
     if not kept.any():
         return None
     chance = BLOCK * history.step / DAY * plan.false_incidents * _AIM
