@@ -31,7 +31,9 @@ def test_port_scan_is_found_within_seconds(plant):
 @pytest.mark.parametrize(("protocol", "port"), [(6, 23), (1, 0), (ARP, 0)])
 def test_sweep_counts_its_targets(plant, protocol, port):
     for host in range(200):
-        plant.probe(100 + host / 50, sensor(2), f"198.51.100.{host}", port, protocol=protocol, src_port=8)
+        plant.probe(
+            100 + host / 50, sensor(2), f"198.51.100.{host}", port, protocol=protocol, src_port=8
+        )
     incident = only(plant.scan(), "scan")
     assert (incident.sources, incident.target_count) == ([sensor(2)], 200)
 
@@ -56,9 +58,7 @@ def test_refused_logins_are_totalled(plant):
     for attempt in range(600):
         plant.connect(60 + 1.5 * attempt, INTRUDER, "guess", code=5)
     incident = only(plant.scan(), "brute-force")
-    assert (
-        "600 MQTT logins refused in 15 minutes, up to 40 in a minute" in incident.reasons[0].text
-    )
+    assert "600 MQTT logins refused in 15 minutes, up to 40 in a minute" in incident.reasons[0].text
     assert incident.start == (START + 60) * SECOND
     assert incident.flows[0]["community_id"].startswith("1:")
 

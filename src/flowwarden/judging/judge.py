@@ -59,7 +59,7 @@ class Judge:
             self._readings.teach(self._network.knowledge.lessons)
 
     def teach(self, lessons: Lessons | None) -> None:
-        self._network.knowledge.lessons = lessons
+        self._network.knowledge.teach(lessons)
         if self._readings:
             self._readings.teach(lessons)
 

@@ -3,8 +3,9 @@
 from collections.abc import Set
 from dataclasses import dataclass
 from functools import cached_property
-from ipaddress import ip_network
+from ipaddress import ip_address, ip_network
 
+from flowwarden.features.windows.keys import address_keys
 from flowwarden.incidents.incident import Reason
 from flowwarden.judging.limits import Limits, limits_of
 from flowwarden.learning.lessons import Lessons
@@ -73,6 +74,17 @@ class Knowledge:
     def profile(self, baseline: int) -> Profile | None:
         return self.model.profiles[baseline - 1] if baseline else None
 
+    @cached_property
+    def excused(self) -> dict[int, str]:
+        """By key, the addresses of which something has been called normal."""
+        subjects = self.lessons.excused if self.lessons else ()
+        addresses = sorted(filter(_is_address, subjects))
+        return dict(zip(address_keys(addresses).tolist(), addresses, strict=True))
+
+    def teach(self, lessons: Lessons | None) -> None:
+        self.lessons = lessons
+        vars(self).pop("excused", None)
+
     def allowance(self, address: str, cell: str, tick: int) -> float:
         return self.lessons.allowance(address, cell, tick * SECOND) if self.lessons else 0
 
@@ -80,3 +92,12 @@ class Knowledge:
         return self.lessons is not None and self.lessons.excuses(
             reason.subject, reason.feature, reason.observed, reason.usual, time
         )
+
+
+def _is_address(subject: str) -> bool:
+    """A subject may also be a sensor's name."""
+    try:
+        ip_address(subject)
+    except ValueError:
+        return False
+    return True

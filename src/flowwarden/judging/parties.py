@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from flowwarden.features.windows.declared import CLIENT, PROBED_HOSTS, HOUR, PEERS, SCALES
+from flowwarden.features.windows.declared import CLIENT, HOUR, PEERS, PROBED_HOSTS, SCALES
 from flowwarden.features.windows.windows import Links, Side, Windows
 from flowwarden.incidents.flows import MAX_SAMPLES, sample_flow
 from flowwarden.incidents.incident import MAX_LISTED

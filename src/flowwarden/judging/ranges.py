@@ -7,7 +7,6 @@ import numpy as np
 from flowwarden.features.windows import declared
 from flowwarden.features.windows.declared import (
     CLIENT,
-    FEATURES,
     FLOORS,
     HOUR,
     MINUTE,
@@ -109,7 +108,7 @@ class Examination:
 
     def _is_ordinary(self, links: Links, feature: int) -> bool:
         """Whether a server's count is only its own clients, each doing what it usually does."""
-        if self.side.is_crowded or FEATURES[feature].is_failure:
+        if self.side.is_crowded:
             return False
         scales = np.flatnonzero(self.is_over[feature]).tolist()
         return bool(len(scales)) and all(
@@ -131,6 +130,9 @@ class Examination:
             & (state.links["first"][links.numbers] < opened)
         )
         allowed = knowledge.model.margin * usual + is_regular * RECONNECTING.get(feature, 0)
+        for key, address in knowledge.excused.items():
+            allowance = knowledge.allowance(address, cell_name(CLIENT, feature, scale), self.tick)
+            allowed += allowance * (state.devices["key"][links.peers] == key)
         return np.maximum(counts - allowed, 0)
 
     def _measure(self, feature: int) -> Measure:
