@@ -5,11 +5,10 @@ from ipaddress import ip_address
 from typing import Any
 
 from flowwarden.incidents.incident import Incident
-from flowwarden.records import ICMP, ICMPV6, TCP, UDP
 from flowwarden.text import moment
 
 _PRIORITIES = {"high": 1, "medium": 2, "low": 3}
-_PROTOCOLS = {TCP: "TCP", UDP: "UDP", ICMP: "ICMP", ICMPV6: "IPv6-ICMP"}
+_PROTOCOLS = {1: "ICMP", 6: "TCP", 17: "UDP", 58: "IPv6-ICMP"}
 _FIRST_LOCAL_SIGNATURE = 1_000_000  # ids from here to 1,999,999 are for local rules
 _CATEGORIES = {
     "scan": "Detection of a Network Scan",

@@ -15,12 +15,13 @@ from flowwarden.sources.packet_filter import attach_filter
 BLOCK_BYTES, BLOCKS = 1 << 18, 256
 BLOCK_MILLISECONDS = 100  # A part-filled block is handed over after this long.
 
-# From linux/if_packet.h, if_arp.h, if.h and sockios.h.
+# From linux/if_packet.h, if_arp.h, if.h, sockios.h and socket.h.
 _SOL_PACKET = 263
 _ADD_MEMBERSHIP, _RX_RING, _STATISTICS, _VERSION, _IGNORE_OUTGOING = 1, 5, 6, 10, 23
 _TPACKET_V3, _PROMISCUOUS, _ALL_PROTOCOLS = 2, 1, 3
 _ETHERNET, _LOOPBACK = 1, 772
 _GET_FLAGS, _GET_HARDWARE, _UP_AND_RUNNING = 0x8913, 0x8927, 0x41
+_TIMESTAMP = 29
 _KERNELS, _OURS = 0, 1  # whose a block is
 
 
@@ -38,6 +39,8 @@ class Ring:
                 self._set(_IGNORE_OUTGOING, 1)
             if capture_filter:
                 attach_filter(self._socket, name, capture_filter)
+            # Stamped once, on arrival, a packet has the same time here as in any recording.
+            self._socket.setsockopt(socket.SOL_SOCKET, _TIMESTAMP, 1)
             self._map()
             self._bind()
             undo.pop_all()

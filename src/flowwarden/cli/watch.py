@@ -1,0 +1,91 @@
+import re
+import signal
+import sys
+from datetime import timedelta
+from pathlib import Path
+from threading import Event, Thread
+from typing import Annotated
+
+import typer
+
+from flowwarden.cli.display import Format, print_incident
+from flowwarden.cli.options import Names
+
+_UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
+_SIGNALS = (signal.SIGTERM, signal.SIGINT)
+
+
+def _period(text: str) -> timedelta:
+    found = re.fullmatch(r"(\d{1,6}(?:\.\d+)?) ?(([smhdw])[a-z]*)", text.strip().lower())
+    if not found or not _UNITS[found[3]].startswith(found[2].replace("mins", "min")):
+        raise typer.BadParameter("give a number and a unit, such as 90s, 30m, 12h or 7d")
+    return timedelta(**{_UNITS[found[3]]: float(found[1])})
+
+
+def watch(
+    source: Annotated[
+        str,
+        typer.Argument(
+            metavar="SOURCE",
+            help="An interface, - for a pipe, a growing log, a folder of rotating files, "
+            "or mqtt://HOST.",
+        ),
+    ],
+    state: Annotated[Path, typer.Option(help="The folder for incidents and what is learned.")],
+    model: Annotated[
+        Path | None, typer.Option(help="From `flowwarden learn`; otherwise it learns by itself.")
+    ] = None,
+    format: Annotated[Format, typer.Option(case_sensitive=False)] = Format.TABLE,
+    config: Annotated[
+        Path | None, typer.Option(help="A TOML file of outputs: webhook, syslog, MQTT and more.")
+    ] = None,
+    capture_filter: Annotated[
+        str | None, typer.Option("--filter", help="For an interface, in tcpdump's language.")
+    ] = None,
+    learn_for: Annotated[
+        timedelta | None,
+        typer.Option(
+            parser=_period,
+            metavar="TIME",
+            help="Traffic to learn before the first model; 0s for never.",
+            show_default="1d, or 0s with --model",
+        ),
+    ] = None,
+    relearn_every: Annotated[
+        timedelta, typer.Option(parser=_period, metavar="TIME", help="Between later versions.")
+    ] = "1d",  # type: ignore[assignment]
+    false_alerts_per_day: Annotated[
+        float, typer.Option(help="How many false medium or high incidents you would put up with.")
+    ] = 0.1,
+    names: Names = None,
+) -> None:
+    """Detect live, keep the incidents, and deliver them, until it is stopped or its pipe ends.
+
+    Example: sudo flowwarden watch eth1 --state /var/lib/flowwarden --config outputs.toml
+    """
+    stop = Event()
+
+    def finish_on_a_signal() -> None:
+        # In a thread, since the signal may interrupt a `wait` that holds the event's lock.
+        for number in _SIGNALS:
+            signal.signal(number, lambda *_: Thread(target=stop.set).start())
+
+    # Until it watches there is nothing to finish, and it may be waiting for a silent pipe.
+    for number in _SIGNALS:
+        signal.signal(number, lambda *_: sys.exit(0))
+    from flowwarden.api.watch import watch
+
+    for incident in watch(
+        source,
+        state,
+        model,
+        config=config,
+        capture_filter=capture_filter,
+        learn_for=learn_for,
+        relearn_every=relearn_every,
+        false_alerts_per_day=false_alerts_per_day,
+        names=names,
+        stop=stop,
+        on_ready=finish_on_a_signal,
+    ):
+        print_incident(incident, format)

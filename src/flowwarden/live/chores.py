@@ -1,0 +1,23 @@
+"""Work that is repeated by the wall clock, between batches."""
+
+import time
+from collections.abc import Callable
+
+MAX_SHARE_OF_TIME = 0.02
+
+
+class Chore:
+    """The pause grows by half each time, to `longest`. Work that is slow is done less often."""
+
+    def __init__(self, work: Callable[[], None], pause: float, longest: float = 0) -> None:
+        self._work, self._pause, self._longest = work, pause, max(pause, longest)
+        self._due = time.monotonic() + pause
+
+    def do_if_due(self) -> None:
+        if time.monotonic() < self._due:
+            return
+        began = time.thread_time()
+        self._work()
+        self._pause = min(1.5 * self._pause, self._longest)
+        rest = (time.thread_time() - began) / MAX_SHARE_OF_TIME
+        self._due = time.monotonic() + max(self._pause, rest)

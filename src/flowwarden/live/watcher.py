@@ -1,0 +1,156 @@
+"""The loop of `watch`: judge each batch, report what is new, and keep everything resumable."""
+
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+from flowwarden.incidents.incident import Incident
+from flowwarden.judging.judge import Judge
+from flowwarden.live.chores import Chore
+from flowwarden.live.health import Health
+from flowwarden.live.inputs import Input
+from flowwarden.live.learning import Learning, Progress
+from flowwarden.live.reporting import Outputs
+from flowwarden.packing import Packed
+from flowwarden.progress import log
+from flowwarden.records import Batch
+from flowwarden.sources.pipe import NOTHING_YET
+from flowwarden.store.checkpoint import save_checkpoint
+from flowwarden.store.database import Store
+from flowwarden.store.devices import save_devices
+from flowwarden.store.incidents import open_incidents, read_incident, report_revisions
+from flowwarden.store.labels import labels_version, read_lessons
+from flowwarden.store.retention import prune
+from flowwarden.store.traffic import TrafficTally
+from flowwarden.text import SECOND
+
+# Seconds between chores. Checkpoints come often at first, when each holds most of what is known.
+CHECKPOINTS = (2, 300)
+DEVICES_AND_TRAFFIC = (2, 10)
+PRUNING = 60
+LOOKING_ROUND = 0.5
+
+
+@dataclass
+class Watcher:
+    store: Store
+    watched: Input
+    judge: Judge
+    learning: Learning
+    outputs: Outputs
+
+    def __post_init__(self) -> None:
+        self._health = Health(self.store, self.watched, self.outputs.show)
+        self._traffic = TrafficTally(self.store)
+        self._labels: object = None
+        self._watermark: int | None = None
+        self._read_at_checkpoint = -1
+
+    def resume(self, checkpoint: Packed | None) -> list[Incident]:
+        """Take up the last run's learning. Its open incidents go on only if its input does."""
+        goes_on = self.watched.is_resumed
+        if checkpoint:
+            try:
+                self.judge.restore(checkpoint.part("judge"))
+                self.learning.progress = Progress(**checkpoint.facts["learning"])
+            except ValueError as error:
+                log.warning("Learning starts anew, with the same model: %s.", error)
+                goes_on = False
+        if goes_on:
+            return []
+        self.judge.finish()
+        return self._report([replace(old, status="closed") for old in open_incidents(self.store)])
+
+    def run(self) -> Iterator[Incident]:
+        chores = (
+            Chore(self._look_round, LOOKING_ROUND),
+            Chore(self._save_site, *DEVICES_AND_TRAFFIC),
+            Chore(self._save_state, *CHECKPOINTS),
+            Chore(self._prune, PRUNING),
+        )
+        self._save_state()
+        self._look_round()
+        for batch in self.watched.batches:
+            if batch is not NOTHING_YET:
+                self._follow_analyst()
+                yield from self._judge(self.outputs.without_own_traffic(batch))
+            for chore in chores:
+                chore.do_if_due()
+        if not self.watched.position:
+            yield from self._report(self.judge.finish())
+        self._save_state(changed=True)
+        self._prune()
+
+    def say_stopped(self) -> None:
+        self._health.report(self._facts(), stopped=True)
+
+    def _judge(self, batch: Batch) -> Iterator[Incident]:
+        yield from self._report(self.judge.feed(batch))
+        self._watermark = batch.watermark
+        self._traffic.add(batch)
+        if self.watched.source.summary.unit == "packet":
+            self._health.blindness.look_at(batch)
+        if self.learning.count(batch):
+            self._save_state(changed=True)
+
+    def _report(self, revisions: list[Incident]) -> list[Incident]:
+        """What is read again after a crash gives the same revisions, which are not repeated."""
+        if not revisions:
+            return []
+        with self.store.transaction():
+            new = [
+                stored
+                for revision in revisions
+                for stored in report_revisions(self.store, [self._closing_last(revision)])
+            ]
+        self._health.opened.update(incident.severity for incident in new if incident.revision == 1)
+        self.outputs.wake()
+        return new if self.watched.position or len(new) == len(revisions) else revisions
+
+    def _closing_last(self, revision: Incident) -> Incident:
+        """The store may be ahead of a restored judge, and must still hear that it is over."""
+        stored = revision.status == "closed" and read_incident(self.store, revision.id)
+        if stored and stored.status == "open" and stored.revision >= revision.revision:
+            return replace(revision, revision=stored.revision + 1)
+        return revision
+
+    def _follow_analyst(self) -> None:
+        """Before every batch, so that none is judged by labels or a model that are out of date."""
+        self.learning.follow_choice()
+        if (labels := labels_version(self.store)) != self._labels:
+            self._labels = labels
+            self.judge.teach(read_lessons(self.store))
+
+    def _look_round(self) -> None:
+        self._follow_analyst()
+        if self._health.report(self._facts()):
+            self.outputs.wake()
+
+    def _facts(self) -> dict[str, Any]:
+        return {
+            "traffic_time": self._watermark and self._watermark * SECOND,
+            "learning": self.learning.share_done(),
+            "model_version": self.learning.version,
+            "outputs": self.outputs.status(),
+        }
+
+    def _save_site(self) -> None:
+        devices = self.judge.devices()
+        with self.store.transaction():
+            save_devices(self.store, devices)
+            self._traffic.write(self.store)
+        self._traffic.clear()
+
+    def _save_state(self, changed: bool = False) -> None:
+        read = self.watched.source.summary.read
+        if changed or read != self._read_at_checkpoint:
+            state = Packed({"bookmark": self.watched.bookmark(), "learning": self.learning.facts()})
+            state.put("judge", self.judge.pack())
+            self._save_site()  # first, since traffic before the bookmark is not read again
+            save_checkpoint(self.store, state)
+            self._read_at_checkpoint = read
+
+    def _prune(self) -> None:
+        now = self._watermark * SECOND if self._watermark else time.time_ns()
+        prune(self.store, self.outputs.retention, now)
