@@ -60,7 +60,7 @@ class TableReview:
 
     @property
     def classes(self) -> list[str]:
-        return list(self._learner.classes)
+        return self._learner.known_classes
 
     def question(self) -> int | None:
         """The row whose label would teach the most; None when none is left."""

@@ -46,7 +46,7 @@ def review_table(review: TableReview, output: Path) -> None:
         if review.answers != saved:
             review.save(output)
     if review.answers:
-        say(f"{counted(len(review.answers), 'answer')} saved. Next: flowwarden train {output}")
+        say(f"{counted(len(review.answers), 'answer')} saved in {output}, for `train`.")
     else:
         say("No answers were given.")
     if doubted := [str(row + 1) for row in review.doubted()]:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from flowwarden.features.windows.declared import FLOORS, NAMES, ROLES, SCALES, cell_name
+from flowwarden.features.windows.declared import FEATURES, FLOORS, NAMES, ROLES, SCALES, cell_name
 
 Shape = dict[str, float]  # a vector of length one, by name
 STRENGTH_WEIGHT = 0.8  # the distance between two cases of one shape, one ten times the other
@@ -18,11 +18,16 @@ STRENGTH_WEIGHT = 0.8  # the distance between two cases of one shape, one ten ti
 class Cell(NamedTuple):
     behaviour: str  # role and feature, at whichever scale
     floor: float  # up to here a value is too little to matter
+    seconds: int
+    is_count: bool  # Windows add up to a total.
 
 
 CELLS = {
     cell_name(role, feature, scale): Cell(
-        f"{ROLES[role]}.{NAMES[feature]}", float(FLOORS[feature, scale])
+        f"{ROLES[role]}.{NAMES[feature]}",
+        float(FLOORS[feature, scale]),
+        SCALES[scale],
+        FEATURES[feature].is_count,
     )
     for role, feature, scale in product(range(len(ROLES)), range(len(NAMES)), range(len(SCALES)))
 }

@@ -6,7 +6,7 @@ Lessons depend on nothing but the labels that stand, so undoing a label restores
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +16,7 @@ from flowwarden.learning.cases import CELLS, Case, Shape, names_in, shape_of, sh
 
 NORMAL = "normal"
 HEADROOM = 2.0  # "about this strength": up to this many times what was labelled
+RECURRENCE = 300  # seconds; what is normal may happen again this often, so long windows allow more
 NEAR = 0.85  # the cosine from which a case counts as one of those that were labelled
 CONFIDENT = 0.8
 UNITS = 96
@@ -89,8 +90,21 @@ def _amounts(case: Case) -> Iterator[tuple[tuple[str, str], float]]:
     for feature, value in case.features.items():
         if feature in CELLS:
             yield (case.device, feature), value
+            yield from (((case.device, name), value * times) for name, times in _repeats(feature))
     for subject, feature, observed, usual in case.findings:
         yield (subject, feature), _amount(feature, observed, usual)
+
+
+@cache
+def _repeats(feature: str) -> list[tuple[str, float]]:
+    """The longer windows of a count, and how often this one can recur in each."""
+    cell = CELLS[feature]
+    period = max(cell.seconds, RECURRENCE)
+    return [
+        (name, longer.seconds / period)
+        for name, longer in CELLS.items()
+        if cell.is_count and longer.behaviour == cell.behaviour and longer.seconds > period
+    ]
 
 
 def _amount(feature: str, observed: float, usual: float | None) -> float:
