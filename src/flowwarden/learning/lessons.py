@@ -49,9 +49,9 @@ class Lessons:
         return len(self._labels)
 
     @cached_property
-    def excused(self) -> frozenset[str]:
-        """The devices and sensors that have any allowance."""
-        return frozenset(device for device, _ in self._excuses)
+    def excused(self) -> list[str]:
+        """The addresses that have an allowance for their windows."""
+        return sorted({device for device, feature in self._excuses if feature in CELLS})
 
     def allowance(self, device: str, feature: str, time: int) -> float:
         """The value up to which a feature of this device is excused; 0 if it is not."""
