@@ -54,7 +54,9 @@ def attacks() -> None:
 
 def faults() -> None:
     plants = {"Factory": factory(40_000, 20, seed=7), "Waterworks": waterworks(16_000, seed=7)}
-    splits = {name: (rows[: len(rows) // 2], rows[len(rows) // 2 :]) for name, rows in plants.items()}
+    splits = {
+        name: (rows[: len(rows) // 2], rows[len(rows) // 2 :]) for name, rows in plants.items()
+    }
     if BATADAL.is_dir():
         year = read_table(BATADAL / "BATADAL_dataset03.csv.xz")
         splits["BATADAL"] = year[:6000], year[6000:].with_columns(pl.col(pl.Float64).round(2))
@@ -106,4 +108,6 @@ def inside_mqtt() -> None:
         seconds[name] = run(*command, repeats=5).seconds
     least = seconds["Without readings"]
     rows = [(name, f"{taken:.2f}", f"{taken / least:.2f}") for name, taken in seconds.items()]
-    print_table((f"`scan`, 2M packets, {len(site.sensors.names):,} sensors", "Seconds", "Ratio"), rows)
+    print_table(
+        (f"`scan`, 2M packets, {len(site.sensors.names):,} sensors", "Seconds", "Ratio"), rows
+    )

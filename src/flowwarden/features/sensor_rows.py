@@ -13,7 +13,14 @@ _STRETCH = 256  # consecutive rows, kept or dropped together
 _MAX_ROWS, _MAX_CELLS = 1 << 16, 1 << 21
 _ON_CHANGE = 4  # flips in a row: this switch reports only changes, so its state stands
 _HELD = np.dtype(
-    [("value", "f8"), ("time", "i8"), ("hold", "f8"), ("decimals", "u1"), ("fresh", "?"), ("flips", "u1")],
+    [
+        ("value", "f8"),
+        ("time", "i8"),
+        ("hold", "f8"),
+        ("decimals", "u1"),
+        ("fresh", "?"),
+        ("flips", "u1"),
+    ],
     align=True,
 )
 
@@ -107,6 +114,13 @@ class RowSample:
                 self._values[:, into] = rows.values[:, start : start + count]
                 self._kept += count
             start, self.seen = start + count, self.seen + count
+
+    def would_keep(self, rows: int) -> np.ndarray:
+        """Which of so many rows the sample would hold in the end."""
+        stride = 1
+        while rows > stride * len(self._time):
+            stride *= 2
+        return np.arange(rows) // _STRETCH % stride == 0
 
     def _thin(self) -> None:
         kept = np.arange(self._kept) // _STRETCH % 2 == 0

@@ -1,6 +1,6 @@
 """A table of readings, wide or long, as readings in order of time."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -24,7 +24,7 @@ class SensorTable:
 
     names: list[str]
     time: np.ndarray
-    columns: list[np.ndarray]  # NaN where a cell holds no reading
+    values: pl.DataFrame  # floats; null where a cell holds no reading
     sensor: np.ndarray | None
     rows: np.ndarray  # each one's place in the frame
     notes: list[str] = field(default_factory=list)
@@ -45,27 +45,36 @@ class SensorTable:
 
     def readings(self, numbers: np.ndarray) -> Iterator[Readings]:
         """In chunks that never split a moment. `numbers` renumbers the sensors; -1 drops one."""
-        used = [0] if self.sensor is not None else np.flatnonzero(numbers >= 0)
-        start, size = 0, max(_CHUNK // max(len(used), 1), 1)
-        while len(used) and start < len(self.time):
+        used = np.flatnonzero(numbers >= 0) if self.sensor is None else np.zeros(1, int)
+        if not len(used):
+            return
+        values, size = self.values[:, used.tolist()], max(_CHUNK // len(used), 1)
+        start = 0
+        while start < len(self.time):
             last = self.time[min(start + size, len(self.time)) - 1]
-            rows = slice(start, start := int(np.searchsorted(self.time, last, "right")))
-            value = np.array([self.columns[i][rows] for i in used]).T.ravel()
-            time = np.repeat(self.time[rows], len(used))
-            wide = self.sensor is None
-            sensor = (
-                np.tile(numbers[used], len(time) // len(used))
-                if wide
-                else self._long(numbers, rows)
-            )
-            until = int(self.time[start]) if start < len(self.time) else 1 << 62
-            readings = Readings(time, sensor, np.clip(value, -LARGEST, LARGEST), until)
-            known = np.isfinite(value) & (sensor >= 0)
-            yield readings if known.all() else readings.where(known)
+            end = int(np.searchsorted(self.time, last, "right"))
+            value = values.slice(start, end - start).to_numpy(order="c", writable=True).ravel()
+            if self.sensor is None:
+                sensor = np.tile(numbers[used], end - start)
+            else:
+                sensor = numbers[self.sensor[start:end]]
+            until = int(self.time[end]) if end < len(self.time) else 1 << 62
+            yield _sound(Readings(np.repeat(self.time[start:end], len(used)), sensor, value, until))
+            start = end
 
-    def _long(self, numbers: np.ndarray, rows: slice) -> np.ndarray:
-        assert self.sensor is not None
-        return numbers[self.sensor[rows]]
+    def only(self, kept: np.ndarray) -> "SensorTable":
+        sensor = None if self.sensor is None else self.sensor[kept]
+        values = self.values.filter(pl.Series(kept))
+        return SensorTable(self.names, self.time[kept], values, sensor, self.rows[kept])
+
+
+def _sound(readings: Readings) -> Readings:
+    value = readings.value
+    if -LARGEST <= value.min() <= value.max() <= LARGEST and readings.sensor.min() >= 0:
+        return readings
+    readings = readings.where(np.isfinite(value) & (readings.sensor >= 0))
+    np.clip(readings.value, -LARGEST, LARGEST, out=readings.value)
+    return readings
 
 
 def read_sensors(frame: pl.DataFrame, label: str | None = None) -> SensorTable:
@@ -75,23 +84,29 @@ def read_sensors(frame: pl.DataFrame, label: str | None = None) -> SensorTable:
     table = _long(frame, layout, time) if layout.sensor else _wide(frame, layout, time)
     if not table.names or not len(table.time):
         raise InputError("the table has no readings: no numbers or on/off states with a time")
-    if len(table.names) > MAX_SENSORS:
-        raise InputError(f"the table has more than {MAX_SENSORS:,} sensors; split it by plant")
     if timeless := time.null_count():
         table.notes.append(f"Skipped {timeless:,} rows that have no time.")
     return table
 
 
+def _check_count(sensors: int) -> None:
+    if sensors > MAX_SENSORS:
+        raise InputError(f"the table has more than {MAX_SENSORS:,} sensors; split it by plant")
+
+
 def _wide(frame: pl.DataFrame, layout: Layout, time: pl.Series) -> SensorTable:
+    _check_count(len(layout.values))
     numbers = {name: as_readings(frame[name]) for name in layout.values}
     names = [name for name, column in numbers.items() if _is_readings(frame[name], column)]
     rows = _in_order(time)
-    columns = [_taken(numbers[name], rows) for name in names]
-    table = SensorTable(names, _taken(time, rows), columns, None, rows)
+    values = (
+        _taken(_side_by_side(numbers[name] for name in names), rows) if names else frame.clear()
+    )
+    table = SensorTable(names, time.gather(rows).to_numpy(), values, None, rows)
     if left_out := [name for name in frame.columns if name not in (*names, *layout.time)]:
         table.notes.append(f"Not read as sensors: {listed(left_out, 8)}.")
     _note_unread(table, [(frame[name], numbers[name]) for name in names])
-    if not (np.diff(table.time) > 0).all():
+    if names and not np.diff(table.time).all():
         _drop_repeats(table)
     return table
 
@@ -103,15 +118,16 @@ def _long(frame: pl.DataFrame, layout: Layout, time: pl.Series) -> SensorTable:
     fields = [c for c, n in zip(layout.values, numbers, strict=True) if _is_readings(frame[c], n)]
     rows = _in_order(time.zip_with(name.is_not_null(), time.clear(len(time))))
     owners = name.drop_nulls().unique(maintain_order=True)
-    if len(owners) * len(fields) > MAX_SENSORS:
-        raise InputError(f"the table has more than {MAX_SENSORS:,} sensors; split it by plant")
-    owner = _taken(name.cast(pl.Enum(owners)).to_physical(), rows).astype(np.int32)
+    _check_count(len(owners) * len(fields))
+    owner = name.cast(pl.Enum(owners)).to_physical().gather(rows).cast(pl.Int32).to_numpy()
     numbers = [n for c, n in zip(layout.values, numbers, strict=True) if c in fields]
     names = [o if len(fields) == 1 else f"{o}/{f}" for o in owners for f in fields]
     sensor = (owner[:, None] * len(fields) + np.arange(len(fields), dtype=np.int32)).ravel()
-    values = np.array([_taken(column, rows) for column in numbers]).T.ravel()
-    times = np.repeat(_taken(time, rows), len(fields))
-    table = SensorTable(names, times, [values], sensor, np.repeat(rows, len(fields)))
+    values = np.array([column.gather(rows).to_numpy() for column in numbers], float).T.ravel()
+    times = np.repeat(time.gather(rows).to_numpy(), len(fields))
+    table = SensorTable(
+        names, times, _side_by_side([pl.Series(values)]), sensor, np.repeat(rows, len(fields))
+    )
     _note_unread(table, list(zip((frame[name] for name in fields), numbers, strict=True)))
     _drop_repeats(table)
     return table
@@ -152,16 +168,23 @@ def _in_order(time: pl.Series) -> np.ndarray:
     return rows[np.argsort(time.drop_nulls().to_numpy(), kind="stable")]
 
 
-def _taken(column: pl.Series, rows: np.ndarray) -> np.ndarray:
-    untouched = len(rows) == len(column) and bool((rows[1:] > rows[:-1]).all())
-    return (column if untouched else column.gather(rows)).to_numpy()
+def _taken(frame: pl.DataFrame, rows: np.ndarray) -> pl.DataFrame:
+    untouched = len(rows) == frame.height and bool((rows[1:] > rows[:-1]).all())
+    return frame if untouched else frame[rows]
 
 
 def _drop_repeats(table: SensorTable) -> None:
     """Exports that overlap repeat rows exactly; those are blanked."""
-    sensor = [] if table.sensor is None else [table.sensor]
-    rows = pl.DataFrame([table.time, *sensor, *table.columns], orient="col")
-    first = rows.select(pl.struct(pl.all()).is_first_distinct()).to_series().to_numpy()
+    keys = pl.DataFrame({"time": table.time, "sensor": 0 if table.sensor is None else table.sensor})
+    if not keys.select(pl.struct(pl.all()).is_duplicated().any()).item():
+        return
+    rows = keys.with_columns(values=table.values.to_struct())
+    first = rows.select(pl.struct(pl.all()).is_first_distinct()).to_series()
     if not first.all():
-        table.columns = [np.where(first, column, np.nan) for column in table.columns]
-        table.notes.append(f"Skipped {np.count_nonzero(~first):,} rows that repeat others.")
+        table.values = table.values.select(pl.when(first).then(pl.all()))
+        table.notes.append(f"Skipped {(~first).sum():,} rows that repeat others.")
+
+
+def _side_by_side(columns: Iterable[pl.Series]) -> pl.DataFrame:
+    """Named by number, since Polars takes some names for patterns."""
+    return pl.DataFrame({str(number): column for number, column in enumerate(columns)})

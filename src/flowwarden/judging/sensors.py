@@ -2,9 +2,7 @@
 
 import logging
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 import polars as pl
@@ -12,9 +10,8 @@ from threadpoolctl import threadpool_limits
 
 from flowwarden.errors import InputError
 from flowwarden.features.sensor_columns import holds_readings
-from flowwarden.features.sensor_habits import Habits
 from flowwarden.features.sensor_readings import Check
-from flowwarden.features.sensor_rows import MAX_RELATED, Aligner, RowSample
+from flowwarden.features.sensor_rows import MAX_RELATED
 from flowwarden.features.sensor_table import SensorTable, read_sensors
 from flowwarden.incidents.incident import Incident
 from flowwarden.judging.sensor_incidents import SensorIncidents
@@ -23,12 +20,10 @@ from flowwarden.learning.peaks import DEFAULT_FALSE_ALERTS
 from flowwarden.learning.sensor_fitting import (
     DETECTORS,
     MIN_ROWS,
-    History,
     Plan,
     fit_relations,
-    holds_of,
-    usual_step,
 )
+from flowwarden.learning.sensor_history import habits_of, history_of
 from flowwarden.learning.sensor_limits import MIN_READINGS, limits_of
 from flowwarden.learning.sensor_trial import fit_best
 from flowwarden.models.sensors import SensorModel
@@ -38,7 +33,6 @@ from flowwarden.text import SECOND, counted, duration, rfc3339
 
 __all__ = ["holds_readings", "learn_readings", "predict_readings", "scan_readings"]
 log = logging.getLogger("flowwarden")
-_SHARES = 2  # of the sensors, each learned on its own thread
 _JUST_FLAGGED = np.nextafter(np.float32(1), np.float32(2))
 
 
@@ -51,7 +45,8 @@ def learn_readings(
     if not 0 < false_incidents < np.inf:
         raise InputError("the number of false incidents a day must be above 0")
     table = read_and_tell(frame)
-    habits, history = _history(table)
+    habits = habits_of(table)
+    history = history_of(table, habits)
     start, end = (rfc3339(int(time)) for time in table.time[[0, -1]])
     origin: dict[str, object] = {"rows": frame.height, "from": start, "to": end}
     with threadpool_limits(1):  # On matrices so small, BLAS's threads only wait for each other.
@@ -138,29 +133,6 @@ def read_and_tell(frame: pl.DataFrame, label: str | None = None) -> SensorTable:
     for note in table.notes:
         log.info("%s", note)
     return table
-
-
-def _history(table: SensorTable) -> tuple[np.ndarray, History]:
-    numbers = np.arange(len(table.names), dtype=np.int32)
-    with ThreadPoolExecutor(_SHARES) as pool:
-        shares = [np.where(numbers % _SHARES == share, numbers, -1) for share in range(_SHARES)]
-        tables = list(pool.map(partial(_habits, table), shares))
-    habits = np.array(tables)[numbers % _SHARES, numbers]
-    related = habits[:MAX_RELATED]
-    step = max(usual_step(related), 1)
-    places = np.where(numbers < MAX_RELATED, numbers, -1).astype(np.int32)
-    aligner = Aligner(places, holds_of(related, step), table.grain(step))
-    sample = RowSample(len(related))
-    for readings in table.readings(places):
-        sample.add(aligner.align(readings, np.zeros(len(readings.time), np.uint8)))
-    return habits, History(*sample.rows(), related, step, sample.seen)
-
-
-def _habits(table: SensorTable, numbers: np.ndarray) -> np.ndarray:
-    habits = Habits(len(numbers))
-    for readings in table.readings(numbers):
-        habits.learn(readings)
-    return habits.table
 
 
 def _matched(model: SensorModel, table: SensorTable) -> np.ndarray:

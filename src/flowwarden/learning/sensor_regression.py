@@ -141,7 +141,9 @@ def _choose(inputs: np.ndarray, terms: np.ndarray, steady: np.ndarray) -> list[n
     return chosen
 
 
-def _greedy(gram: np.ndarray, target: int, one: int, free: np.ndarray, least: np.ndarray) -> np.ndarray:
+def _greedy(
+    gram: np.ndarray, target: int, one: int, free: np.ndarray, least: np.ndarray
+) -> np.ndarray:
     """Forward selection, as a Cholesky factorisation that pivots on the most useful term."""
     chosen, factor = [target], np.zeros((MAX_TERMS + 1, len(gram)))
     variance, covariance, free, best = gram.diagonal().copy(), gram[target].copy(), free.copy(), one
