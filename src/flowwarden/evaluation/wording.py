@@ -1,5 +1,15 @@
 """Results' names and values as people read them, on a page or in a terminal."""
 
+from collections.abc import Mapping
+
+HEADLINE = (
+    "binary_accuracy",
+    "always_normal_accuracy",
+    "attack_recall",
+    "false_alarm_rate",
+    "macro_f1",
+)
+_PERCENTAGES = ("accuracy", "recall", "precision", "false_alarm_rate")
 _HEADINGS = {
     "f1": "F1",
     "macro_f1": "Macro-F1",
@@ -8,7 +18,7 @@ _HEADINGS = {
     "roc_auc": "ROC area",
     "pr_auc": "PR area",
     "false_alarm_rate": "False alarms",
-    "always_normal_accuracy": "Accuracy of always saying normal",
+    "always_normal_accuracy": "Always saying normal",
 }
 
 
@@ -30,3 +40,17 @@ def cell_text(value: object) -> str:
     if isinstance(value, list | tuple):
         return ", ".join(map(cell_text, value))
     return str(value)
+
+
+def metric_text(name: str, value: object) -> str:
+    is_share = isinstance(value, float) and name.endswith(_PERCENTAGES)
+    return f"{value:.2%}" if is_share else cell_text(value)
+
+
+def metric_rows(result: Mapping[str, object]) -> list[dict[str, str]]:
+    """A result's single values, one to a row."""
+    return [
+        {"figure": heading_text(name), "value": metric_text(name, value)}
+        for name, value in result.items()
+        if not isinstance(value, list | dict)
+    ]

@@ -47,7 +47,7 @@ class LabelColumns:
     def read(self, frame: pl.DataFrame) -> pl.Series:
         """Each row's class, or null."""
         labels = clean_labels(frame[self.main])
-        if self.coarse:
+        if self.coarse and self.coarse in frame:
             labels = labels.fill_null(
                 clean_labels(frame[self.coarse]).replace({"0": "normal", "1": "attack"})
             )

@@ -56,12 +56,6 @@ class Rows:
             times=None if self.times is None else self.times[kept],
         )
 
-    def left_out_lines(self) -> list[str]:
-        by_reason: dict[str, list[str]] = {}
-        for name, reason in self.left_out.items():
-            by_reason.setdefault(reason, []).append(name)
-        return [f"Left out ({why}): {listed(names, 20)}." for why, names in by_reason.items()]
-
 
 def labelled_rows(table: Table, label: str | None = None, normal: Sequence[str] = ()) -> Rows:
     """All of a table that has a label column."""
@@ -85,13 +79,9 @@ def make_rows(
 ) -> Rows:
     if frame.is_empty():
         raise InputError("the input holds no rows")
+    check_class_count(labels)
     labels = with_one_spelling(labels)
     classes = labels.drop_nulls().unique().sort().to_list()
-    if len(classes) > MAX_CLASSES:
-        raise InputError(
-            f"the labels have {len(classes):,} different values, and the limit is {MAX_CLASSES}; "
-            "name the column of classes with --label"
-        )
     normal_names = normal_classes(classes, normal)
     frame = frame.drop(source.main) if source else frame
     left_out = columns.not_features(frame)
@@ -106,6 +96,14 @@ def make_rows(
         )
     groups, by_connection = _groups(frame, features)
     return Rows(features, labels, normal_names, groups, _times(frame), by_connection, left_out)
+
+
+def check_class_count(labels: pl.Series) -> None:
+    if (count := labels.drop_nulls().n_unique()) > MAX_CLASSES:
+        raise InputError(
+            f"the labels have {count:,} different values, and the limit is {MAX_CLASSES}; "
+            "name the column of classes with --label"
+        )
 
 
 def fingerprints(features: pl.DataFrame) -> np.ndarray:

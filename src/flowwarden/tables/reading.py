@@ -70,6 +70,13 @@ def read_batches(inputs: Inputs, block_bytes: int = BLOCK_BYTES) -> Iterator[pl.
     Every file's columns are spelled as the first file's. A column's type follows what has been
     seen: it may go from Null to whole numbers, to floats, to text.
     """
+    return (frame for _, frame in named_batches(inputs, block_bytes))
+
+
+def named_batches(
+    inputs: Inputs, block_bytes: int = BLOCK_BYTES
+) -> Iterator[tuple[Path, pl.DataFrame]]:
+    """Each batch with its file."""
     spelling: dict[str, str] = {}
     for path in expand(inputs):
         names = None
@@ -78,7 +85,7 @@ def read_batches(inputs: Inputs, block_bytes: int = BLOCK_BYTES) -> Iterator[pl.
                 names = _respelled(frame.columns, spelling, path)
                 spelling = spelling or {column_key(name): name for name in names}
             frame.columns = names
-            yield frame
+            yield path, frame
 
 
 def column_key(name: str) -> str:

@@ -1,5 +1,7 @@
 """A column of times, however it is spelled, as UTC nanoseconds."""
 
+import re
+
 import polars as pl
 
 from flowwarden.errors import InputError
@@ -13,6 +15,9 @@ _SPELLED = (
     r"(?:[t,_ ]+(?<hour>\d{1,2})(?:[:.](?<minute>\d\d?))?(?:[:.](?<second>\d\d?))?"
     r"(?:[.,](?<fraction>\d+))? *(?:(?<half>[ap])\.?m\.?)?"
     r" *(?:z|utc|gmt)?(?:(?<sign>[-+])(?<zone_hour>\d\d?):?(?<zone_minute>\d\d)?)?(?: utc)?)?$"
+)
+_ISO = re.compile(
+    r"\d{4}-\d\d-\d\d(?P<mark>[T ])\d\d:\d\d:\d\d(?P<fraction>\.\d+)?(?P<zone>Z|[-+]\d\d:?\d\d)?"
 )
 _PACKED = r"^((?:19|20)\d\d)([01]\d)([0-3]\d)(?:t?(\d\d)(\d\d)(\d\d)(z?))?$"
 _SPREADSHEET_DAYS = (20_000, 80_000)  # 1954 to 2119
@@ -28,6 +33,8 @@ def parse_times(series: pl.Series, day_first: bool | None = None) -> pl.Series:
     if series.dtype == pl.Date or isinstance(series.dtype, pl.Datetime):
         times = series.cast(pl.Datetime("ns")) if series.dtype == pl.Date else series
         return (times.dt.epoch("ns")).cast(UTC_TIME)
+    if series.dtype == pl.String and (times := _from_iso(series)) is not None:
+        return times
     text = series.cast(pl.String).str.strip_chars().str.to_lowercase().replace("", None)
     if text.null_count() == len(text):
         return text.cast(pl.Int64).cast(UTC_TIME)
@@ -45,6 +52,17 @@ def parse_times(series: pl.Series, day_first: bool | None = None) -> pl.Series:
             "write times like 2024-03-31 14:05:00"
         )
     return times.cast(UTC_TIME).alias(series.name)
+
+
+def _from_iso(text: pl.Series) -> pl.Series | None:
+    """The quick way, for a column that is all in one of the usual year-first forms."""
+    first = _ISO.fullmatch(text.drop_nulls().first() or "")  # type: ignore[arg-type]
+    if not first:
+        return None
+    zone = "%#z" if first["zone"] else ""
+    form = f"%Y-%m-%d{first['mark']}%H:%M:%S{'%.f' if first['fraction'] else ''}{zone}"
+    times = text.str.to_datetime(form, time_unit="ns", strict=False, cache=False)
+    return times.dt.epoch("ns").cast(UTC_TIME) if times.null_count() == text.null_count() else None
 
 
 def _from_numbers(column: pl.Series) -> pl.Series:

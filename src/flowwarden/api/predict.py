@@ -1,0 +1,118 @@
+"""One prediction for each row."""
+
+import logging
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from flowwarden.api.rows import RowSource
+from flowwarden.errors import InputError
+from flowwarden.files import PathLike
+from flowwarden.models.file import Model, read_model
+from flowwarden.models.table import TableModel
+from flowwarden.streams import name_of
+from flowwarden.tables.reading import Table, as_frame
+from flowwarden.tables.wording import listed
+from flowwarden.tables.writing import check_table_output, write_frames
+from flowwarden.text import counted
+
+FLOW_NAMES = ("start", "src_ip", "src_port", "dst_ip", "dst_port", "protocol")
+log = logging.getLogger("flowwarden")
+
+
+def predict(inputs: Table, model: Model | PathLike, *, keep: Sequence[str] = ()) -> pl.DataFrame:
+    """`prediction`, `is_attack` and `score` for each row, in order, and the columns in `keep`.
+
+    The rows of a capture or a log are its flows, which keep their time, addresses and ports.
+    """
+    return pl.concat(_predictions(RowSource(inputs), row_model(model), keep))
+
+
+def write_predictions(
+    inputs: Table, model: Model | PathLike, output: PathLike, *, keep: Sequence[str] = ()
+) -> int:
+    """The same in bounded memory, to .parquet, .csv or .jsonl. Returns the number of rows."""
+    source = RowSource(inputs)
+    check_table_output(output, source.paths + ([] if isinstance(model, Model) else [Path(model)]))
+    attacks = 0
+
+    def counting(frames: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+        nonlocal attacks
+        for frame in frames:
+            attacks += int(frame["is_attack"].sum())
+            yield frame
+
+    rows = write_frames(counting(_predictions(source, row_model(model), keep)), output)
+    log.info("Wrote %s to %s: %s.", counted(rows, "prediction"), output, counted(attacks, "attack"))
+    return rows
+
+
+def row_model(model: Model | PathLike) -> Model:
+    """A model that judges row by row: of a table, or of sensor readings."""
+    loaded = model if isinstance(model, Model) else read_model(model)
+    if loaded.kind == "site":
+        raise InputError(
+            "this model judges a network's devices over time, not single rows; use it with "
+            "`flowwarden scan` or `drill`, or make a model of rows with `flowwarden train`"
+        )
+    return loaded
+
+
+def _predictions(source: RowSource, model: Model, keep: Sequence[str]) -> Iterator[pl.DataFrame]:
+    if not isinstance(model, TableModel):
+        yield _sensor_predictions(source, model, keep)
+        return
+    frames = (fitting(model, source, path, frame) for path, frame in source.batches())
+    for frame, verdicts in model.predict_batches(frames):
+        flow = [] if source.kind == "table" else [name for name in FLOW_NAMES if name not in keep]
+        yield verdicts.hstack(frame.select(flow).get_columns() + _kept(frame, keep, source))
+
+
+def _sensor_predictions(source: RowSource, model: Any, keep: Sequence[str]) -> pl.DataFrame:
+    from flowwarden.judging.sensors import predict_readings
+
+    frame = readings(source)
+    return predict_readings(model, frame).hstack(_kept(frame, keep, source))
+
+
+def readings(source: RowSource) -> pl.DataFrame:
+    """All of the input, for a model of sensor readings."""
+    if source.kind != "table":
+        raise InputError(
+            f"{listed(source.names)}: the model judges a table of sensor readings, not the flows "
+            f"of a {source.kind}"
+        )
+    return as_frame(source.paths or source.frame)
+
+
+def _kept(frame: pl.DataFrame, keep: Sequence[str], source: RowSource) -> list[pl.Series]:
+    names = list(dict.fromkeys([keep] if isinstance(keep, str) else keep))
+    if lacking := [name for name in names if name not in frame]:
+        raise InputError(f"--keep: there is no {listed(lacking)} among {listed(frame.columns, 12)}")
+    # As text, because a later batch of a file may need a wider type than the first.
+    kept = frame.select(names).cast(pl.String) if source.paths else frame.select(names)
+    taken = ("prediction", "is_attack", "score")
+    return [
+        column.alias(f"input_{column.name}") if column.name in taken else column for column in kept
+    ]
+
+
+def fitting(
+    model: TableModel, source: RowSource, path: Path | None, frame: pl.DataFrame
+) -> pl.DataFrame:
+    """The frame, if it is the kind of row that the model learned."""
+    lacking = model.encoder.lacking(frame)
+    if not lacking:
+        return frame
+    place = name_of(path) if path else listed(source.names)
+    if source.kind != "table" and model.facts.get("input_kind") == "table":
+        raise InputError(
+            f"{place}: the model learned another tool's table ({listed(lacking, 3)}), and flows from "
+            f"a {source.kind} are measured differently, even where names agree; give it that "
+            f"tool's rows, or train on labelled {source.kind}s"
+        )
+    raise InputError(
+        f"{place}: lacks {counted(len(lacking), 'column')} that the model needs: {listed(lacking)}"
+    )

@@ -1,0 +1,131 @@
+"""Learning from rows."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+
+from flowwarden.api.rows import LabelledSource, Labelling, Loaded, RowSource
+from flowwarden.errors import InputError
+from flowwarden.evaluation.remarks import model_remarks
+from flowwarden.features.table_rows import Rows
+from flowwarden.files import PathLike, check_output
+from flowwarden.learning.single import can_stream
+from flowwarden.models.table import TableModel
+from flowwarden.models.table_fitting import Labelled, Recipe, fit_model
+from flowwarden.tables.reading import Table
+from flowwarden.tables.wording import listed
+from flowwarden.text import counted
+
+MIN_ROWS_TO_LEARN = 20
+log = logging.getLogger("flowwarden")
+
+
+def train(
+    inputs: Table,
+    output: PathLike | None = None,
+    *,
+    label: str | None = None,
+    normal: Sequence[str] = (),
+    label_list: Table | None = None,
+    detector: str = "auto",
+    false_alarms: float = 0.01,
+    seed: int = 0,
+) -> TableModel:
+    """Learn from labelled, or partly labelled, tables, frames, flow logs or captures.
+
+    `label` names the column of classes, or is "file" or "folder"; `label_list` labels rows by
+    address and time instead. `normal` names the classes that are not attacks. The threshold lets
+    the share `false_alarms` of held-out normal rows through. The model is saved to `output`.
+    """
+    recipe = Recipe(detector, false_alarms, seed)
+    source = _source(inputs, output, Labelling(label, normal, label_list))
+    loaded = source.read(seed)
+    more: Labelled = ()
+    if (
+        loaded.is_sample
+        and detector != "auto"
+        and can_stream(detector)
+        and source.source.can_repeat
+    ):
+        log.info("Learning from all %s, in two passes.", counted(loaded.total, "row"))
+        more = _rest(source, loaded.numbers)
+    else:
+        say_if_sampled(loaded)
+    return _finish(train_on(loaded.rows, source, recipe, more), output)
+
+
+def learn_rows(
+    inputs: Table, output: PathLike | None = None, *, false_alarms: float = 0.01, seed: int = 0
+) -> TableModel:
+    """Learn what normal rows are like. Rows that carry an attack's label are left out."""
+    recipe = Recipe("auto", false_alarms, seed)
+    source = _source(inputs, output, Labelling(all_normal=True))
+    loaded = source.read(seed)
+    say_if_sampled(loaded)
+    rows = loaded.rows
+    is_normal = rows.labels.is_in(rows.normal).fill_null(True).to_numpy()
+    if not is_normal.all():
+        attacks = [name for name in rows.classes if name not in rows.normal]
+        log.warning(
+            "Left out %s labelled %s; `flowwarden train` learns attacks too.",
+            counted((~is_normal).sum(), "row"),
+            listed(attacks),
+        )
+    if is_normal.sum() < MIN_ROWS_TO_LEARN:
+        raise InputError(
+            f"{counted(is_normal.sum(), 'normal row')} cannot show what is normal; "
+            f"give at least {MIN_ROWS_TO_LEARN}, and better several hundred"
+        )
+    rows = rows.where(is_normal)
+    name = rows.normal[0] if len(rows.normal) == 1 else "normal"
+    rows = replace(rows, labels=pl.Series("label", [name] * len(rows.labels)), normal=[name])
+    return _finish(train_on(rows, source, recipe), output)
+
+
+def train_on(rows: Rows, source: LabelledSource, recipe: Recipe, more: Labelled = ()) -> TableModel:
+    model = fit_model(rows, recipe, more)
+    columns = source.columns
+    model.facts |= {
+        "inputs": source.source.names[:100],
+        "input_kind": source.source.kind,
+        "label_columns": [name for name in (columns.main, columns.coarse) if name]
+        if columns
+        else [],
+    }
+    return model
+
+
+def say_if_sampled(loaded: Loaded) -> None:
+    if loaded.is_sample:
+        log.info(
+            "Took a sample of %s of the %s, from the largest classes only.",
+            f"{len(loaded.numbers):,}",
+            counted(loaded.total, "row"),
+        )
+
+
+def _source(inputs: Table, output: PathLike | None, labelling: Labelling) -> LabelledSource:
+    source = RowSource(inputs)
+    if output is not None:
+        check_output(output, [*source.paths, *labelling.paths])
+    return LabelledSource(source, labelling)
+
+
+def _rest(source: LabelledSource, taken: np.ndarray) -> Iterator[tuple[pl.DataFrame, pl.Series]]:
+    start = 0
+    for frame, labels in source.batches():
+        fresh = ~np.isin(np.arange(start, start + frame.height), taken)
+        start += frame.height
+        yield frame.filter(fresh), labels.filter(fresh)
+
+
+def _finish(model: TableModel, output: PathLike | None) -> TableModel:
+    for line in model_remarks(model):
+        log.info("%s", line)
+    if output is not None:
+        model.save(output)
+        log.info("Wrote %s.", output)
+    return model

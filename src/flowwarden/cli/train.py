@@ -1,0 +1,30 @@
+from flowwarden.cli.options import Inputs, Output, Seed
+from flowwarden.cli.table_options import Detector, FalseAlarms, Label, LabelList, Normal
+
+
+def train(
+    inputs: Inputs,
+    output: Output,
+    label: Label = None,
+    normal: Normal = None,
+    label_list: LabelList = None,
+    detector: Detector = "auto",
+    false_alarms: FalseAlarms = 0.01,
+    seed: Seed = 0,
+) -> None:
+    """Learn from labelled, or partly labelled, tables, flow logs or captures.
+
+    Example: flowwarden train KDDTrain+.txt -o kdd.model
+    """
+    from flowwarden.api.train import train
+
+    train(
+        inputs,
+        output,
+        label=label,
+        normal=normal or (),
+        label_list=label_list,
+        detector=detector,
+        false_alarms=false_alarms,
+        seed=seed,
+    )

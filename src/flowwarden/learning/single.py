@@ -1,0 +1,31 @@
+"""Fitting one named detector, with its threshold set on held-out normal rows."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from flowwarden.detectors.registry import make_detector
+from flowwarden.learning.deciders import Alarm, Single, attack_odds
+from flowwarden.learning.examples import Examples, row_marks
+
+Chunks = Iterable[tuple[np.ndarray, np.ndarray]]  # rows, and their classes
+
+
+def can_stream(detector: str) -> bool:
+    return hasattr(make_detector(detector), "partial_fit")
+
+
+def fit_single(
+    detector: str, examples: Examples, false_alarms: float, seed: int, more: Chunks = ()
+) -> Single:
+    """`more` holds the rows that did not fit in memory, for a detector that `can_stream`."""
+    held = (examples.folds(seed) == 0) & examples.is_normal
+    estimator = make_detector(detector, seed).fit(examples.matrix[~held], examples.classes[~held])
+    held_rows = examples.matrix[held]
+    for rows, classes in more:
+        fresh = ~np.isin(row_marks(rows), row_marks(held_rows))
+        if fresh.any():
+            estimator.partial_fit(rows[fresh], classes[fresh])
+    classifier = estimator.scorer()
+    odds = attack_odds(classifier.probabilities(held_rows), examples.normal_count)
+    return Single(classifier, Alarm.fit(odds, false_alarms), examples.normal_count)
