@@ -160,10 +160,9 @@ def _contest(
         raise InputError("each class is a single row, or copies of one, so none can be held out")
     tested, weights = rows.where(held), loaded.weights()[held] if loaded.is_sample else None
     batches = [(tested.features, tested.labels)]
-    split = (
-        f"Tested on {'a random' if rows.times is None else 'the latest'} {share:.0%} of each class. "
-        f"Copies of a row{', and the rows of a connection,' * rows.by_connection} stay on one side."
-    )
+    part = "a random" if rows.times is None else "the latest"
+    also = ", and the rows of a connection," if rows.by_connection else ""
+    split = f"Tested on {part} {share:.0%} of each class. Copies of a row{also} stay on one side."
     return _Contest(
         source, rows.where(~held), lambda m: score_model(m, batches, (), weights), split
     )

@@ -113,6 +113,5 @@ def fitting(
             f"a {source.kind} are measured differently, even where names agree; give it that "
             f"tool's rows, or train on labelled {source.kind}s"
         )
-    raise InputError(
-        f"{place}: lacks {counted(len(lacking), 'column')} that the model needs: {listed(lacking)}"
-    )
+    columns = counted(len(lacking), "column")
+    raise InputError(f"{place}: lacks {columns} that the model needs: {listed(lacking)}")

@@ -77,10 +77,8 @@ def _in_the_model_s_words(
 def _notes(model: TableModel, metrics: dict[str, Any], unlabelled: int) -> list[str]:
     notes = []
     if copies := metrics["copies_of_training_rows"]:
-        notes.append(
-            f"Copies of training rows make up {copies:,} of the {counted(metrics['rows'], 'test row')}"
-            + (", and flatter the figures." if copies > metrics["rows"] / 100 else ".")
-        )
+        effect = ", and flatter the figures" if copies > metrics["rows"] / 100 else ""
+        notes.append(f"Copies of training rows make up {copies:,} of the test rows{effect}.")
     if unlabelled:
         notes.append(f"Not scored, for want of a label: {counted(unlabelled, 'row')}.")
     if new := [c["class"] for c in metrics["classes"] if c["class"] not in model.classes]:

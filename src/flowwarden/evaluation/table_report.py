@@ -108,7 +108,7 @@ def _add_curves(report: Report, outcomes: Sequence[Outcome]) -> None:
         (line,) = left.plot(*_thinned(false_alarms, recall), label=_name(outcome))
         precisions, recall, _ = precision_recall_curve(*scored, sample_weight=outcome.weights)
         right.plot(*_thinned(recall, precisions))
-        dot = {"marker": "o", "color": line.get_color(), "clip_on": False}
+        dot: dict[str, Any] = {"marker": "o", "color": line.get_color(), "clip_on": False}
         left.plot(metrics["false_alarm_rate"], metrics["attack_recall"], **dot)
         right.plot(metrics["attack_recall"], metrics["attack_precision"] or 0, **dot)
     left.set_xscale("symlog", linthresh=0.001, linscale=0.4)

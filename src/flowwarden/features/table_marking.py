@@ -94,8 +94,8 @@ def _entries(frame: pl.DataFrame) -> pl.DataFrame:
             entries[role] = both.slice(place * frame.height, frame.height).dt.epoch("ns")
     if "end" in cells:  # An end of 14:05 takes in all of that minute, and a date all of that day.
         text = cells["end"].cast(pl.String)
-        unit = pl.when(text.str.contains(r":\d\d:\d\d|^[\d.]+$")).then(1)
-        unit = unit.when(text.str.contains(":")).then(60).otherwise(86_400)
+        exact = pl.when(text.str.contains(r":\d\d:\d\d|^[\d.]+$")).then(1)
+        unit = exact.when(text.str.contains(":")).then(60).otherwise(86_400)
         entries["end"] += pl.select(unit.cast(pl.Int64) * 10**9).to_series()
     return pl.DataFrame(entries)
 

@@ -58,4 +58,4 @@ def first_of_each(classes: np.ndarray, turns: np.ndarray, limit: int) -> np.ndar
     ranks = np.empty(len(order), np.int64)
     ranks[order] = np.arange(len(order)) - np.searchsorted(classes[order], classes[order])
     rounds = np.searchsorted(np.cumsum(np.bincount(ranks)), limit, side="right")
-    return ranks < max(rounds, 1)
+    return ranks < max(int(rounds), 1)

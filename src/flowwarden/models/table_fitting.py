@@ -72,7 +72,8 @@ def _check_classes(rows: Rows, detector: str) -> None:
     if not rows.normal:
         only = "there is only one class" if len(rows.classes) == 1 else "no class looks normal"
         raise InputError(
-            f"{only} ({listed(rows.classes, 12)}); add normal rows, or name their label with --normal"
+            f"{only} ({listed(rows.classes, 12)}); "
+            "add normal rows, or name their label with --normal"
         )
     if rows.classes == rows.normal and detector != "auto":
         raise InputError(

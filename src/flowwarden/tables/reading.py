@@ -15,8 +15,9 @@ from flowwarden.streams import DAMAGE, is_pipe, name_of, open_input
 from flowwarden.tables.delimited import read_delimited
 from flowwarden.tables.wording import listed
 
-Table = Inputs | pl.DataFrame | pl.LazyFrame | Any  # Any: pandas, which we do not import
+Table = Any  # `Inputs`, or a frame of Polars or of pandas, which we do not import
 BLOCK_BYTES = 16 << 20
+_UNREADABLE: tuple[type[Exception], ...] = (*DAMAGE, pl.exceptions.PolarsError)
 log = logging.getLogger("flowwarden")
 
 
@@ -111,7 +112,7 @@ def read_file(path: Path, block_bytes: int = BLOCK_BYTES) -> Iterator[pl.DataFra
                 yield from _read_parquet(path, block_bytes)
             else:
                 yield from read_stream(stream, name_of(path), block_bytes)
-        except (*DAMAGE, pl.exceptions.PolarsError) as error:
+        except _UNREADABLE as error:
             reason = str(error).partition("\n")[0]
             raise InputError(f"{name_of(path)}: is damaged or cut short ({reason})") from error
 

@@ -33,8 +33,8 @@ def parse_times(series: pl.Series, day_first: bool | None = None) -> pl.Series:
     if series.dtype == pl.Date or isinstance(series.dtype, pl.Datetime):
         times = series.cast(pl.Datetime("ns")) if series.dtype == pl.Date else series
         return (times.dt.epoch("ns")).cast(UTC_TIME)
-    if series.dtype == pl.String and (times := _from_iso(series)) is not None:
-        return times
+    if series.dtype == pl.String and (quick := _from_iso(series)) is not None:
+        return quick
     text = series.cast(pl.String).str.strip_chars().str.to_lowercase().replace("", None)
     if text.null_count() == len(text):
         return text.cast(pl.Int64).cast(UTC_TIME)
