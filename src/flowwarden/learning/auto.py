@@ -5,12 +5,14 @@ from typing import Any
 
 import numpy as np
 
+from flowwarden.detectors.plain.descent import Adam, Schedule
 from flowwarden.detectors.plain.layers import Chain
+from flowwarden.detectors.plain.network import Network
 from flowwarden.detectors.plain.prototypes import Prototypes
 from flowwarden.detectors.plain.scorer import sample
 from flowwarden.detectors.registry import make_detector
 from flowwarden.learning.calibration import Calibration, threshold_for
-from flowwarden.learning.deciders import Alarm, Auto, Witnesses
+from flowwarden.learning.deciders import NETWORK_RANGE, Alarm, Auto, Witnesses
 from flowwarden.learning.examples import FOLDS, Examples
 from flowwarden.learning.novelty import Space, remoteness
 
@@ -137,7 +139,7 @@ def _fit_witnesses(examples: Examples, classifier: str | None, seed: int) -> Wit
     space = Space.fit(normal, examples.spreads)
     return Witnesses(
         _fit(classifier, few.matrix, sides, seed) if classifier else None,
-        _fit_contrast(few, normal, seed),
+        *_fit_contrast(few, normal, seed),
         space,
         Prototypes.fit(space.place(normal), _prototype_count(normal), seed=seed),
     )
@@ -147,7 +149,7 @@ def _prototype_count(rows: np.ndarray) -> int:
     return int(np.clip(PROTOTYPE_CELLS // rows.shape[1], 256, 2048))
 
 
-def _fit_contrast(examples: Examples, normal: np.ndarray, seed: int) -> Chain:
+def _fit_contrast(examples: Examples, normal: np.ndarray, seed: int) -> tuple[Chain, Chain]:
     """Learns normal rows against attacks, and against rows spliced from two others.
 
     A classifier needs only the few features that mark the attacks it knows, and misses the rest.
@@ -163,13 +165,22 @@ def _fit_contrast(examples: Examples, normal: np.ndarray, seed: int) -> Chain:
         one, other = (rows[random.integers(len(rows), size=count)] for rows in (normal, donors))
         return np.where(taken[:, examples.sources], other, one)
 
-    others = examples.matrix[~examples.is_normal]  # Unlabelled rows may hold new attacks.
-    attacks = _within(examples.where(examples.is_attack), FIT_CELLS // 6, seed).matrix
-    unlike = [attacks, spliced(normal, 0.3), spliced(others if len(others) else normal, 0.5)]
-    rows = np.concatenate([normal, *unlike])
+    others = examples.where(~examples.is_normal).thinned(max(2_000, 3 * len(normal)), random)
+    attacks = sample(others.matrix[others.is_attack], size, random)
+    # Unlabelled rows are spliced in too, as they may hold attacks of new kinds.
+    donors = others.matrix if len(others.matrix) else normal
+    rows = np.concatenate([normal, attacks, spliced(normal, 0.3), spliced(donors, 0.5)])
     is_unlike = (np.arange(len(rows)) >= len(normal)).astype(int)
     share = max(0.3, min(1, 10 / rows.shape[1]))
-    return _fit("lightgbm", rows, is_unlike, seed, feature_share=share, leaf_rows=20)
+    trees = _fit("lightgbm", rows, is_unlike, seed, feature_share=share, leaf_rows=20)
+    hidden, output = Network((rows.shape[1], 96, 1), ("relu", "sigmoid"), random).train(
+        rows.clip(-NETWORK_RANGE, NETWORK_RANGE),
+        is_unlike[:, None],
+        Schedule(batch=200, updates=1500),
+        Adam(0.004),
+        weights=2 - is_unlike,
+    )
+    return trees, Chain((hidden, replace(output, activation="identity")))
 
 
 def _known_attacks(examples: Examples, held: np.ndarray, seed: int) -> tuple[Prototypes, float]:

@@ -16,6 +16,7 @@ from flowwarden.packing import Packed
 UNKNOWN = -1  # an attack of no known class
 SURE = 12  # log-odds; a unanimous forest's would be infinite
 CONTRAST_WEIGHT = 2
+NETWORK_RANGE = 6  # standard deviations; a network would extrapolate without bound
 
 
 @dataclass(frozen=True)
@@ -84,10 +85,11 @@ class Single:
 
 @dataclass(eq=False)
 class Witnesses:
-    """The three ways in which `auto` looks at a row."""
+    """The ways in which `auto` looks at a row."""
 
     classifier: Chain | None  # attack or normal; None if no attack was labelled
-    contrast: Chain  # normal, or spliced together from several rows
+    contrast_trees: Chain  # normal, or spliced together from several rows
+    contrast_network: Chain  # the same, as log-odds; it errs in other places than trees do
     space: Space
     normal: Prototypes
 
@@ -96,9 +98,10 @@ class Witnesses:
         odds = np.zeros(len(rows))
         if self.classifier:
             odds = attack_odds(self.classifier.probabilities(rows)).clip(-SURE, SURE)
-        contrast = attack_odds(self.contrast.probabilities(rows)).clip(-SURE, SURE)
-        novelty = remoteness(self.normal, self.space.place(rows))
-        return odds, odds + CONTRAST_WEIGHT * contrast, novelty
+        trees = attack_odds(self.contrast_trees.probabilities(rows))
+        network = self.contrast_network.transform(rows.clip(-NETWORK_RANGE, NETWORK_RANGE))[:, 0]
+        contrast = trees.clip(-SURE, SURE) + network.clip(-SURE, SURE)
+        return odds, odds + CONTRAST_WEIGHT * contrast, self.space.novelty(self.normal, rows)
 
 
 @dataclass(eq=False)
@@ -143,7 +146,8 @@ class Auto:
 
         witnesses = Witnesses(
             optional("classifier", 2),
-            _scorer(packed, "contrast", inputs, 2),
+            _scorer(packed, "contrast_trees", inputs, 2),
+            _scorer(packed, "contrast_network", inputs, 1),
             Space.unpack(packed.part("space"), inputs),
             _scorer(packed, "normal", inputs, 1),
         )

@@ -12,6 +12,8 @@ from flowwarden.packing import Packed
 KNOTS = 24
 RANK_SPAN = 2.5  # from the lowest normal value to the highest
 TIE = 1e-4  # Logarithms differ in their last bits from one processor to another.
+GAP = 1.5  # One odd feature is common in normal rows; a difference counts only up to this.
+BEYOND = 3  # The weight, with no such cap, of what lies outside the normal range.
 NEAR = 0.05  # Distances much smaller than this are all alike.
 
 
@@ -19,21 +21,23 @@ NEAR = 0.05  # Distances much smaller than this are all alike.
 class Space:
     """Places each number by its rank among normal values as well as by its size.
 
-    Ranks tell apart rows in the crowded middle, where slow attacks hide; sizes keep a value far
-    outside the normal range far away.
+    Ranks tell apart rows in the crowded middle, where slow attacks hide.
     """
 
     knots: np.ndarray  # (KNOTS, numbers): quantiles of the normal rows
     weights: np.ndarray  # (numbers,)
+    limits: np.ndarray  # (2, numbers): past these, a value is far outside the normal range
 
     @classmethod
     def fit(cls, normal: np.ndarray, spreads: np.ndarray) -> Self:
         numbers = np.sort(normal[:, : len(spreads)], axis=0)
         knots = numbers[((np.arange(KNOTS) + 0.5) / KNOTS * len(numbers)).astype(int)]
         # Standardising makes a rare flag enormous, so it is half undone; but not for a measurement.
-        weights = 0.5 * np.sqrt(spreads)
         is_measurement = (np.diff(knots, axis=0) > 0).mean(axis=0) > 0.5
-        return cls(knots, np.maximum(weights, 0.35 * is_measurement).astype(np.float32))
+        weights = np.maximum(0.5 * np.sqrt(spreads), 0.35 * is_measurement).astype(np.float32)
+        return cls(
+            knots, weights, np.stack([numbers[0] - 0.5 / weights, numbers[-1] + 0.5 / weights])
+        )
 
     def place(self, rows: np.ndarray) -> np.ndarray:
         numbers = np.ascontiguousarray(rows[:, : len(self.weights)].T)
@@ -45,16 +49,30 @@ class Space:
         placed[:, : len(self.weights)] = (numbers * self.weights[:, None] + steps).T
         return placed
 
+    def novelty(self, normal: Prototypes, rows: np.ndarray) -> np.ndarray:
+        """The logarithm of a distance: to the nearest prototype, and beyond the normal range."""
+        gaps = self.place(rows)
+        gaps -= normal.centres[normal.nearest(gaps)]
+        np.clip(gaps, -GAP, GAP, out=gaps)
+        numbers = rows[:, : len(self.weights)]
+        beyond = (numbers - numbers.clip(*self.limits)) * (BEYOND * self.weights)
+        return np.log(np.sqrt(_squares(gaps) + _squares(beyond)) + NEAR)
+
     def pack(self) -> Packed:
-        return Packed({}, {"knots": self.knots, "weights": self.weights})
+        return Packed({}, dict(vars(self)))
 
     @classmethod
     def unpack(cls, packed: Packed, inputs: int) -> Self:
-        knots, weights = packed.arrays["knots"], packed.arrays["weights"]
-        fits = knots.ndim == 2 and knots.shape[1:] == weights.shape and len(weights) <= inputs
-        require(fits and 0 < len(knots) < 128, "the space's parts do not fit together")
-        return cls(knots, weights)
+        space = cls(**packed.arrays)
+        (knots, numbers), shapes = space.knots.shape, (space.weights.shape, space.limits.shape)
+        fits = shapes == ((numbers,), (2, numbers)) and numbers <= inputs and 0 < knots < 128
+        require(fits, "the space's parts do not fit together")
+        return space
 
 
-def remoteness(prototypes: Prototypes, placed: np.ndarray) -> np.ndarray:
-    return np.log(prototypes.distances(placed) + NEAR)
+def remoteness(prototypes: Prototypes, rows: np.ndarray) -> np.ndarray:
+    return np.log(prototypes.distances(rows) + NEAR)
+
+
+def _squares(rows: np.ndarray) -> np.ndarray:
+    return np.einsum("ij,ij->i", rows, rows, dtype=rows.dtype).astype(float)
