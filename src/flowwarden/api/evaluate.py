@@ -192,5 +192,4 @@ def _evaluate_sensors(
     frame, label = readings(source), labelling.label
     if labelling.label_list is not None:
         frame, label = frame.with_columns(LabelList(labelling.label_list).read(frame)), "label"
-    page = None if report is None else Path(report)
-    return evaluate_readings(model, frame, label, list(labelling.normal), page)
+    return evaluate_readings(model, frame, label, labelling.normal, report)

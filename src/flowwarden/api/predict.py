@@ -27,7 +27,10 @@ def predict(inputs: Table, model: Model | PathLike, *, keep: Sequence[str] = ())
 
     The rows of a capture or a log are its flows, which keep their time, addresses and ports.
     """
-    return pl.concat(_predictions(RowSource(inputs), row_model(model), keep))
+    source = RowSource(inputs)
+    verdicts = pl.concat(_predictions(source, row_model(model), keep), how="vertical_relaxed")
+    # In the order of `read_flows`.
+    return verdicts.sort("start", maintain_order=True) if source.kind == "capture" else verdicts
 
 
 def write_predictions(
@@ -109,8 +112,8 @@ def fitting(
     place = name_of(path) if path else listed(source.names)
     if source.kind != "table" and model.facts.get("input_kind") == "table":
         raise InputError(
-            f"{place}: the model learned another tool's table ({listed(lacking, 3)}), and flows from "
-            f"a {source.kind} are measured differently, even where names agree; give it that "
+            f"{place}: the model learned another tool's table ({listed(lacking, 3)}), and flows "
+            f"from a {source.kind} are measured differently, even where names agree; give it that "
             f"tool's rows, or train on labelled {source.kind}s"
         )
     columns = counted(len(lacking), "column")

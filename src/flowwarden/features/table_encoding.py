@@ -16,7 +16,8 @@ from flowwarden.tables.wording import listed
 
 MAX_CATEGORIES = 64  # the commonest of each column
 MEANINGFUL_GAPS = 0.05  # With this share of empty cells, being empty is a value of its own.
-_MEAN, _SPREAD, _FILL, _LOW, _HIGH = range(5)
+SMALL = 0.005
+_MEAN, _SPREAD, _FILL, _LOW, _HIGH, _UNIT = range(6)
 log = logging.getLogger("flowwarden")
 
 
@@ -26,7 +27,7 @@ class TableEncoder:
 
     numbers: list[str]
     categories: dict[str, list[str]]
-    scales: np.ndarray  # (5, numbers): mean, spread, and what stands for NaN, -inf and inf
+    scales: np.ndarray  # (6, numbers): mean, spread, what stands for NaN, -inf and inf, unit
     _warned: set[str] = field(default_factory=set)
 
     @classmethod
@@ -34,8 +35,10 @@ class TableEncoder:
         """Give training rows only."""
         numbers = [column.name for column in features if _holds_numbers(column)]
         categories = {c.name: _commonest(c) for c in features.drop(numbers)}
-        scales = [_scale(_logarithms(features.select(as_numbers(features[n])))) for n in numbers]
-        return cls(numbers, categories, np.array(scales, np.float32).reshape(-1, 5).T.copy())
+        scales = [
+            _scale(as_numbers(features[name]).cast(pl.Float32).to_numpy()) for name in numbers
+        ]
+        return cls(numbers, categories, np.array(scales, np.float32).reshape(-1, 6).T.copy())
 
     @property
     def columns(self) -> list[str]:
@@ -57,7 +60,8 @@ class TableEncoder:
         matrix = np.zeros((frame.height, len(self.sources)), np.float32)
         if self.numbers:
             numbers = pl.DataFrame([self._numbers(found[name]) for name in self.numbers])
-            matrix[:, : len(self.numbers)] = self._standardised(_logarithms(numbers))
+            logarithms = _logarithms(numbers.cast(pl.Float32).to_numpy(), self.scales[_UNIT])
+            matrix[:, : len(self.numbers)] = self._standardised(logarithms)
         start = len(self.numbers)
         for name, values in self.categories.items():
             places = _places(found[name], values)
@@ -96,7 +100,7 @@ class TableEncoder:
 
     def _standardised(self, values: np.ndarray) -> np.ndarray:
         for place in np.flatnonzero(~np.isfinite(values.sum(axis=0))):
-            fill, low, high = self.scales[_FILL:, place]
+            fill, low, high = self.scales[_FILL:_UNIT, place]
             values[:, place] = np.nan_to_num(values[:, place], nan=fill, neginf=low, posinf=high)
         values -= self.scales[_MEAN]
         values /= self.scales[_SPREAD]
@@ -111,8 +115,8 @@ class TableEncoder:
         numbers = [str(name) for name in packed.facts["numbers"]]
         categories = {n: [str(v) for v in vs] for n, vs in packed.facts["categories"].items()}
         scales = packed.arrays["scales"].astype(np.float32)
-        fits = scales.shape == (5, len(numbers)) and np.isfinite(scales).all()
-        if not fits or (scales[_SPREAD] <= 0).any():
+        fits = scales.shape == (6, len(numbers)) and np.isfinite(scales).all()
+        if not fits or (scales[[_SPREAD, _UNIT]] <= 0).any():
             raise ValueError("the encoder's parts do not fit together")
         return cls(numbers, categories, scales)
 
@@ -143,19 +147,30 @@ def _places(column: pl.Series, values: list[str]) -> np.ndarray:
     return places[text.cast(pl.Enum(distinct)).to_physical().to_numpy()]
 
 
-def _logarithms(numbers: pl.DataFrame) -> np.ndarray:
-    values = numbers.cast(pl.Float32).to_numpy()
+def _logarithms(values: np.ndarray, units: np.ndarray | np.float32) -> np.ndarray:
     sizes = np.abs(values)
+    with np.errstate(over="ignore"):
+        sizes /= units
     return np.copysign(np.log1p(sizes, out=sizes), values, out=sizes)
 
 
-def _scale(values: np.ndarray) -> tuple[float, ...]:
-    finite = values[np.isfinite(values)].astype(np.float64)
+def _unit(values: np.ndarray) -> np.float32:
+    """1, unless that would make gaps of microseconds, counted in seconds, all look like none."""
+    sizes = np.abs(values[np.isfinite(values) & (values != 0)])
+    small = np.quantile(sizes, 0.1) if sizes.size else 1
+    return np.float32(max(small, 1e-12) if small < SMALL else 1)
+
+
+def _scale(numbers: np.ndarray) -> tuple[float, ...]:
+    unit = _unit(numbers)
+    values = _logarithms(numbers, unit).astype(np.float64)
+    finite = values[np.isfinite(values)]
     if not finite.size:
-        return 0, 1, 0, -1, 1
+        return 0, 1, 0, -1, 1, 1
     low, high = finite.min(), finite.max()
     fill = np.median(finite)
     if np.isnan(values).mean() >= MEANINGFUL_GAPS:
         fill = low - (finite.std() if high > low else 1)
-    filled = np.nan_to_num(values.astype(np.float64), nan=fill, neginf=low, posinf=high)
-    return filled.mean(), filled.std() if np.ptp(filled) else 1, fill, low, high
+    filled = np.nan_to_num(values, nan=fill, neginf=low, posinf=high)
+    spread = max(filled.std(), 1e-9) if np.ptp(filled) else 1
+    return filled.mean(), spread, fill, low, high, float(unit)

@@ -1,18 +1,19 @@
 """Fitting `auto`: the best of a few classifiers, joined with novelty, under one threshold."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from flowwarden.detectors.plain.descent import Adam, Schedule
 from flowwarden.detectors.plain.layers import Chain
-from flowwarden.detectors.plain.network import Network
 from flowwarden.detectors.plain.prototypes import Prototypes
 from flowwarden.detectors.plain.scorer import sample
 from flowwarden.detectors.registry import make_detector
 from flowwarden.learning.calibration import Calibration, threshold_for
-from flowwarden.learning.deciders import NETWORK_RANGE, Alarm, Auto, Witnesses
+from flowwarden.learning.contrast import fit_contrast
+from flowwarden.learning.deciders import Alarm, Auto, Witnesses
 from flowwarden.learning.examples import FOLDS, Examples
 from flowwarden.learning.novelty import Space, remoteness
 
@@ -20,6 +21,8 @@ from flowwarden.learning.novelty import Space, remoteness
 FIT_CELLS = 8_000_000
 TRIAL_CELLS = 2_000_000
 PROTOTYPE_CELLS = 160_000
+# With this many, the contrast finds few more new attacks, and more new kinds of normal row.
+AMPLE_NORMAL_ROWS = 10_000
 ENOUGH_HELD_OUT = 8_000  # normal rows; with fewer, every fold is held out in turn
 
 _BOOSTING = {"rounds": 60, "rate": 0.2, "max_bins": 63, "leaf_rows": 10}
@@ -50,10 +53,12 @@ def fit_auto(examples: Examples, false_alarms: float, seed: int) -> tuple[Auto, 
     trials = _try_candidates("detecting", binary, fold == 0, seed) if binary.is_attack.any() else []
     picked = next((trial.classifier for trial in trials if trial.picked), None)
 
-    suspicion, novelty = _held_out_scores(examples, fold, picked, seed)
+    with_contrast = bool(examples.is_normal.sum() < AMPLE_NORMAL_ROWS)
+    fit = partial(_fit_witnesses, classifier=picked, with_contrast=with_contrast, seed=seed)
+    suspicion, novelty = _held_out_scores(examples, fold, fit)
     calibrations = Calibration.fit(suspicion), Calibration.fit(novelty)
-    joined = calibrations[0].surprise(suspicion) + calibrations[1].surprise(novelty)
-    witnesses = _fit_witnesses(examples, picked, seed)
+    witnesses = fit(examples)
+    joined = witnesses.join(calibrations[0].surprise(suspicion), calibrations[1].surprise(novelty))
     auto = Auto(witnesses, *calibrations, Alarm.fit(joined, false_alarms), examples.normal_count)
 
     if picked:
@@ -113,33 +118,29 @@ def _macro_f1(truth: np.ndarray, guesses: np.ndarray) -> float:
 
 
 def _held_out_scores(
-    examples: Examples, fold: np.ndarray, classifier: str | None, seed: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """The suspicion and novelty of normal rows, by witnesses that never saw them."""
+    examples: Examples, fold: np.ndarray, fit: Callable[[Examples], Witnesses]
+) -> np.ndarray:
+    """(2, rows): the suspicion and novelty of normal rows, by witnesses that never saw them."""
     scores: list[np.ndarray] = []
     enough = min(ENOUGH_HELD_OUT, _rows_for(examples, FIT_CELLS) // 2)
     for number in range(FOLDS):
         held = (fold == number) & examples.is_normal
         if held.any() and sum(part.shape[1] for part in scores) < enough:
-            witnesses = _fit_witnesses(examples.where(~held), classifier, seed)
-            rows = sample(examples.matrix[held], 100_000, np.random.default_rng(seed))
-            scores.append(np.stack(witnesses.hear(rows)[1:]))
-    suspicion, novelty = np.hstack(scores)
-    return suspicion, novelty
+            scores.append(np.stack(fit(examples.where(~held)).hear(examples.matrix[held])[1:]))
+    return np.hstack(scores)
 
 
-def _fit_witnesses(examples: Examples, classifier: str | None, seed: int) -> Witnesses:
+def _fit_witnesses(
+    examples: Examples, classifier: str | None, with_contrast: bool, seed: int
+) -> Witnesses:
     few = _within(examples, FIT_CELLS, seed)
     sides = np.where(few.classes < 0, -1, few.is_attack)
-    normal = sample(
-        examples.matrix[examples.is_normal],
-        _rows_for(examples, FIT_CELLS),
-        np.random.default_rng(seed),
-    )
+    size = _rows_for(examples, FIT_CELLS)
+    normal = sample(examples.matrix[examples.is_normal], size, np.random.default_rng(seed))
     space = Space.fit(normal, examples.spreads)
     return Witnesses(
         _fit(classifier, few.matrix, sides, seed) if classifier else None,
-        *_fit_contrast(few, normal, seed),
+        fit_contrast(few, seed) if with_contrast else None,
         space,
         Prototypes.fit(space.place(normal), _prototype_count(normal), seed=seed),
     )
@@ -147,40 +148,6 @@ def _fit_witnesses(examples: Examples, classifier: str | None, seed: int) -> Wit
 
 def _prototype_count(rows: np.ndarray) -> int:
     return int(np.clip(PROTOTYPE_CELLS // rows.shape[1], 256, 2048))
-
-
-def _fit_contrast(examples: Examples, normal: np.ndarray, seed: int) -> tuple[Chain, Chain]:
-    """Learns normal rows against attacks, and against rows spliced from two others.
-
-    A classifier needs only the few features that mark the attacks it knows, and misses the rest.
-    To notice a splice it must learn how all of a normal row's features go together.
-    """
-    random = np.random.default_rng(seed)
-    size = _rows_for(examples, FIT_CELLS) // 3
-    normal = sample(normal, size, random)
-
-    def spliced(donors: np.ndarray, share: float) -> np.ndarray:
-        count = max(len(normal), 500)
-        taken = random.random((count, examples.sources.max() + 1), np.float32) < share
-        one, other = (rows[random.integers(len(rows), size=count)] for rows in (normal, donors))
-        return np.where(taken[:, examples.sources], other, one)
-
-    others = examples.where(~examples.is_normal).thinned(max(2_000, 3 * len(normal)), random)
-    attacks = sample(others.matrix[others.is_attack], size, random)
-    # Unlabelled rows are spliced in too, as they may hold attacks of new kinds.
-    donors = others.matrix if len(others.matrix) else normal
-    rows = np.concatenate([normal, attacks, spliced(normal, 0.3), spliced(donors, 0.5)])
-    is_unlike = (np.arange(len(rows)) >= len(normal)).astype(int)
-    share = max(0.3, min(1, 10 / rows.shape[1]))
-    trees = _fit("lightgbm", rows, is_unlike, seed, feature_share=share, leaf_rows=20)
-    hidden, output = Network((rows.shape[1], 96, 1), ("relu", "sigmoid"), random).train(
-        rows.clip(-NETWORK_RANGE, NETWORK_RANGE),
-        is_unlike[:, None],
-        Schedule(batch=200, updates=1500),
-        Adam(0.004),
-        weights=2 - is_unlike,
-    )
-    return trees, Chain((hidden, replace(output, activation="identity")))
 
 
 def _known_attacks(examples: Examples, held: np.ndarray, seed: int) -> tuple[Prototypes, float]:

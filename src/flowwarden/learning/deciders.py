@@ -84,29 +84,53 @@ class Single:
 
 
 @dataclass(eq=False)
+class Contrast:
+    """Tells normal rows from spliced ones. Trees and a network err in different places."""
+
+    trees: Chain
+    network: Chain  # gives log-odds
+
+    def odds(self, rows: np.ndarray) -> np.ndarray:
+        trees = attack_odds(self.trees.probabilities(rows))
+        network = self.network.transform(rows.clip(-NETWORK_RANGE, NETWORK_RANGE))[:, 0]
+        return trees.clip(-SURE, SURE) + network.clip(-SURE, SURE)
+
+    def pack(self) -> Packed:
+        return _packed("contrast", **vars(self))
+
+    @classmethod
+    def unpack(cls, packed: Packed, inputs: int) -> Self:
+        return cls(_scorer(packed, "trees", inputs, 2), _scorer(packed, "network", inputs, 1))
+
+
+@dataclass(eq=False)
 class Witnesses:
     """The ways in which `auto` looks at a row."""
 
     classifier: Chain | None  # attack or normal; None if no attack was labelled
-    contrast_trees: Chain  # normal, or spliced together from several rows
-    contrast_network: Chain  # the same, as log-odds; it errs in other places than trees do
+    contrast: Contrast | None
     space: Space
     normal: Prototypes
 
     def hear(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The classifier's log-odds, those joined with the contrast's, and the novelty."""
+        """The classifier's log-odds; suspicion, which adds the contrast's; and novelty."""
         odds = np.zeros(len(rows))
         if self.classifier:
             odds = attack_odds(self.classifier.probabilities(rows)).clip(-SURE, SURE)
-        trees = attack_odds(self.contrast_trees.probabilities(rows))
-        network = self.contrast_network.transform(rows.clip(-NETWORK_RANGE, NETWORK_RANGE))[:, 0]
-        contrast = trees.clip(-SURE, SURE) + network.clip(-SURE, SURE)
-        return odds, odds + CONTRAST_WEIGHT * contrast, self.space.novelty(self.normal, rows)
+        suspicion = odds + CONTRAST_WEIGHT * self.contrast.odds(rows) if self.contrast else odds
+        return odds, suspicion, self.space.novelty(self.normal, rows)
+
+    def join(self, suspicion: np.ndarray, novelty: np.ndarray) -> np.ndarray:
+        """Of two surprises. With the contrast, both speak of new attacks, and so they add up.
+
+        Without it, one knows the old attacks and the other the new, and either may ring alone.
+        """
+        return suspicion + novelty if self.contrast else np.maximum(suspicion, novelty)
 
 
 @dataclass(eq=False)
 class Auto:
-    """Classifiers joined with novelty, by Fisher's method: their surprises add up."""
+    """Classifiers joined with novelty."""
 
     witnesses: Witnesses
     suspicion: Calibration
@@ -119,7 +143,9 @@ class Auto:
 
     def decide(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         odds, suspicion, novelty = self.witnesses.hear(rows)
-        joined = self.suspicion.surprise(suspicion) + self.novelty.surprise(novelty)
+        joined = self.witnesses.join(
+            self.suspicion.surprise(suspicion), self.novelty.surprise(novelty)
+        )
         is_attack = self.alarm.rings(joined)
         known = is_attack & (odds > -2) if self.attacks else np.zeros_like(is_attack)
         if self.attacks and known.any():
@@ -146,8 +172,9 @@ class Auto:
 
         witnesses = Witnesses(
             optional("classifier", 2),
-            _scorer(packed, "contrast_trees", inputs, 2),
-            _scorer(packed, "contrast_network", inputs, 1),
+            Contrast.unpack(packed.part("contrast"), inputs)
+            if "contrast" in packed.facts
+            else None,
             Space.unpack(packed.part("space"), inputs),
             _scorer(packed, "normal", inputs, 1),
         )
