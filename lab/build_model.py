@@ -9,7 +9,15 @@ import numpy as np
 from flowwarden.sources.capture import CaptureSource
 
 from flowwarden.features.windows import declared
-from flowwarden.features.windows.declared import CLIENT, FEATURES, FLOORS, ROLES, SERVER, SHAPE
+from flowwarden.features.windows.declared import (
+    CLIENT,
+    FEATURES,
+    FLOORS,
+    ROLES,
+    SCALES,
+    SERVER,
+    SHAPE,
+)
 from flowwarden.features.windows.windows import Windows
 from flowwarden.judging.judge import Judge
 from flowwarden.models.file import BUILTIN
@@ -24,6 +32,8 @@ ROWS_PER_RECORDING = 2000
 SIZES = [declared.UPLOAD, declared.DOWNLOAD, declared.PUBLISHED_BYTES]
 # Tools differ in these while the attack stays the same.
 INCIDENTAL = [declared.PEERS, declared.TOPICS, declared.SUBSCRIPTIONS, declared.RESERVED_TOPICS]
+ALWAYS_WHOLE = np.array([[feature.name == "open_connections"] for feature in FEATURES])
+IS_MQTT = np.array([Sight.MQTT in feature.needs for feature in FEATURES])
 LOG_SIGHTS = frozenset({Sight.PORTS, Sight.PACKETS, Sight.BYTES, Sight.ANSWERS})
 
 
@@ -49,7 +59,12 @@ def varied(recorded: np.ndarray, random: np.random.Generator) -> np.ndarray:
     def factors(spread: float, features: int = 1) -> np.ndarray:
         return random.lognormal(0, spread, (len(rows), features, 1))
 
+    # Half are spread over a longer time, which leaves less in the shorter windows.
+    seconds = np.exp(random.uniform(np.log(5), np.log(3600), (len(rows), 1, 1)))
+    shares = np.where(ALWAYS_WHOLE, 1, np.minimum(np.array(SCALES) / seconds, 1))
+    rows[::2] = np.minimum(rows, rows[:, :, -1:] * shares)[::2]
     rows = rows * factors(1.0) * factors(0.5, len(FEATURES))
+    rows[1::3, IS_MQTT] = 0  # the same over TLS, or against another service
     rows[:, SIZES] *= factors(1.5)
     rows[:, INCIDENTAL] *= factors(1.5, len(INCIDENTAL))
     is_visible = declared.visible(SourceInfo("log", LOG_SIGHTS))

@@ -9,7 +9,6 @@ from enum import StrEnum
 import typer
 
 from flowwarden.incidents.incident import SEVERITIES, Incident
-from flowwarden.outputs.lines import LINES
 from flowwarden.text import counted, moment, printable
 
 COLOURS = {"low": "cyan", "medium": "yellow", "high": "red"}
@@ -25,6 +24,8 @@ class Format(StrEnum):
 
 
 def print_incident(incident: Incident, format: str = Format.TABLE) -> None:
+    from flowwarden.outputs.lines import LINES
+
     typer.echo(_block(incident) if format == Format.TABLE else LINES[format](incident))
 
 

@@ -13,7 +13,7 @@ from flowwarden.detectors.plain.elm import fit_dropout_elm
 from flowwarden.detectors.plain.layers import Chain
 from flowwarden.detectors.plain.prototypes import Prototypes
 from flowwarden.detectors.scorers import load_scorer
-from flowwarden.features.windows.declared import FLOORS, MINUTE, NAMES
+from flowwarden.features.windows.declared import BEATS, FLOORS, MINUTE, NAMES
 from flowwarden.learning.calibration import Calibration
 from flowwarden.packing import Packed
 
@@ -43,6 +43,7 @@ class Novelty:
     def fit(cls, minutes: np.ndarray, is_visible: np.ndarray, chance: float) -> Self | None:
         """`minutes` are in time order: the last are held out, to say what a score means."""
         is_used = is_visible & np.isfinite(FLOORS[:, MINUTE])
+        is_used[BEATS] = False  # It counts peers that were not learned, which at first is all.
         if len(minutes) < FEWEST_NOVELTY_ROWS or not is_used.any():
             return None
         units = np.maximum(NOTICEABLE * FLOORS[is_used, MINUTE], 1)
@@ -58,8 +59,11 @@ class Novelty:
     def is_new(self, minutes: np.ndarray) -> np.ndarray:
         """Both methods must find a minute surprising."""
         rows = self._rows(minutes)
-        distances = self.prototypes.distances(rows)
-        is_new = (distances > FARTHER_THAN) & (self.distances.surprise(distances) > self.threshold)
+        differences = self.prototypes.differences(rows)
+        distances = np.linalg.norm(differences, axis=1)
+        # Less of everything is a minute cut short, or silence: nothing new.
+        is_more = np.linalg.norm(np.maximum(differences, 0), axis=1) > FARTHER_THAN
+        is_new = is_more & (self.distances.surprise(distances) > self.threshold)
         if is_new.any():
             errors = np.log1p(self.autoencoder.errors(rows[is_new]))
             is_new[is_new] = self.errors.surprise(errors) > self.threshold
