@@ -77,7 +77,7 @@ _DRILLS = (
     exercise("host-scan", rate=50, seconds=5, port=services.HTTP),
     exercise("syn-flood", rate=300, seconds=12, target=SERVER, port=services.HTTP),
     exercise("spoofed-flood", rate=300, seconds=12, target=SERVER, port=services.HTTP),
-    exercise("udp-flood", rate=500, seconds=12, size=1_000, port=1_900),
+    exercise("udp-flood", rate=3_000, seconds=12, size=400, port=1_900),
     exercise("password-guessing", rate=1.5, seconds=60, size=2, port=services.OTHER_SSH),
     exercise("beacon", rate=0.125, seconds=480, size=180, attacker=INTRUDER, port=services.HTTP),
     exercise("upload", rate=10, seconds=30, size=50_000, attacker=INTRUDER, port=8_080),

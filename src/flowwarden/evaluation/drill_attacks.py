@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from flowwarden.evaluation import overlay
-from flowwarden.records import Batch, EventKind
+from flowwarden.records import Batch, EventKind, Sight
 from flowwarden.sources.capture import CaptureSource
 from flowwarden.text import SECOND, nanoseconds
 
@@ -48,7 +48,8 @@ class Attack:
         if not self.unit:
             return "as recorded"
         per, seconds = next((per, s) for per, s in _PERIODS if rate * s >= 1 or s == LONGEST)
-        return f"{rate * seconds:.3g} {self.unit} {per}"
+        count = round(rate * seconds, 1 if rate * seconds < 10 else None)
+        return f"{count:g} {self.unit.removesuffix('s') if count == 1 else self.unit} {per}"
 
     def parties(self, cast: Cast) -> tuple[str | None, str | None]:
         """A spoofed flood has no one attacker, and a sweep no one target."""
@@ -72,9 +73,9 @@ _BY_A_DEVICE = (ATTACKER,)
 ATTACKS = (
     Attack("port-scan", "ports", (1, 10, 100, 1000, 10_000)),
     Attack("host-scan", "hosts", (1, 10, 100, 1000, 10_000), roles=_BY_A_DEVICE),
-    Attack("syn-flood", "SYNs", (1, 10, 100)),
-    Attack("spoofed-flood", "SYNs", (1, 10, 100), roles=(TARGET,)),
-    Attack("udp-flood", "packets", (1, 10, 100), is_one_flow=True),
+    Attack("syn-flood", "SYNs", (1, 10, 100, 1000)),
+    Attack("spoofed-flood", "SYNs", (1, 10, 100, 1000), roles=(TARGET,)),
+    Attack("udp-flood", "packets", (1, 6, 60), is_one_flow=True),
     Attack("password-guessing", "logins", (1, 10, 30, 300)),
     Attack("brute-force", "logins", (1, 10, 100, 1000), is_mqtt=True),
     Attack("connect-flood", "sessions", (1, 10, 100, 1000), is_mqtt=True),
@@ -101,7 +102,9 @@ def _label(name: str) -> dict[str, Any]:
 
 @cache
 def _recording(name: str) -> Batch:
-    return overlay.merged(CaptureSource([FOLDER / f"{name}.pcap.zst"]).batches())
+    batch = overlay.merged(CaptureSource([FOLDER / f"{name}.pcap.zst"]).batches())
+    is_sweep = _label(name)["target"] is None  # Any other attack's ARP is only the lab's upkeep.
+    return batch if is_sweep else overlay.as_seen_by(batch, frozenset(Sight) - {Sight.ARP})
 
 
 @cache

@@ -1,0 +1,136 @@
+"""`drill`: what a model would catch on the user's own traffic."""
+
+from collections.abc import Sequence
+from ipaddress import ip_address
+
+from flowwarden.api.load import load
+from flowwarden.errors import InputError
+from flowwarden.evaluation import overlay
+from flowwarden.evaluation.drill import Drill
+from flowwarden.evaluation.drill_attacks import ATTACKS, LONGEST, Attack
+from flowwarden.evaluation.drill_site import DAY, Survey, survey
+from flowwarden.evaluation.drill_trials import Stage, Trial
+from flowwarden.files import Inputs, PathLike, check_output, expand
+from flowwarden.judging.judge import Judge
+from flowwarden.models.file import Model
+from flowwarden.models.site import SiteModel
+from flowwarden.progress import with_progress
+from flowwarden.records import SourceInfo, Summary
+from flowwarden.sources.recognise import open_source
+from flowwarden.text import counted
+
+MAX_TRIALS = 100
+MAX_EXCERPTS = 4
+
+
+def drill(
+    inputs: Inputs,
+    model: PathLike | Model | None = None,
+    *,
+    attacks: Sequence[str] = (),
+    devices: Sequence[str] = (),
+    trials: int = 4,
+    seed: int = 0,
+    report: PathLike | None = None,
+) -> Drill:
+    """Lay recorded attacks over normal traffic, offline, and see what the model catches.
+
+    Each strength of each attack is tried `trials` times. `attacks` and `devices` narrow the drill
+    to some names and addresses, and `report` is an HTML file to write.
+    """
+    if not 1 <= trials <= MAX_TRIALS:
+        raise InputError(f"the number of trials must be from 1 to {MAX_TRIALS}")
+    chosen, paths = _attacks_named(attacks), expand(inputs)
+    if report is not None:
+        check_output(
+            report, paths if model is None or isinstance(model, Model) else expand([*paths, model])
+        )
+    judged_by = _site_model(model)
+    source = open_source(paths, bodies=judged_by.sensors is not None)
+    judge = Judge(judged_by, source.info)
+    batches = with_progress(source.batches(), source.summary)
+    site = survey(judge, batches, min(trials, MAX_EXCERPTS), seed)
+    if not site.devices:
+        raise InputError(f"{paths[0]}: shows no device at work; give a capture of normal traffic")
+    stage, cast = Stage(judged_by, source.info, site, seed), _devices_named(devices, site)
+    played = _play(stage, chosen, cast, trials)
+    notes = [*judge.blind_spots(), *_caveats(judged_by, source.info, site)]
+    if unplayed := [a.name for a in chosen if all(trial.attack != a.name for trial in played)]:
+        notes.append(
+            f"Not tried, for want of a broker and of another device's learned topic or client id: "
+            f"{', '.join(unplayed)}."
+        )
+    if not played:
+        raise InputError(f"{paths[0]}: {notes[-1]}")
+    result = Drill(played, site, notes)
+    if report is not None:
+        from flowwarden.evaluation.drill_report import drill_report
+
+        more = f" and {counted(len(paths) - 1, 'other file')}" * (len(paths) > 1)
+        drill_report(result, f"{paths[0].name}{more}").save(report)
+    return result
+
+
+class _Progress(Summary):
+    def lines(self) -> list[str]:
+        return []
+
+
+def _play(stage: Stage, attacks: list[Attack], devices: list[str], count: int) -> list[Trial]:
+    done, played = _Progress("trial"), []
+    total = count * sum(len(attack.dilutions) for attack in attacks)
+    trials = (trial for attack in attacks for trial in stage.trials(attack, devices, count))
+    for trial in with_progress(trials, done):
+        played.append(trial)
+        done.read, done.share_done = len(played), len(played) / total
+    return played
+
+
+def _site_model(model: PathLike | Model | None) -> SiteModel:
+    loaded = SiteModel.builtin() if model is None else load(model)
+    if not isinstance(loaded, SiteModel):
+        name = "the model" if isinstance(model, Model) else f"{model}:"
+        raise InputError(f"{name} was not learned from network traffic, which a drill needs")
+    return loaded
+
+
+def _attacks_named(names: Sequence[str]) -> list[Attack]:
+    wanted = {name.strip().lower() for name in ([names] if isinstance(names, str) else names)}
+    known = [attack.name for attack in ATTACKS]
+    if unknown := sorted(wanted - set(known)):
+        raise InputError(f"there is no attack {unknown[0]!r}; there are {', '.join(known)}")
+    return [attack for attack in ATTACKS if attack.name in wanted or not wanted]
+
+
+def _devices_named(addresses: Sequence[str], site: Survey) -> list[str]:
+    devices = []
+    for text in [addresses] if isinstance(addresses, str) else addresses:
+        try:
+            devices.append(str(ip_address(text.strip())))
+        except ValueError:
+            raise InputError(f"{text!r} is not an IP address") from None
+        if devices[-1] not in site.devices:
+            some = ", ".join(site.devices[:5])
+            raise InputError(f"{text} is not a device in this traffic, as are {some}")
+    return devices or site.devices
+
+
+def _caveats(model: SiteModel, source: SourceInfo, site: Survey) -> list[str]:
+    spans = [overlay.span(excerpt) for excerpt in site.excerpts]
+    notes = []
+    if not model.knows_site:
+        notes.append(
+            "This is the built-in model; one from `flowwarden learn` catches fainter attacks."
+        )
+    elif any(first < model.origin.end - 1 and end > model.origin.start for first, end in spans):
+        notes.append(
+            "The model learned this same traffic, so expect more false incidents than it shows. "
+            "Drill on later traffic to count them fairly."
+        )
+    if site.seconds < DAY:
+        notes.append("With under a day of traffic, the rate of false incidents is a rough guide.")
+    if site.seconds < LONGEST:
+        notes.append("The slowest attacks last an hour, and ran on alone after the traffic ended.")
+    if source.lateness:
+        notes.append(f"A {source.name} writes its records late, so real delays would be longer.")
+    return notes
