@@ -10,6 +10,7 @@ from tests.console.samples import NOW, PORTS, PUBLISHES, TOPICS, UPLOAD, case, l
 def test_normal_excuses_one_behaviour_of_one_device_until_it_expires():
     lessons = Lessons([label(NORMAL, "10.0.0.5", {PUBLISHES: 900}, expires=NOW + 1)])
     assert lessons.allowance("10.0.0.5", PUBLISHES, NOW) == 1800
+    assert lessons.allowance("10.0.0.5", "client.publishes.3600s", NOW) == 12 * 1800
     assert lessons.allowance("10.0.0.6", PUBLISHES, NOW) == 0
     assert lessons.allowance("10.0.0.5", PORTS, NOW) == 0
     assert lessons.allowance("10.0.0.5", PUBLISHES, NOW + 1) == 0
