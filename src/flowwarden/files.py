@@ -14,6 +14,11 @@ Inputs = PathLike | Iterable[PathLike]
 STDIN = Path("-")
 
 
+def is_frame(inputs: object) -> bool:
+    """Whether it is a Polars or pandas frame, told without importing either."""
+    return hasattr(type(inputs), "columns")
+
+
 def expand(inputs: Inputs) -> list[Path]:
     """The files that files, globs and folders name, each once. `-` stays as `STDIN`."""
     names = [inputs] if isinstance(inputs, str | os.PathLike) else list(inputs)

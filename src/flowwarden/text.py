@@ -20,6 +20,10 @@ def rfc3339(time: int) -> str:
     return moment(time).isoformat(timespec="microseconds").replace("+00:00", "Z")
 
 
+def now() -> str:
+    return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
 def nanoseconds(text: str) -> int:
     """The inverse of `rfc3339`."""
     return (datetime.fromisoformat(text) - _EPOCH) // timedelta(microseconds=1) * 1000

@@ -1,18 +1,20 @@
 """Frames as input, where files are read."""
 
-import os
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from flowwarden.files import expand
+from flowwarden.files import expand, is_frame
+from flowwarden.sources.recognise import input_kind
 
 
-def is_frame(inputs: object) -> bool:
-    """Polars or pandas, told without importing either."""
-    return hasattr(type(inputs), "columns") and not isinstance(inputs, str | os.PathLike)
+def is_traffic(inputs: Any) -> bool:
+    """Whether this is captures, flow logs or a frame of flows, and not some other table."""
+    if is_frame(inputs):
+        return all(name in inputs for name in ("start", "src_ip", "dst_ip", "src_packets"))
+    return input_kind(inputs) != "table"
 
 
 @contextmanager

@@ -3,49 +3,82 @@
 from pathlib import Path
 from typing import Any
 
-from flowwarden.api.inputs import is_frame
+from flowwarden.api.inputs import as_paths, is_traffic
 from flowwarden.api.names import NameList, read_names
 from flowwarden.errors import InputError
-from flowwarden.files import Inputs, PathLike, check_output, expand
+from flowwarden.files import PathLike, check_output, expand, is_frame
 from flowwarden.learning.peaks import DEFAULT_FALSE_ALERTS
 from flowwarden.models.file import Model
 from flowwarden.progress import log, with_progress
 from flowwarden.sources.ahead import read_ahead
-from flowwarden.sources.recognise import input_kind, open_source
-from flowwarden.text import counted, duration
+from flowwarden.sources.recognise import open_source
+from flowwarden.streams import is_pipe
+from flowwarden.text import counted, duration, now
 
 MAX_LISTED = 20
 
 
 def learn(
-    inputs: Inputs,
+    inputs: Any,
     output: PathLike | None = None,
     *,
     false_alerts_per_day: float = DEFAULT_FALSE_ALERTS,
     names: NameList = None,
+    false_alarms: float = 0.01,
+    detector: str = "auto",
+    seed: int = 0,
 ) -> Model:
-    """Learn normal traffic, readings or rows, and save the model if `output` is given."""
+    """Learn normal traffic, readings or rows, and save the model if `output` is given.
+
+    `inputs` are paths or a frame. `false_alarms` and `seed` are for the rows of a data set, which
+    have no days, and `detector` is for a table of readings.
+    """
     if not 0 < false_alerts_per_day < float("inf"):
         raise InputError("false alerts per day must be above 0, such as 0.1 for one in ten days")
     paths = [] if is_frame(inputs) else expand(inputs)
     if output is not None:
         check_output(output, paths)
-    if paths and input_kind(paths) != "table":
-        model = _learn_site(paths, false_alerts_per_day, read_names(names))
+    if is_traffic(paths or inputs):
+        _refuse_detector(detector)
+        with as_paths(paths or inputs) as files:
+            model = _learn_site(files, false_alerts_per_day, read_names(names))
     else:
-        model = _learn_table(paths or inputs, false_alerts_per_day)
+        table, has_readings = _look_at(paths or inputs)
+        if has_readings:
+            model = _learn_readings(table, paths, detector, false_alerts_per_day)
+        else:
+            from flowwarden.api.train import learn_rows
+
+            _refuse_detector(detector)
+            model = learn_rows(table, false_alarms=false_alarms, seed=seed)
     if output is not None:
         model.save(output)
     return model
 
 
-def _learn_table(table: Any, budget: float) -> Model:
-    from flowwarden.judging.sensors import holds_readings, learn_readings
+def _refuse_detector(detector: str) -> None:
+    if detector != "auto":
+        raise InputError("--detector is for tables of sensor readings; leave it out for this input")
+
+
+def _look_at(table: Any) -> tuple[Any, bool]:
+    """The table, read only if it can be read just once, and whether it holds readings."""
+    from flowwarden.features.sensor_columns import holds_readings
+    from flowwarden.tables.reading import as_frame, read_batches
+
+    if is_frame(table) or any(map(is_pipe, table)):
+        frame = as_frame(table)
+        return frame, holds_readings(frame)
+    return table, holds_readings(next(read_batches(table[:1])))
+
+
+def _learn_readings(table: Any, paths: list[Path], detector: str, budget: float) -> Model:
+    from flowwarden.judging.sensors import learn_readings
     from flowwarden.tables.reading import as_frame
 
-    frame = as_frame(table)
-    assert holds_readings(frame)
-    return learn_readings(frame, false_incidents=budget)
+    model = learn_readings(as_frame(table), detector, budget)
+    model.origin |= {"inputs": _shortened([path.name for path in paths]), "created": now()}
+    return model
 
 
 def _learn_site(paths: list[Path], budget: float, names: dict[str, str]) -> Model:

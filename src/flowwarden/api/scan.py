@@ -3,11 +3,11 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from flowwarden.api.inputs import as_paths, is_frame
+from flowwarden.api.inputs import as_paths, is_traffic
 from flowwarden.api.load import load
 from flowwarden.api.names import NameList, read_names
 from flowwarden.errors import InputError
-from flowwarden.files import Inputs, PathLike
+from flowwarden.files import PathLike
 from flowwarden.incidents.incident import Incident
 from flowwarden.models.file import Model
 from flowwarden.progress import log, with_progress
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 
 def scan(
-    inputs: Inputs,
+    inputs: Any,
     model: PathLike | Model | None = None,
     *,
     state: PathLike | None = None,
@@ -38,7 +38,7 @@ def scan(
 
 
 def find_incidents(
-    inputs: Inputs,
+    inputs: Any,
     model: PathLike | Model | None = None,
     *,
     state: PathLike | None = None,
@@ -47,7 +47,10 @@ def find_incidents(
     """As `scan`, but as objects: the final form of each incident, in order of start."""
     chosen = None if model is None else load(model)
     if chosen and chosen.kind == "table":
-        raise InputError(f"{_name(model)} judges rows one by one; use `flowwarden predict`")
+        raise InputError(
+            f"{_name(model)} judges single rows, not devices over time; use `flowwarden predict`, "
+            "or `flowwarden learn` on normal traffic"
+        )
     if chosen and chosen.kind == "sensors":
         return _scan_readings(inputs, chosen, state)
     with as_paths(inputs) as paths:
@@ -58,12 +61,12 @@ def _name(model: object) -> str:
     return "this model" if isinstance(model, Model) else f"{model}: this model"
 
 
-def _scan_readings(inputs: Inputs, model: Any, state: PathLike | None) -> list[Incident]:
+def _scan_readings(inputs: Any, model: Any, state: PathLike | None) -> list[Incident]:
     from flowwarden.judging.sensors import scan_readings
     from flowwarden.tables.reading import as_frame
 
-    if not is_frame(inputs) and (kind := recognise(inputs).kind) != "table":
-        raise InputError(f"this model judges tables of readings, and the input is a {kind}")
+    if is_traffic(inputs):
+        raise InputError("this model is of a table of readings, and the input is network traffic")
     record = _record(state)
     incidents = scan_readings(model, as_frame(inputs))
     if record:
@@ -79,8 +82,8 @@ def _scan_traffic(
 
     if (found := recognise(paths)).kind == "table":
         raise InputError(
-            f"{found.refusal}. To scan sensor readings, `flowwarden learn` normal ones first, "
-            "and give that --model"
+            f"{found.refusal}. For a table of readings, give a --model from `flowwarden learn`; "
+            "for other rows, use `flowwarden predict`"
         )
     model, record = model or SiteModel.builtin(), _record(state)
     source = open_source(paths, bodies=model.sensors is not None)

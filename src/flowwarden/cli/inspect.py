@@ -51,16 +51,10 @@ def _is_section(value: Any) -> bool:
 
 
 def _show_rows(rows: list[dict[str, Any]]) -> None:
-    from rich.console import Console
-    from rich.table import Column, Table
-    from rich.text import Text
+    from flowwarden.cli.results import print_rows
 
-    table = Table(*(Column(name, overflow="fold") for name in rows[0]), box=None, pad_edge=False)
-    for row in rows[:SHOWN_ROWS]:
-        table.add_row(*(Text(_text(value, SHOWN_IN_CELL)) for value in row.values()))
-    console = Console()
-    console.width = console.width if console.is_terminal else 200
-    console.print(table)
+    shown = rows[:SHOWN_ROWS]
+    print_rows([{name: _text(cell, SHOWN_IN_CELL) for name, cell in row.items()} for row in shown])
     if len(rows) > SHOWN_ROWS:
         typer.echo(f"and {len(rows) - SHOWN_ROWS:,} more; --json gives them all")
 

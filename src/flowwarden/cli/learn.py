@@ -2,7 +2,8 @@ from typing import Annotated
 
 import typer
 
-from flowwarden.cli.options import Inputs, Names, Output
+from flowwarden.cli.options import Inputs, Names, Output, Seed
+from flowwarden.cli.table_options import FalseAlarms
 
 
 def learn(
@@ -12,6 +13,11 @@ def learn(
         float, typer.Option(help="How many false medium or high incidents you would put up with.")
     ] = 0.1,
     names: Names = None,
+    detector: Annotated[
+        str, typer.Option(help="For a table of readings: auto, regression, autoencoder or rbm.")
+    ] = "auto",
+    false_alarms: FalseAlarms = 0.01,
+    seed: Seed = 0,
 ) -> None:
     """Learn what is normal from traffic, sensor readings or rows. It needs no labels.
 
@@ -19,5 +25,13 @@ def learn(
     """
     from flowwarden.api.learn import learn
 
-    learn(inputs, output, false_alerts_per_day=false_alerts_per_day, names=names)
+    learn(
+        inputs,
+        output,
+        false_alerts_per_day=false_alerts_per_day,
+        names=names,
+        detector=detector,
+        false_alarms=false_alarms,
+        seed=seed,
+    )
     typer.echo(f"Wrote {output}.", err=True)

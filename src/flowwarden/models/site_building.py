@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
 from functools import cached_property
 
 import numpy as np
@@ -27,7 +26,7 @@ from flowwarden.models.site import Origin, SiteModel
 from flowwarden.models.site_notes import Episode, SiteNotes
 from flowwarden.models.window_scorers import Namer, Novelty
 from flowwarden.records import ARP, SourceInfo, address_text
-from flowwarden.text import SECOND, duration, rfc3339
+from flowwarden.text import SECOND, duration, now, rfc3339
 
 SHORTEST_LEARNING = 180  # seconds, counted in started minutes
 SETTLED = 600  # seconds from a device's first minute to its last, for a baseline of its own
@@ -81,7 +80,7 @@ class SiteBuilder:
             self.source.name,
             sorted(map(str, self.source.sees)),
             inputs=[],
-            created=datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ"),
+            created=now(),
             start=max(int(notes.roster["first"][rows].min()), int(starts[0])),
             end=int(notes.roster["last"][rows].max()) + 1,
             seconds=seconds,
