@@ -65,10 +65,14 @@ class Case:
         reasons = [finding._asdict() for finding in self.findings]
         return {"device": self.device, "features": dict(self.features), "reasons": reasons}
 
+    @property
+    def out_of_range(self) -> list[str]:
+        own = [finding for finding in self.findings if finding.subject == self.device]
+        return [finding.feature for finding in own or self.findings]
+
     @cached_property
     def shape(self) -> Shape:
-        own = [finding for finding in self.findings if finding.subject == self.device]
-        return shape_of(self.features, (finding.feature for finding in own or self.findings))
+        return shape_of(self.features, self.out_of_range)
 
     @cached_property
     def strength(self) -> float:

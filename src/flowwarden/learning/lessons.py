@@ -5,13 +5,14 @@ Lessons depend on nothing but the labels that stand, so undoing a label restores
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from flowwarden.detectors.plain.online import OnlineState
+from flowwarden.incidents.incident import Incident
 from flowwarden.learning.cases import CELLS, Case, Shape, names_in, shape_of, shape_rows
 
 NORMAL = "normal"
@@ -73,6 +74,13 @@ class Lessons:
         kind = self.namer.kinds[probabilities.argmax()]
         is_clear = nearness >= NEAR and probabilities.max() >= CONFIDENT
         return kind if is_clear and kind != NORMAL else None
+
+    def named(self, incident: Incident) -> Incident:
+        """Under the analyst's name for it, if any. A bare fact, with no window, has none."""
+        if not (incident.features and self.namer):
+            return incident
+        case = Case.from_json(incident.to_json())
+        return replace(incident, kind=self.kind(case.features, case.out_of_range) or incident.kind)
 
     @cached_property
     def namer(self) -> "Namer | None":
