@@ -75,7 +75,7 @@ class SiteBuilder:
             )
         seconds = min(notes.seconds, int(spans[-1, 1] - spans[0, 0]))
         _, excess = blocks.held_out_excess(stack[:, rows], notes.peaks.length)
-        excesses = (excess * IS_JUDGED).max(axis=(1, 2, 3))
+        excesses = (excess * CAN_STAND_OUT).max(axis=(1, 2, 3))
         origin = Origin(
             self.source.name,
             sorted(map(str, self.source.sees)),
