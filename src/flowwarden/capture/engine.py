@@ -12,6 +12,7 @@ from flowwarden.capture.limits import MAX_EARLY_FRAGMENTS
 from flowwarden.capture.packet import END, FRAME, HEARTBEAT, PACKET, Skipped
 from flowwarden.capture.rules import RULES
 from flowwarden.capture.track import track_packets
+from flowwarden.capture.wire import CACHE_LINE
 from flowwarden.records import Batch
 
 _FRAMES_AT_ONCE = 2048  # so that their packets stay in the processor's cache
@@ -23,11 +24,18 @@ def _copy(records: np.ndarray) -> np.ndarray:
     return records.view(np.uint8).copy().view(records.dtype)
 
 
+def _aligned_zeros(kind: np.dtype) -> np.ndarray:
+    """One record that begins a cache line."""
+    memory = np.zeros(kind.itemsize + CACHE_LINE, np.uint8)
+    start = -memory.ctypes.data % CACHE_LINE
+    return memory[start : start + kind.itemsize].view(kind)
+
+
 class _Stages:
     """Decoding and tracking. The generators pause whenever output must be taken."""
 
     def __init__(self, purpose: int) -> None:
-        self._decoders, self._states = np.zeros(1, DECODER), np.zeros(1, state.ENGINE)
+        self._decoders, self._states = np.zeros(1, DECODER), _aligned_zeros(state.ENGINE)
         self._decoder, self._state = self._decoders[0], self._states[0]
         self._packets = np.empty(2 * _FRAMES_AT_ONCE + MAX_EARLY_FRAGMENTS + 1, PACKET)
         self._decoder["reads_arp"] = purpose == state.DETECTING

@@ -101,8 +101,8 @@ def first_sender(data: Bytes, packet: Record) -> int:
 
 
 @kernel
-def open_flow(engine: Record, packet: Record, bucket: int, side: int) -> int:
-    slot = table.insert(engine, bucket)
+def open_flow(engine: Record, packet: Record, side: int) -> int:
+    slot = table.insert(engine, packet.bucket)
     flow, ends = engine.flows[slot], packet.ends
     copy_record(flow.ends, ends)
     if side == SERVER:

@@ -2,11 +2,13 @@
 
 from flowwarden.capture.limits import MAX_TEXT
 from flowwarden.capture.packet import Bytes, Record
-from flowwarden.capture.state import CLIENT, MAX_BATCH_ROWS, MAX_BATCH_TEXT
-from flowwarden.capture.wire import be64, byte, copy_bytes, copy_record, fill_record
+from flowwarden.capture.state import CLIENT, MAX_BATCH_ROWS, MAX_BATCH_TEXT, SPARE_ROWS
+from flowwarden.capture.wire import be64, byte, copy_bytes, copy_record, fill_record, prefetch
 from flowwarden.hashing import mix
 from flowwarden.jit import kernel
-from flowwarden.records import MAX_TICK_ROWS
+from flowwarden.records import ACTIVITY, MAX_TICK_ROWS
+
+_ROW_BYTES = ACTIVITY.itemsize
 
 
 @kernel
@@ -17,18 +19,22 @@ def _copy_ends(record: Record, ends: Record) -> None:
 
 
 @kernel
+def _new_row(engine: Record, flow: Record) -> Record:
+    index = engine.filled.rows
+    engine.filled.rows, flow.row = index + 1, engine.rows_taken + index + 1
+    prefetch(engine.rows[index + SPARE_ROWS], _ROW_BYTES)
+    row = engine.rows[index]
+    fill_record(row, 0)
+    _copy_ends(row, flow.ends)
+    row.tick, row.first, row.protocol = engine.tick, engine.now, flow.protocol
+    return row
+
+
+@kernel
 def activity_row(engine: Record, flow: Record, marks: int) -> Record:
     """The flow's row in the open tick, brought up to date but for its counts."""
     index = flow.row - 1 - engine.rows_taken
-    if index < engine.sealed.rows:
-        index = engine.filled.rows
-        engine.filled.rows += 1
-        flow.row = engine.rows_taken + index + 1
-        row = engine.rows[index]
-        fill_record(row, 0)
-        _copy_ends(row, flow.ends)
-        row.tick, row.first, row.protocol = engine.tick, engine.now, flow.protocol
-    row = engine.rows[index]
+    row = _new_row(engine, flow) if index < engine.sealed.rows else engine.rows[index]
     row.first, row.last = min(row.first, engine.now), max(row.last, engine.now)
     row.age = max(row.last - flow.start, 0)
     row.marks |= marks
@@ -49,6 +55,7 @@ def count_packet(row: Record, side: int, size: int) -> None:
 def add_event(engine: Record, ends: Record, kind: int, side: int, value: int) -> Record:
     """A new event, with no text yet."""
     event = engine.events[engine.filled.events]
+    prefetch(engine.events[engine.filled.events + SPARE_ROWS], _ROW_BYTES)
     engine.filled.events += 1
     fill_record(event, 0)
     _copy_ends(event, ends)

@@ -49,6 +49,7 @@ PACKET = layout(
     payload_seen="i4",  # as captured
     size="i4",  # IP bytes as sent
     vlans="i4",  # the outer tag, and above it from bit 12 the inner one
+    bucket="i4",  # of the flow table
     flags="i2",
     protocol="i2",
     role="i2",

@@ -40,6 +40,7 @@ FLOW = layout(
     service="i2",
     queue="i2",
     reading="i2",
+    padding=("u1", 12),  # to two cache lines
 )
 _LINK = layout(older="i4", newer="i4")
 
@@ -63,8 +64,8 @@ STREAM = layout(
     held_at="i8",  # counted over all the bytes ever held
     held_size="i4",
     held_room="i4",
-    holes=(layout(start="i4", size="i4"), limits.MAX_HOLES),
 )
+_HOLES = layout(runs=(layout(start="i4", size="i4"), limits.MAX_HOLES))
 _WEBSOCKET = layout(
     left="i8", mask="i8", header_size="i2", phase="i2", carries_data="?", header=("u1", 14)
 )
@@ -73,6 +74,8 @@ SESSION = layout(
     over_websocket="?",
     streams=(STREAM, 2),
     websockets=(_WEBSOCKET, 2),
+    holes=(_HOLES, 2),
+    padding=("u1", 8),  # to four cache lines
 )
 
 # The bytes in hand
@@ -172,13 +175,16 @@ DETECTING, EXPORTING_FLOWS, EXPORTING_MESSAGES, EXPORTING_SEGMENTS = range(4)
 MAX_BATCH_ROWS = 1 << 15
 MAX_BATCH_TEXT = 1 << 23
 _PACKET_MESSAGES = (limits.MAX_PAYLOAD + limits.MAX_HELD_MESSAGE) // 2
-_ROWS = MAX_BATCH_ROWS + MAX_TICK_ROWS
+SPARE_ROWS = 8  # fetched ahead of the one being written
+_ROWS = MAX_BATCH_ROWS + MAX_TICK_ROWS + 2 * SPARE_ROWS
 _TEXT = 2 * MAX_BATCH_TEXT + _PACKET_MESSAGES * (limits.MAX_CLIENT_ID + 8)
 
 _FILL = layout(rows="i8", events="i8", text="i8")
 _RULE_TEXT = layout(size="i8", text=("u1", 120))
 
 ENGINE = layout(
+    flows=(FLOW, SLOTS),  # first, so that each begins a cache line
+    sessions=(SESSION, SLOTS),
     purpose="i8",
     keeps_bodies="?",
     running="?",  # the clock has been set
@@ -205,17 +211,15 @@ ENGINE = layout(
     rules=(_RULE_TEXT, 32),
     leases=(_LEASE, 256),
     unmasked=("u1", limits.MAX_PAYLOAD),
-    buckets=("i4", BUCKETS),
+    buckets=(layout(first="i4"), BUCKETS),
     links=(_LINK, SLOTS),
-    flows=(FLOW, SLOTS),
-    sessions=(SESSION, SLOTS),
     aliases=(_ALIAS, limits.MAX_ALIASES + 1),  # the last stays blank
     held=("u1", limits.HELD_BYTES),
-    rows=(ACTIVITY, _ROWS + 8),
+    rows=(ACTIVITY, _ROWS),
     events=(EVENT, _ROWS + _PACKET_MESSAGES),
     text=("u1", _TEXT),
     messages=(MESSAGE, MAX_BATCH_ROWS + _PACKET_MESSAGES),
-    segments=(SEGMENT, MAX_BATCH_ROWS + 8),
-    finished=(FINISHED_FLOW, MAX_BATCH_ROWS + 8),
+    segments=(SEGMENT, MAX_BATCH_ROWS + SPARE_ROWS),
+    finished=(FINISHED_FLOW, MAX_BATCH_ROWS + SPARE_ROWS),
     statistics=(STATISTICS, SLOTS),
 )

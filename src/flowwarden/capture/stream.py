@@ -18,25 +18,25 @@ _LARGEST_WINDOW = 1 << 24  # A segment further behind belongs to a stream that h
 
 
 @kernel
-def _add_hole(stream: Record, start: int, size: int) -> None:
+def _add_hole(holes: Record, start: int, size: int) -> None:
     """The oldest makes way."""
     for index in range(MAX_HOLES - 1, 0, -1):
-        copy_record(stream.holes[index], stream.holes[index - 1])
-    stream.holes[0].start, stream.holes[0].size = start, size
+        copy_record(holes.runs[index], holes.runs[index - 1])
+    holes.runs[0].start, holes.runs[0].size = start, size
 
 
 @kernel
-def _fill_hole(stream: Record, seq: int, size: int) -> tuple[int, int]:
+def _fill_hole(holes: Record, seq: int, size: int) -> tuple[int, int]:
     """The part of an old segment that has not been read, as offsets into it."""
     for index in range(MAX_HOLES):
-        hole = stream.holes[index]
+        hole = holes.runs[index]
         hole_start = wrapped(hole.start - seq)
         hole_end = hole_start + hole.size
         start, end = max(hole_start, 0), min(hole_end, size)
         if start < end:
             hole.start, hole.size = seq + end, hole_end - end
             if hole_start < start:
-                _add_hole(stream, seq + hole_start, start - hole_start)
+                _add_hole(holes, seq + hole_start, start - hole_start)
             return start, end
     return 0, 0
 
@@ -49,20 +49,20 @@ def _set_piece(piece: Record, packet: Record, start: int, end: int, gap: int) ->
 
 
 @kernel
-def _place_segment(engine: Record, stream: Record, packet: Record) -> bool:
+def _place_segment(engine: Record, stream: Record, holes: Record, packet: Record) -> bool:
     """Make what is new in the segment the engine's piece. False if it lies behind the stream."""
     seq, size = packet.seq + (packet.flags & SYN != 0), packet.payload_size
     ahead = wrapped(seq - stream.next_seq) if stream.has_seq else 0
     if abs(ahead) > _LARGEST_WINDOW:
         _set_piece(engine.piece, packet, 0, size, UNKNOWN_GAP)
     elif ahead + size <= 0:
-        start, end = _fill_hole(stream, seq, size)
+        start, end = _fill_hole(holes, seq, size)
         _set_piece(engine.piece, packet, start, end, 0)
         return False
     else:
         _set_piece(engine.piece, packet, max(-ahead, 0), size, max(ahead, 0))
         if ahead > 0:
-            _add_hole(stream, stream.next_seq, ahead)
+            _add_hole(holes, stream.next_seq, ahead)
             engine.counters.mqtt_gaps += 1
     stream.next_seq, stream.has_seq = seq + size, True
     return True
@@ -88,7 +88,7 @@ def _read_piece(engine: Record, flow: Record, stream: Record, side: int, data: B
 def read_segment(engine: Record, data: Bytes, packet: Record, flow: Record, side: int) -> None:
     session = engine.sessions[flow.slot]
     stream, socket = session.streams[side], session.websockets[side]
-    in_order = _place_segment(engine, stream, packet)
+    in_order = _place_segment(engine, stream, session.holes[side], packet)
     if not in_order:
         stream, socket = engine.spare.streams[side], engine.spare.websockets[side]
         fill_record(engine.spare, 0)

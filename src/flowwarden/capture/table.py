@@ -10,14 +10,17 @@ from flowwarden.capture.limits import (
     MAX_UNPROVEN_FLOWS,
 )
 from flowwarden.capture.packet import Record
-from flowwarden.capture.state import BUCKETS, CLIENT, ESTABLISHED, QUEUES, SERVER, UNPROVEN
-from flowwarden.capture.wire import fill_record
+from flowwarden.capture.state import BUCKETS, CLIENT, DETECTING, FLOW, ESTABLISHED, QUEUES, STATISTICS, UNPROVEN
+from flowwarden.capture.wire import CACHE_LINE, fill_record, prefetch
 from flowwarden.hashing import mix
 from flowwarden.jit import kernel
 
+_FLOW_BYTES, _STATISTICS_BYTES = FLOW.itemsize, STATISTICS.itemsize
+_HOT_SESSION_BYTES, _HOT_STATISTICS_BYTES = 2 * CACHE_LINE, 4 * CACHE_LINE
+
 
 @kernel
-def bucket_of(engine: Record, packet: Record) -> int:
+def _bucket_of(engine: Record, packet: Record) -> int:
     """The same for both directions."""
     ends = packet.ends
     scope = engine.seed ^ (packet.vlans << 8 | packet.protocol) << 17
@@ -27,21 +30,50 @@ def bucket_of(engine: Record, packet: Record) -> int:
 
 
 @kernel
-def find(engine: Record, packet: Record, bucket: int) -> tuple[int, int]:
+def fetch_bucket(engine: Record, packet: Record) -> None:
+    """The table is larger than the cache, so a packet's bucket is fetched well before its turn."""
+    packet.bucket = _bucket_of(engine, packet)
+    prefetch(engine.buckets[packet.bucket], 1)
+
+
+@kernel
+def fetch_flow(engine: Record, packet: Record) -> None:
+    """And then the flow that is most likely its own."""
+    slot = engine.buckets[packet.bucket].first or engine.free_slot
+    prefetch(engine.flows[slot], _FLOW_BYTES)
+    prefetch(engine.links[slot], 1)
+    if packet.payload_seen:
+        prefetch(engine.sessions[slot], _HOT_SESSION_BYTES)
+    if engine.purpose != DETECTING:
+        prefetch(engine.statistics[slot], _HOT_STATISTICS_BYTES)
+
+
+@kernel
+def _side_of(flow: Record, packet: Record) -> int:
+    """The side of the flow that sent the packet, or -1 if it belongs to another."""
+    a, b = packet.ends, flow.ends
+    along = back = (flow.vlans ^ packet.vlans) | (flow.protocol ^ packet.protocol)
+    along |= (a.src_low ^ b.src_low) | (a.src_high ^ b.src_high) | (a.src_port ^ b.src_port)
+    along |= (a.dst_low ^ b.dst_low) | (a.dst_high ^ b.dst_high) | (a.dst_port ^ b.dst_port)
+    back |= (a.src_low ^ b.dst_low) | (a.src_high ^ b.dst_high) | (a.src_port ^ b.dst_port)
+    back |= (a.dst_low ^ b.src_low) | (a.dst_high ^ b.src_high) | (a.dst_port ^ b.src_port)
+    return -1 if (along != 0) & (back != 0) else int(along != 0)
+
+
+@kernel
+def find(engine: Record, packet: Record) -> tuple[int, int]:
     """The slot of the packet's flow, or 0, and the side that sent it."""
-    a = packet.ends
-    slot = int(engine.buckets[bucket])
+    bucket = engine.buckets[packet.bucket]
+    before, slot = 0, int(bucket.first)
     while slot:
         flow = engine.flows[slot]
-        b = flow.ends
-        scope = (flow.vlans ^ packet.vlans) | (flow.protocol ^ packet.protocol)
-        along = (a.src_low ^ b.src_low) | (a.src_high ^ b.src_high) | (a.src_port ^ b.src_port)
-        along |= (a.dst_low ^ b.dst_low) | (a.dst_high ^ b.dst_high) | (a.dst_port ^ b.dst_port)
-        back = (a.src_low ^ b.dst_low) | (a.src_high ^ b.dst_high) | (a.src_port ^ b.dst_port)
-        back |= (a.dst_low ^ b.src_low) | (a.dst_high ^ b.src_high) | (a.dst_port ^ b.src_port)
-        if scope == 0 and (along == 0) | (back == 0):
-            return slot, CLIENT if along == 0 else SERVER
-        slot = flow.next_in_bucket
+        side = _side_of(flow, packet)
+        if side >= 0:
+            if before:  # to the front, where `fetch_flow` looks
+                engine.flows[before].next_in_bucket = flow.next_in_bucket
+                flow.next_in_bucket, bucket.first = bucket.first, slot
+            return slot, side
+        before, slot = slot, flow.next_in_bucket
     return 0, CLIENT
 
 
@@ -82,17 +114,30 @@ def insert(engine: Record, bucket: int) -> int:
         engine.slots_used += 1
     flow = engine.flows[slot]
     fill_record(flow, 0)
-    flow.slot, flow.bucket, flow.next_in_bucket = slot, bucket, engine.buckets[bucket]
-    engine.buckets[bucket] = slot
+    flow.slot, flow.bucket, flow.next_in_bucket = slot, bucket, engine.buckets[bucket].first
+    engine.buckets[bucket].first = slot
     return slot
 
 
 @kernel
+def _fetch_successors(engine: Record, flow: Record) -> None:
+    """The flows that follow this one in its queue are the next to go."""
+    following = engine.links[flow.slot].newer
+    prefetch(engine.buckets[engine.flows[following].bucket], 1)
+    after_that = engine.links[following].newer
+    prefetch(engine.flows[after_that], _FLOW_BYTES)
+    prefetch(engine.links[after_that], 1)
+    if engine.purpose != DETECTING:
+        prefetch(engine.statistics[after_that], _STATISTICS_BYTES)
+
+
+@kernel
 def remove(engine: Record, flow: Record) -> None:
+    _fetch_successors(engine, flow)
     _leave_queue(engine, flow)
-    slot = engine.buckets[flow.bucket]
+    slot = engine.buckets[flow.bucket].first
     if slot == flow.slot:
-        engine.buckets[flow.bucket] = flow.next_in_bucket
+        engine.buckets[flow.bucket].first = flow.next_in_bucket
     else:
         while engine.flows[slot].next_in_bucket != flow.slot:
             slot = engine.flows[slot].next_in_bucket

@@ -12,6 +12,8 @@ from flowwarden.jit import entry, kernel
 from flowwarden.records import ANSWERED, ARP, OPENED, REFUSED, UDP
 from flowwarden.text import SECOND
 
+_LOOKAHEAD = 8  # packets
+
 
 @kernel
 def _refuse(engine: Record, flow: Record) -> None:
@@ -25,8 +27,7 @@ def _refuse(engine: Record, flow: Record) -> None:
 @kernel
 def _flow_of(engine: Record, data: Bytes, packet: Record) -> tuple[int, int]:
     """The slot of the flow, opened if need be, and the sender's side. 0: it counts in none."""
-    bucket = table.bucket_of(engine, packet)
-    slot, side = table.find(engine, packet, bucket)
+    slot, side = table.find(engine, packet)
     if packet.role == QUOTE:
         if slot and side == CLIENT:
             _refuse(engine, engine.flows[slot])
@@ -41,7 +42,7 @@ def _flow_of(engine: Record, data: Bytes, packet: Record) -> tuple[int, int]:
     if slot:
         flows.retire(engine, engine.flows[slot], True)
     side = flows.first_sender(data, packet)
-    return flows.open_flow(engine, packet, bucket, side), side
+    return flows.open_flow(engine, packet, side), side
 
 
 @kernel
@@ -76,7 +77,13 @@ def _set_time(engine: Record, time: int) -> None:
 def track_packets(states: np.ndarray, data: Bytes, packets: np.ndarray) -> int:
     """Return how many packets were taken. If not all, hand the output over and give the rest."""
     engine = states[0]
-    for index in range(len(packets)):
+    for index in range(-2 * _LOOKAHEAD, len(packets)):
+        if index + 2 * _LOOKAHEAD < len(packets):
+            table.fetch_bucket(engine, packets[index + 2 * _LOOKAHEAD])
+        if 0 <= index + _LOOKAHEAD < len(packets):
+            table.fetch_flow(engine, packets[index + _LOOKAHEAD])
+        if index < 0:
+            continue
         packet = packets[index]
         in_open_tick = packet.time // SECOND == engine.settled_tick and packet.role < HEARTBEAT
         if (not in_open_tick or is_overfull(engine)) and not advance(engine, packet):

@@ -13,7 +13,8 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-_INT64 = ir.IntType(64)
+CACHE_LINE = 64
+_INT32, _INT64 = ir.IntType(32), ir.IntType(64)
 
 
 def _pointer(context: Any, builder: Any, array: tuple[Any, Any], at: Any, size: Any) -> Any:
@@ -80,6 +81,20 @@ def fill_record(_: Any, record: Any, value: Any) -> Any:
         cgutils.memset(builder, values[0], _INT64(record.size), values[1])
 
     return types.void(record, types.int8), emit
+
+
+@intrinsic
+def prefetch(_: Any, record: Any, size: Any) -> Any:
+    """Start bringing the first `size` bytes of a record into the processor's cache."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _INT32, _INT32, _INT32])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        start = builder.bitcast(values[0], cgutils.voidptr_t)
+        with cgutils.for_range_slice(builder, _INT64(0), values[1], _INT64(CACHE_LINE)) as (at, _):
+            builder.call(function, [builder.gep(start, [at]), _INT32(1), _INT32(3), _INT32(1)])
+
+    return types.void(record, types.int64), emit
 
 
 def word(text: bytes) -> int:
