@@ -43,7 +43,7 @@ FLOW_FIELDS = (
     Field("duration", REAL, "s", "From `start` to `end`."),
     Field("inner_vlan", SMALL, "", "The inner of two VLANs."),
     Field("service", TEXT, "", "`mqtt`, `tls`, or `login` for SSH, Telnet, FTP and their like."),
-    Field("answered", FLAG, "", "The server accepted or replied, or the client went on as if so."),
+    Field("answered", FLAG, "", "TCP: the handshake was completed. Others: a reply came."),
     Field("refused", FLAG, "", "A reset or an ICMP error came before any answer."),
     Field("midstream", FLAG, "", "TCP only: the handshake was not seen."),
     *_each_side("payload_bytes", COUNT, "bytes", "Sent by the {} beyond the transport header."),

@@ -18,7 +18,7 @@ MAX_TICK_ROWS = 1 << 17
 
 # Marks: what happened to a flow in a tick. A flow gets each of the first four at most once.
 OPENED = 1  # First seen. An ICMP error opens nothing.
-ANSWERED = 2  # The server accepted or replied, or the client went on as if it had.
+ANSWERED = 2  # TCP: the handshake was completed, or midstream both sides sent. Others: a reply.
 REFUSED = 4  # A reset or an ICMP error came before any answer.
 CLOSED = 8  # An answered TCP flow ended, expired or was evicted; not at the end of the input.
 MIDSTREAM = 16  # With OPENED: a TCP flow whose handshake was not seen.

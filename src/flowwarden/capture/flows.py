@@ -38,6 +38,7 @@ SERVER_PORTS = (*LOGIN_PORTS, 1883, 1900, 3306, 4840, 5353, 5683, 8080, 8443, 88
 FIRST_EPHEMERAL_PORT = 32768
 ONE_SIDED_PACKETS = 8
 _BOTH_SENT = SENT << CLIENT | SENT << SERVER
+_EITHER_SYN = SENT_SYN << CLIENT | SENT_SYN << SERVER
 
 
 @kernel
@@ -126,8 +127,7 @@ def starts_anew(flow: Record, packet: Record, side: int) -> bool:
         return False
     if side == SERVER:
         return flow.shown & FINISHED != 0  # otherwise both ends opened at once
-    handshake = flow.shown & (SENT_SYN << CLIENT | SENT_SYN << SERVER)
-    return not handshake or wrapped(packet.seq + 1 - flow.first_seq[CLIENT]) != 0
+    return not flow.shown & _EITHER_SYN or wrapped(packet.seq + 1 - flow.first_seq[CLIENT]) != 0
 
 
 @kernel
@@ -150,14 +150,22 @@ def _note_flags(flow: Record, packet: Record, side: int) -> None:
 
 
 @kernel
+def _is_established(shown: int) -> bool:
+    """A SYN-ACK alone proves nothing: a flood or a half-open scan draws those too."""
+    if not shown & _EITHER_SYN:
+        return shown & _BOTH_SENT == _BOTH_SENT
+    server_went_on = shown & SENT_SYN << SERVER != 0 and shown & SENT_MORE << SERVER != 0
+    return shown & SENT_MORE << CLIENT != 0 or server_went_on
+
+
+@kernel
 def follow_tcp(engine: Record, flow: Record, packet: Record, side: int) -> int:
     """Note a packet, and return all the marks that the flow has earned."""
     _note_flags(flow, packet, side)
     shown, marks = flow.shown, flow.marks | OPENED
     if flow.packets == 1 and not packet.flags & SYN:
         marks |= MIDSTREAM
-    went_on = shown & SENT_SYN << CLIENT and shown & SENT_MORE << CLIENT
-    if went_on or shown & SENT_SYN << SERVER or shown & _BOTH_SENT == _BOTH_SENT:
+    if marks & ANSWERED or _is_established(shown):
         marks |= ANSWERED | (CLOSED if shown & FINISHED else 0)
     elif packet.flags & RST and side == SERVER:
         marks |= REFUSED
@@ -178,15 +186,13 @@ def follow_datagram(flow: Record, packet: Record, side: int) -> int:
 
 @kernel
 def queue_for(flow: Record) -> int:
-    """A SYN-ACK alone proves nothing: a spoofed flood draws those too."""
     answered = flow.marks & ANSWERED
     if flow.protocol != TCP:
         return DATAGRAMS if answered else UNPROVEN
     if flow.shown & FINISHED:
         return ENDED if answered else UNPROVEN
-    went_on = flow.shown & (SENT_MORE << CLIENT | SENT_MORE << SERVER)
-    lasting = flow.shown & ONE_SIDED or flow.service == Service.MQTT.value
-    return ESTABLISHED if went_on and (answered or lasting) else UNPROVEN
+    lasting = answered or flow.shown & ONE_SIDED or flow.service == Service.MQTT.value
+    return ESTABLISHED if lasting else UNPROVEN
 
 
 @kernel

@@ -24,9 +24,10 @@ def _new_row(engine: Record, flow: Record) -> Record:
     engine.filled.rows, flow.row = index + 1, engine.rows_taken + index + 1
     prefetch(engine.rows[index + SPARE_ROWS], _ROW_BYTES)
     row = engine.rows[index]
-    fill_record(row, 0)
     _copy_ends(row, flow.ends)
-    row.tick, row.first, row.protocol = engine.tick, engine.now, flow.protocol
+    row.tick, row.protocol = engine.tick, flow.protocol
+    row.first = row.last = engine.now
+    row.marks = row.src_packets = row.dst_packets = row.src_bytes = row.dst_bytes = 0
     return row
 
 

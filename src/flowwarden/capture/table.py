@@ -10,7 +10,16 @@ from flowwarden.capture.limits import (
     MAX_UNPROVEN_FLOWS,
 )
 from flowwarden.capture.packet import Record
-from flowwarden.capture.state import BUCKETS, CLIENT, DETECTING, FLOW, ESTABLISHED, QUEUES, STATISTICS, UNPROVEN
+from flowwarden.capture.state import (
+    BUCKETS,
+    CLIENT,
+    DETECTING,
+    ESTABLISHED,
+    FLOW,
+    QUEUES,
+    STATISTICS,
+    UNPROVEN,
+)
 from flowwarden.capture.wire import CACHE_LINE, fill_record, prefetch
 from flowwarden.hashing import mix
 from flowwarden.jit import kernel
