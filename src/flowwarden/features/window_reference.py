@@ -14,7 +14,8 @@ server's what was done to it. Levels are for 5 s / 1 min / 10 min / 1 h, with - 
 - **Floor**: up to here a count is never reported.
 - **Suspect anywhere**: above this it is `medium` with no site model. For a server, which may have
   any number of clients, this holds only for failures (†); those are `low` above the floor.
-- **Alarm**: times its learned limit at which it is `medium`.
+- **Alarm**: times its learned limit at which it is `medium`; in brackets, times its usual peak
+  that it must be as well.
 
 | Feature | Meaning | Floor | Suspect anywhere | Alarm | Points to |
 |---|---|---|---|--:|---|
@@ -30,7 +31,8 @@ def _cells(feature: Feature) -> tuple[str, ...]:
     doc += " It only supports other evidence." * (not feature.roles)
     name = f"`{feature.name}`" + " †" * feature.is_failure
     levels = _levels(feature.floor), _levels(feature.anywhere)
-    return name, doc, *levels, f"{feature.alarm:g}", ", ".join(feature.kinds)
+    alarm = f"{feature.alarm:g}" + f" ({feature.spread:g})" * bool(feature.spread)
+    return name, doc, *levels, alarm, ", ".join(feature.kinds)
 
 
 def _levels(levels: Levels) -> str:

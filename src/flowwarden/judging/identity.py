@@ -138,5 +138,6 @@ def _pose(tick: int, seen: Sighting, home: str) -> Finding:
     sort, words = OWNED[seen.kind]
     deed = words.format(name=quoted(seen.text), owner=home)
     finding = sighted(tick, IMPERSONATION, MEDIUM, seen, f"{sort[:-1]}:{seen.text}", deed)
-    finding.targets.add(parties(home))
+    finding.targets, broker = parties(home), finding.targets
+    finding.targets.add(broker)
     return finding

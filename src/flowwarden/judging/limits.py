@@ -13,6 +13,7 @@ from flowwarden.features.windows.declared import (
     IS_JUDGED,
     NEVER,
     SERVER,
+    SPREADS,
     visible,
 )
 from flowwarden.models.site import SiteModel
@@ -46,6 +47,7 @@ def limits_of(model: SiteModel, source: SourceInfo) -> Limits:
     is_visible = visible(source)
     low = np.where(IS_JUDGED & is_visible, np.maximum(least, model.margin * usual), np.inf)
     low[0, :, BEATS] = np.inf  # To an unknown device, every peer is new.
-    medium = np.where(is_learned, np.minimum(low * ALARMS, ANYWHERE), ANYWHERE)
+    alarming = np.maximum(low * ALARMS, usual * SPREADS)
+    medium = np.where(is_learned, np.minimum(alarming, ANYWHERE), ANYWHERE)
     medium[0] = ANYWHERE  # A borrowed range is too weak a reason to wake anyone.
     return Limits(usual, low, np.maximum(low, medium), is_learned, is_visible)

@@ -127,7 +127,9 @@ class NetworkJudge:
 
     def _sighted(self, seen: Sighting) -> None:
         knowledge, tick = self.knowledge, self.windows.tick
-        self.names.observe(seen)
+        owner = knowledge.owners.get(("client_ids", seen.text))
+        if owner is None or owner.address == seen.address:  # A poser is not called by its pose.
+            self.names.observe(seen)
         if self.notes:
             self.notes.add_sighting(tick, seen)
         if moved_from := self.identities.moved.get(seen.address):

@@ -149,7 +149,7 @@ class Examination:
                 limit=self.limit[feature].tolist(),
                 peak=counts.tolist(),
                 latest=counts.tolist(),
-                total=counts[self._scale(feature) if usual[HOUR] else HOUR],
+                total=max(counts[self._scale(feature)], *counts[usual <= counts / 5], 0),
                 first_tick=self.tick,
                 tick=self.tick,
             )

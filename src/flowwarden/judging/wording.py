@@ -35,10 +35,13 @@ DEEDS = {
         "had {} short login sessions (SSH, Telnet, FTP or the like)",
     ),
     "open_connections": ("held {} connections open to one service", "had {} connections held open"),
-    "beats": ("called a new peer {} times at a steady interval", "was called {} times steadily"),
+    "beats": (
+        "made {} evenly spaced calls to a new peer, like a beacon,",
+        "was called {} times steadily",
+    ),
     "lone_packets": (
-        "sent {} all but unanswered packets",
-        "was sent {} all but unanswered packets",
+        "sent {} one-way packets",
+        "was sent {} one-way packets",
     ),
     "upload": ("sent {}", "was sent {}"),
     "download": ("fetched {}", "served {}"),
@@ -111,8 +114,8 @@ def range_reason(measure: Measure, seconds: float) -> Reason:
         what = f"{whole} in {duration(seconds)}, up to {amount(feature, seen)} {within}"
     against = {
         "own": f"usually {most}",
-        "site": f"devices here usually have {most}",
-        "anywhere": f"ordinary traffic has {most}",
+        "site": f"the usual for any device here is {most}",
+        "anywhere": f"the usual anywhere is {most}",
     }[measure.scope]
     return Reason(
         measure_name(measure),

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from flowwarden.features.windows.declared import ALARMS, FLOORS, ROLES, SCALES, SHAPE
+from flowwarden.features.windows.declared import ALARMS, FLOORS, ROLES, SCALES, SHAPE, SPREADS
 from flowwarden.learning.calibration import threshold_for
 
 MAX_BLOCKS = 16
@@ -103,6 +103,7 @@ def held_out_excess(stack: np.ndarray, block_length: int) -> tuple[np.ndarray, n
     for place, block in enumerate(stack):
         np.maximum(others, block * (np.abs(top - place) > 1), out=others)
     excess = stack.max(axis=0) / (ALARMS * np.maximum(others, FLOORS / USUAL_MARGIN))
+    excess *= stack.max(axis=0) > SPREADS * others
     return top, excess * (np.array(SCALES) <= block_length)
 
 

@@ -39,7 +39,8 @@ LOGIN = int(Service.LOGIN)
 JITTER = 0.4  # of the mean interval; beacons blur theirs on purpose
 DNS, NTP = 53, 123  # regular by nature, with servers that change
 ECHO, ECHO6, TIMESTAMP = 8, 128, 13  # ICMP types
-DHCP_CLIENT, FIRST_EPHEMERAL_PORT = 68, 32768
+DHCP_CLIENT, FIRST_HIGH_PORT = 68, 10_000
+VIDEO_PACKETS = 2000  # a second
 
 
 @kernel
@@ -160,13 +161,16 @@ def _sent(state: State, number: int, row: Any) -> None:
         add(state, number, features.UPLOAD, row.src_bytes)
     else:
         add(state, number, features.DOWNLOAD, row.dst_bytes)
-    if row.protocol == TCP:
-        is_lone = not state.links[number].is_answered
-    else:
-        is_ping = row.protocol == ICMP or row.protocol == ICMPV6
-        is_lone = is_ping or row.src_packets > 50 * np.int64(row.dst_packets)
-    if is_lone:
+    if _is_lone(state.links[number], row):
         add(state, number, features.LONE_PACKETS, row.src_packets)
+
+
+@kernel
+def _is_lone(link: Any, row: Any) -> bool:
+    if row.protocol == ICMP or row.protocol == ICMPV6 or not link.is_answered:
+        return True
+    # Video gets few replies too, but is not this fast.
+    return row.protocol != TCP and row.src_packets > VIDEO_PACKETS + 50 * np.int64(row.dst_packets)
 
 
 @kernel
@@ -196,8 +200,8 @@ def _is_probe(state: State, number: int) -> bool:
         return link.src_port == ECHO or link.src_port == ECHO6 or link.src_port == TIMESTAMP
     if link.protocol == ARP and state.devices[state.link_sides[SERVER, number] >> 1].mac:
         return False  # The host is there; a switch keeps most ARP replies from a capture.
-    # Traceroute, and the replies to a broadcast question.
-    is_reply = link.dst_port >= FIRST_EPHEMERAL_PORT or link.dst_port == DHCP_CLIENT
+    # Traceroute, a camera finding its way through NAT, or the reply to a broadcast question.
+    is_reply = link.dst_port >= FIRST_HIGH_PORT or link.dst_port == DHCP_CLIENT
     return not link.is_answered and not (link.protocol == UDP and is_reply)
 
 

@@ -26,6 +26,7 @@ class Feature:
     anywhere: Levels = NEVER  # Beyond this it is suspect on a site that nobody has learned.
     kinds: tuple[str, ...] = ()  # the attacks that it can point to
     alarm: float = 2  # times its limit at which a finding turns from low to medium
+    spread: float = 0  # and times its usual peak, where ordinary bursts differ widely in size
     needs: tuple[Sight, ...] = ()
     per_service: bool = False  # A client's value is that of its busiest service, not the sum.
     is_count: bool = True  # Windows add up to a total, as distinct things and levels do not.
@@ -65,13 +66,13 @@ FEATURES = (
     Feature("beats", "connections", "Connections at a steady interval to a peer not learned.",
             floor=(inf, 6, 10, 16), alarm=1.5, per_service=True, roles=(CLIENT,)),
     Feature("lone_packets", "packets", "Packets from a client with next to nothing coming back.",
-            floor=(1000, 6000, 40_000, 200_000), anywhere=(5000, 60_000, 600_000, 3_600_000),
+            floor=(1000, 6000, 40_000, 200_000), anywhere=(3500, 42_000, 420_000, 2_500_000),
             kinds=("flood",), needs=(Sight.PACKETS,), is_failure=True),
     Feature("upload", "bytes", "Bytes from the client, in seconds when it sent more than it got.",
-            floor=(1 * MB, 2 * MB, 4 * MB, 8 * MB), alarm=4, needs=(Sight.BYTES,)),
+            floor=(1 * MB, 2 * MB, 4 * MB, 8 * MB), alarm=3, spread=30, needs=(Sight.BYTES,)),
     Feature("download", "bytes", "Bytes from the server, in the other seconds.",
-            floor=(10 * MB, 20 * MB, 40 * MB, 80 * MB), alarm=10, needs=(Sight.BYTES,),
-            roles=(SERVER,)),
+            floor=(10 * MB, 20 * MB, 40 * MB, 80 * MB), alarm=10, spread=30,
+            needs=(Sight.BYTES,), roles=(SERVER,)),
     Feature("mqtt_connects", "connects", "MQTT CONNECT messages.",
             floor=(10, 20, 80, 300), anywhere=(60, 150, 1200, 7000), kinds=("flood",),
             needs=_MQTT, per_service=True),
@@ -81,11 +82,11 @@ FEATURES = (
     Feature("long_keep_alives", "connects", "CONNECTs with no keep-alive, or one of 30 minutes up.",
             floor=(10, 10, 20, 40), kinds=("slow-dos",), needs=_MQTT, roles=()),
     Feature("publishes", "messages", "PUBLISH messages from the client.",
-            floor=(150, 600, 3000, 12_000), anywhere=(1500, 15_000, 150_000, 900_000),
+            floor=(150, 600, 3000, 12_000), anywhere=(1100, 9000, 90_000, 540_000),
             kinds=("publish-flood",), needs=_MQTT),
     Feature("published_bytes", "bytes", "Bytes in the bodies of those messages.",
             floor=(1 * MB, 2 * MB, 6 * MB, 16 * MB),
-            anywhere=(10 * MB, 60 * MB, 600 * MB, 3600 * MB), kinds=("publish-flood",), needs=_MQTT),
+            anywhere=(5 * MB, 30 * MB, 300 * MB, 1800 * MB), kinds=("publish-flood",), needs=_MQTT),
     Feature("topics", "topics", "Distinct topics that a client published on.",
             floor=(50, 100, 300, 1000), alarm=10, needs=_MQTT, is_count=False, roles=(CLIENT,)),
     Feature("subscriptions", "filters", "Topic filters subscribed to.",
@@ -126,6 +127,7 @@ NAMES = tuple(feature.name for feature in FEATURES)
 SHAPE = (len(FEATURES), len(SCALES))  # of one window
 FLOORS = np.array([feature.floor for feature in FEATURES])
 ALARMS = np.array([[feature.alarm] for feature in FEATURES])
+SPREADS = np.array([[feature.spread] for feature in FEATURES])
 IS_JUDGED = np.array([[[role in f.roles] for f in FEATURES] for role in (CLIENT, SERVER)])
 
 
