@@ -3,6 +3,7 @@
 import contextlib
 import io
 import time
+from functools import partial
 from importlib.util import find_spec
 
 import lightgbm
@@ -105,6 +106,14 @@ def partial_fit(rows, labels):
         yield f"`partial_fit`, {CHUNK:,} rows{name}", "River's softmax regression", ours, peer, 20
 
 
+def graph(rows, labels):
+    for copies in (2, 20):
+        many = np.tile(rows[:, :32], (copies, 1))
+        given = np.tile(np.where(np.arange(ROWS) % 100 < 17, labels, -1), copies)
+        ours = seconds(partial(OnlineELM(unlabelled=-1).fit, many, given), 1)
+        yield f"Semi-supervised fit, {len(many):,} rows of 32 features", "", ours, None, None
+
+
 def trees(rows, labels):
     settings = {"objective": "multiclass", "num_class": CLASSES, "verbosity": -1}
     booster = lightgbm.train(settings, lightgbm.Dataset(rows[:5_000], labels[:5_000]), 40)
@@ -115,11 +124,15 @@ def trees(rows, labels):
 
 
 def line(task, peer_name, ours, peer, goal):
-    against = ("absent", "") if peer is None else (f"{1000 * peer:,.1f}", f"{peer / ours:.1f}")
+    against = (
+        ("absent" if peer_name else "", "")
+        if peer is None
+        else (f"{1000 * peer:,.1f}", f"{peer / ours:.1f}")
+    )
     return task, f"{1000 * ours:,.1f}", peer_name, *against, goal or ""
 
 
-def main(tasks=(rbm_epoch, elm_fit, mayfly, partial_fit, trees)):
+def main(tasks=(rbm_epoch, elm_fit, mayfly, partial_fit, graph, trees)):
     rows, labels = generate()
     print(f"{ROWS:,} float32 rows, {FEATURES} features, {CLASSES} classes\n")
     print_table(

@@ -1,11 +1,14 @@
 """What holds for every detector."""
 
+import re
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.datasets import load_digits
 from sklearn.utils.estimator_checks import check_estimator
 
 from flowwarden import detectors
@@ -99,3 +102,13 @@ for module in pkgutil.iter_modules(plain.__path__):
 print(sorted({"sklearn", "scipy", "lightgbm", "numba", "polars"} & set(sys.modules)))
 """
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[]"
+
+
+def test_the_manuals_examples_run():
+    manual = (Path(__file__).parents[2] / "docs" / "methods.md").read_text(encoding="utf-8")
+    names = {}
+    for example in re.findall(r"```python\n(.*?)```", manual, re.DOTALL):
+        exec(example, names)
+    assert (names["answers"] == load_digits().target).mean() > 0.75
+    assert 4 <= names["tuned"].leaves <= 64
+    assert all(f"`{name}`" in manual for name in DETECTORS)

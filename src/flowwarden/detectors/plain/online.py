@@ -77,7 +77,7 @@ class OnlineState(Scorer):
             self.counts[label] += weight * len(members)
 
     def forget(self, rows: np.ndarray, labels: np.ndarray, weight: float = 1.0) -> None:
-        """Undoes an exact `learn`: to the last bit, where weights are small whole numbers or halves."""
+        """Undoes an exact `learn`: to the last bit, at weights such as 1, 3 or a half."""
         self.learn(rows, labels, -weight)
 
     def observe(self, rows: np.ndarray, neighbours: int = 5) -> None:

@@ -1,0 +1,45 @@
+"""Running a paper's experiments."""
+
+from importlib import import_module
+from pathlib import Path
+
+from flowwarden.errors import InputError
+from flowwarden.evaluation.papers.study import Finding, Study, log
+from flowwarden.files import PathLike, check_output
+
+# Each experiment's module, and the names by which it may be asked for.
+PAPERS = {
+    "stacked_rbm": ("a", "rbm"),
+    "deepiot": ("b", "dbn"),
+    "mfo_relm": ("c", "mayfly-elm"),
+    "online_mqtt": ("d", "online-elm"),
+    "autoencoder_nb": ("e", "autoencoder-nb"),
+    "asking": ("queries",),
+}
+
+
+def reproduce(
+    paper: str, data: PathLike, full: bool = False, seed: int = 0, report: PathLike | None = None
+) -> list[Finding]:
+    """Each finding has a `title`, a `note` and a Polars `table`. `report` is an HTML file to write.
+
+    `data` is searched, at any depth, for the files that docs/papers.md names.
+    """
+    module = next((m for m, names in PAPERS.items() if paper.lower().strip("() ") in names), None)
+    if module is None:
+        choices = ", ".join(" or ".join(names) for names in PAPERS.values())
+        raise InputError(f"no paper is called {paper!r}; choose from {choices}")
+    folder = Path(data).expanduser()
+    if not folder.is_dir():
+        raise InputError(f"{data}: is not a folder; name the one that holds the data sets")
+    if report is not None:
+        check_output(report)
+    experiment = import_module(f"flowwarden.evaluation.papers.{module}")
+    form = f"{'Full' if full else 'Quick'} form, seed {seed}"
+    log.info("%s. %s.", experiment.TITLE, form)
+    findings = list(experiment.run(Study(folder, full, seed)))
+    if report is not None:
+        from flowwarden.evaluation.papers.page import page  # Matplotlib is slow to import
+
+        page(experiment.TITLE, form, findings).save(report)
+    return findings
