@@ -1,5 +1,7 @@
 """The `flowwarden` command. A command's module imports the API only when the command runs."""
 
+import atexit
+import gc
 import logging
 import os
 import sys
@@ -42,6 +44,9 @@ class _Notices(logging.Handler):
 
 
 def main() -> None:
+    # Importing Numba makes many objects and no garbage, and at exit there is no need to look.
+    gc.set_threshold(200_000, 50, 100)
+    atexit.register(gc.freeze)
     log = logging.getLogger("flowwarden")
     log.addHandler(_Notices())
     log.setLevel(logging.INFO)
