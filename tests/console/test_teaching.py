@@ -1,5 +1,6 @@
 """The whole loop on the lab's recordings: scan, label, and scan again."""
 
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
@@ -102,6 +103,25 @@ def test_one_label_names_a_new_kind_on_another_device_and_undo_takes_it_back(sca
 
     undo_answer(empty, answer, "ana")
     assert scan(*later) == before
+
+
+@pytest.mark.parametrize("name", ["brute-force", "slow-dos", "upload"])
+def test_a_name_goes_to_its_own_attack_and_to_no_other(scan, empty, name):
+    give_answer(empty, [scan(played(name, METER, 30))[0].id], "taught", "ana")
+    others = ("brute-force", "slow-dos", "upload", "udp-flood", "port-scan")
+    named = [other for other in others if ("taught", TANK) in told(scan(played(other, TANK, 77)))]
+    assert named == [name]
+
+
+def test_an_incident_that_is_called_normal_while_it_goes_on_ends(model, empty):
+    judge = Judge(model, SourceInfo("capture"))
+    bursts = [played("upload", METER, second, seconds=8) for second in range(30, 1500, 280)]
+    incident = judge.feed(replace(bursts[0], watermark=START + 200))[-1]
+    save_incidents(empty, [incident])
+    give_answer(empty, [incident.id], "normal", "ana")
+    judge.teach(read_lessons(empty))
+    revisions = [each for burst in bursts[1:] for each in judge.feed(burst)]
+    assert [each.status for each in revisions if each.device == METER] == ["closed"]
 
 
 def test_scan_heeds_the_labels_of_its_folder_for_facts_too(model, empty):

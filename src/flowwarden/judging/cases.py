@@ -11,6 +11,7 @@ MAX_OPEN = 500  # Beyond this, findings of one kind share a case.
 MAX_EVIDENCE = 40  # measures, and other reasons, that a case keeps
 SIDE_EFFECTS_LAST = 90 * SECOND
 SAME_BREATH = 3 * SECOND
+RETOLD_EVERY = 60  # seconds, for an incident that only grows
 SITE_WIDE = ("new-device", "silence")  # Several at once have one cause.
 
 
@@ -26,6 +27,12 @@ class Case:
     @property
     def deadline(self) -> int:
         return self.whole.tick + self.whole.hold
+
+    @property
+    def news_due(self) -> int:
+        """When its growth is told, even if nothing more is found: a label needs its full size."""
+        is_untold = self.whole.tick > self.told_tick
+        return self.told_tick + RETOLD_EVERY if is_untold else self.deadline
 
 
 class Casebook:

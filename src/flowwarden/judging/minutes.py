@@ -37,11 +37,14 @@ class Minutes:
         return found + (list(self._silent(knowledge, minutes)) if knowledge.patience else [])
 
     def _novel(self, knowledge: Knowledge, minutes: np.ndarray) -> Iterator[Finding]:
+        explained: list[int] = []  # A server's minute is new whenever one of its clients' is.
         for role, role_name in enumerate(ROLES):
             rows = minutes[(minutes["role"] == role) & (minutes["baseline"] > 0)]
+            rows = rows[~np.isin(rows["start"], explained)] if explained else rows
             if (novelty := knowledge.novelty.get(role_name)) is None or not len(rows):
                 continue
             for row in rows[novelty.is_new(rows["counts"].astype(np.float64))]:
+                explained.append(int(row["start"]))
                 address, counts = address_text(row["high"], row["low"]), row["counts"]
                 reason = wording.novelty_reason(address, role, counts.astype(np.float64), novelty)
                 finding = _of_minute(row, UNUSUAL, reason)

@@ -55,7 +55,4 @@ def name_attack(
     if novelty and not candidates and novelty.is_new(side.counts[None, :, MINUTE])[0]:
         minute = side.counts[:, MINUTE]
         reasons.append(wording.novelty_reason(side.address, side.role, minute, novelty))
-    if knowledge.lessons:
-        names = [wording.measure_name(measure) for measure in (lead, *ranked)]
-        kind = knowledge.lessons.kind(features, list(dict.fromkeys(names))) or kind
     return Naming(kind, lead, reasons, features)

@@ -10,7 +10,7 @@ from flowwarden.features.windows.declared import MINUTE, NAMES, SCALES
 from flowwarden.features.windows.state import FAR_AHEAD, LONG_AGO
 from flowwarden.features.windows.windows import Sighting, Turn, Windows
 from flowwarden.incidents.incident import SEVERITIES, Incident
-from flowwarden.judging.cases import SITE_WIDE, Case, Casebook
+from flowwarden.judging.cases import RETOLD_EVERY, SITE_WIDE, Case, Casebook
 from flowwarden.judging.facts import sighted
 from flowwarden.judging.finding import LOW, UNUSUAL, Finding
 from flowwarden.judging.habits import check_habit
@@ -28,7 +28,6 @@ from flowwarden.text import SECOND, rfc3339
 
 LATE = 5  # seconds; a batch that starts further back is a jump of the clock
 CLAIMS_CHECKED_EVERY = 2  # seconds
-RETOLD_EVERY = 60  # seconds, for an incident that only grows
 
 
 class NetworkJudge:
@@ -117,10 +116,13 @@ class NetworkJudge:
                 self._add_fact(sighted(tick, UNUSUAL, LOW, seen, f"violation:{seen.text}", deed))
         if is_woken:
             self._close(tick)
+            for case in self.casebook.open.values():
+                if case.news_due <= tick:
+                    self._report(case, "open")
         self._set_wake(tick)
 
     def _set_wake(self, tick: int) -> None:
-        wakes = [case.deadline for case in self.casebook.open.values()]
+        wakes = [min(case.deadline, case.news_due) for case in self.casebook.open.values()]
         if self.identities.claims:
             wakes.append(tick + CLAIMS_CHECKED_EVERY - tick % CLAIMS_CHECKED_EVERY)
         self.windows.clock["wake"] = min(wakes, default=FAR_AHEAD)
@@ -170,14 +172,18 @@ class NetworkJudge:
     def _retell(self, cases: list[Case]) -> None:
         for case in cases:
             told = f"{case.whole.kind} {SEVERITIES[case.whole.level]}"
-            if told != case.told or case.whole.tick >= case.told_tick + RETOLD_EVERY:
-                case.revision, case.told, case.told_tick = case.revision + 1, told, case.whole.tick
-                self._revisions.append(tell(case, "open", self.name_of))
+            if told != case.told or case.whole.tick >= case.news_due:
+                case.told = told
+                self._report(case, "open")
+
+    def _report(self, case: Case, status: str) -> None:
+        case.revision, case.told_tick = case.revision + 1, case.whole.tick
+        incident, lessons = tell(case, status, self.name_of), self.knowledge.lessons
+        self._revisions.append(lessons.named(incident) if lessons else incident)
 
     def _close(self, tick: int) -> None:
         for case in self.casebook.expire(tick):
-            case.revision += 1
-            self._revisions.append(tell(case, "closed", self.name_of))
+            self._report(case, "closed")
             if self.notes and (episode := self._episode(case)):
                 self.notes.add_episode(episode)
             for (key, role), trail in list(self.trails.items()):

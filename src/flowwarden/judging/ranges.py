@@ -71,6 +71,7 @@ class Examination:
             self.windows.spend(side.row, ordinary)
             self.is_over[ordinary] = False
             going = [feature for feature in going if feature not in ordinary]
+        going = [f for f in going if self.is_over[f].any() or not self._is_excused(links, f)]
         measures = [self._measure(feature) for feature in going]
         return self._finding(links, measures) if measures else None
 
@@ -81,6 +82,18 @@ class Examination:
             if allowance := self.knowledge.allowance(side.address, name, self.tick):
                 usual = self.knowledge.limits.usual[self.place][feature, scale]
                 self.is_over[feature, scale] = side.counts[feature, scale] > usual + allowance
+
+    def _is_excused(self, links: Links, feature: int) -> bool:
+        """What was called normal while it went on must not keep its incident open."""
+        side, excused = self.side, self.knowledge.excused
+        parties = [(side.address, side.role)]
+        if excused and side.role == SERVER:
+            keys = self.windows.state.devices["key"][links.peers].tolist()
+            parties += [(excused[key], CLIENT) for key in excused.keys() & keys]
+        return any(
+            self.knowledge.allowance(address, cell_name(role, feature, HOUR), self.tick)
+            for address, role in parties
+        )
 
     def _may_be_a_scan(self, links: Links) -> bool:
         """A fast scan looks like a flood for the second that its probes have to be answered."""
