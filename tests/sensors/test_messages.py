@@ -58,6 +58,19 @@ def test_a_forged_value_names_the_device_and_the_sensor(model):
     assert times == sorted(times) and times[0] < incident.start
 
 
+def test_a_short_learning_and_another_time_of_day_give_only_a_low_incident(model):
+    warmer = plant(40_000, 40_200, during("heat", lambda v: v + 6, 0, 50_000))
+    assert [incident.severity for incident in incidents(model, warmer)] == ["low"]
+
+
+def test_a_leap_from_a_cycle_that_was_seen_twice_lasts_as_long_as_the_forgery():
+    cycle = (np.sin(np.arange(900) / 24) + np.random.default_rng(0).normal(0, 0.05, 900)).round(2)
+    cycle[500:700] += 5
+    messages = [(t, BOILER, "t", value) for t, value in enumerate(cycle)]
+    (incident,) = incidents(learned(messages[:320]).model(), messages[320:])
+    assert incident.severity != "low" and incident.end // 10**9 % 1000 == 699
+
+
 def test_a_frozen_value(model):
     (incident,) = incidents(model, plant(1000, 1400, during("heat", lambda v: 70.123)))
     assert incident.reasons[0].feature == "reading_frozen" and incident.severity != "low"

@@ -23,6 +23,7 @@ LIMIT = np.dtype(
             *("margin", "level_low", "level_high", "level_margin", "jump", "run", "echo"),
             "seasoned",  # 1 if it was learned for long enough to rule out a slow cycle
             "practised",  # 1 if the size of its changes is known
+            "wandering",  # 1 if its range may be much wider than was seen: only leaps from it count
             "restless",  # 1 if it hardly ever reads the same twice
         )
     ]
@@ -36,13 +37,14 @@ _WATCH = np.dtype(
         ("streak", "i8"),
         ("unquoted", "i8"),
         ("sudden", "?"),
+        ("crept", "?"),  # It left its range by small steps.
     ],
     align=True,
 )
 _HOT = 2.2  # three readings in a row, or four that alternate with true ones
 _FADING = 0.8
 _MAX_DOUBTED = 32  # then the level that a sensor jumped to is taken as its new one
-_GAP = 3  # intervals
+_GAP, _LONG_GAP = 3, 30  # intervals
 
 
 class Checks:
@@ -104,6 +106,8 @@ def _start_again(trail: Record, watch: Record, value: float) -> None:
     """After a gap anything may have changed, even the number of decimals."""
     watch.anchor = value
     trail.decimals = trail.epoch_decimals = trail.run = 0
+    if not watch.waited <= _LONG_GAP:
+        trail.count = watch.unquoted = 0
 
 
 @kernel
@@ -112,14 +116,16 @@ def _verdict(limit: Record, trail: Record, watch: Record) -> tuple:
     value = trail.last
     coarse = 1 / POWERS[trail.decimals] if trail.decimals < limit.decimals else 0.0
     outside = max(limit.low - value, value - limit.high) - coarse
+    watch.crept = outside > 0 and (watch.crept or outside <= limit.margin / 2)
+    escaped = outside > limit.margin and not (limit.wandering and watch.crept)
     away = abs(value - watch.anchor) - coarse
     if away > limit.jump:
         away /= max(watch.waited, 1)
     if away > limit.jump and abs(value - limit.mean) < abs(watch.anchor - limit.mean) - limit.jump:
         away = away * (limit.low <= watch.anchor <= limit.high)  # Coming back is no new fault.
-    _heat(limit, trail, watch, outside > limit.margin, away > limit.jump)
+    _heat(limit, trail, watch, escaped, away > limit.jump)
     hot = watch.heat >= _HOT
-    if outside > limit.margin and (hot or (limit.seasoned and outside > 3 * limit.margin)):
+    if escaped and (hot or (limit.seasoned and outside > 3 * limit.margin)):
         return (
             Check.RANGE.value,
             outside / limit.margin,
@@ -147,7 +153,7 @@ def _heat(limit: Record, trail: Record, watch: Record, outside: bool, jumped: bo
             before = trail.level - (trail.last - trail.level) / (LEVEL_READINGS - 1)
             room = (limit.level_high - limit.level_low) / 2
             calm = limit.level_low - room <= before <= limit.level_high + room
-            watch.sudden = limit.practised > 0 and (jumped or calm or trail.count == 1)
+            watch.sudden = limit.practised > 0 and (jumped or (calm and not limit.wandering))
         watch.heat = watch.heat * _FADING + 1
     elif watch.heat:
         watch.heat = watch.heat * _FADING if watch.heat > 0.1 else 0.0

@@ -11,11 +11,12 @@ from flowwarden.features.sensor_bodies import STATES
 from flowwarden.features.sensor_columns import Layout, find_layout, read_times
 from flowwarden.features.sensor_readings import LARGEST, MAX_SENSORS, Readings
 from flowwarden.features.table_columns import as_text
+from flowwarden.tables.numbers import proves_decimal, spelled_numbers
 from flowwarden.tables.reading import column_key
 from flowwarden.tables.wording import listed
 
 _CHUNK = 1 << 17  # readings
-_DECIMAL_COMMA = r"^[-+]?(?:\d*,(?:\d\d?|\d{4,})|0,\d+)$"  # 1,234 alone settles nothing
+_NEGATIVE = r"^\(([\d.,]+)\)$|^([\d.,]+)-$"  # as spreadsheets may write it
 
 
 @dataclass
@@ -139,11 +140,15 @@ def as_readings(column: pl.Series) -> pl.Series:
         return column.cast(pl.Float64)
     if column.dtype not in (pl.String, pl.Categorical, pl.Enum):
         return pl.Series(column.name, dtype=pl.Float64).clear(len(column))
-    text = column.cast(pl.String).str.strip_chars().str.to_lowercase()
-    if not text.str.contains(r"^[-+]?\d*\.\d").any() and text.str.contains(_DECIMAL_COMMA).any():
-        text = text.str.replace(",", ".", literal=True)
+    cells = column.cast(pl.String)
+    distinct = cells.drop_nulls().unique()
+    text = distinct.str.strip_chars().str.to_lowercase().str.replace(_NEGATIVE, "-$1$2")
+    marks = [mark for mark in ".," if proves_decimal(text, mark)]
+    # With no cell to settle it, 1,234 is left unread.
+    numbers = spelled_numbers(text, marks[0]) if marks else text
     states = text.replace_strict(STATES, default=None, return_dtype=pl.Float64)
-    return text.cast(pl.Float64, strict=False).fill_null(states)
+    numbers = numbers.cast(pl.Float64, strict=False).fill_null(states)
+    return cells.replace_strict(distinct, numbers, default=None, return_dtype=pl.Float64)
 
 
 def _is_readings(column: pl.Series, numbers: pl.Series) -> bool:

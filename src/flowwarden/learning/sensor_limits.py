@@ -7,7 +7,7 @@ from flowwarden.features.sensor_readings import DAY
 
 MIN_READINGS = 20
 SETTLED_SWINGS = 8  # about one random walk in a thousand makes so many
-_FEW_SWINGS = 3
+_FEW_SWINGS = 2
 SEASON, CONSTANT_SEASON = 2 * DAY, 7 * DAY
 CHECK_LIMITS = ("margin", "level_margin", "jump", "run", "echo")
 _RUN_CHANCE = 1e-10
@@ -44,6 +44,7 @@ def limits_of(habits: np.ndarray) -> np.ndarray:
         repeats = (habits["count"] - changes) / (habits["count"] + 1)
         limits["restless"] = repeats < 0.1
         limits["practised"] = changes >= MIN_READINGS - 1
+        limits["wandering"] = ~is_settled(habits) & ~_seasoned(habits)
         limits["margin"] = _margin(habits, limits)
         limits["level_margin"] = _level_margin(habits)
         limits["jump"] = _jump(habits, changes)
@@ -73,8 +74,10 @@ def _margin(habits: np.ndarray, limits: np.ndarray) -> np.ndarray:
     long_tail = np.clip(reach / limits["deviation"] / 3.5, 1, 4) ** 2
     margin = np.maximum(span * _growth(habits["swings"]) * long_tail, 1.5 * habits["small_step"])
     # Without many swings the range may be any size; a sensor that never moved is a case apart.
-    some = _seasoned(habits) & (habits["swings"] >= _FEW_SWINGS)
-    margin = np.where(is_settled(habits), margin, np.where(some, 2 * margin, np.inf))
+    margin = np.where(
+        is_settled(habits), margin, np.where(limits["wandering"], span * long_tail, 2 * margin)
+    )
+    margin[(habits["swings"] < _FEW_SWINGS) | (limits["wandering"] > limits["practised"])] = np.inf
     return np.where((span == 0) & _seasoned(habits), 0.3 * digit, margin)
 
 

@@ -93,18 +93,14 @@ class BrokerSource:
     def __init__(self, url: str, environment: Mapping[str, str] = os.environ) -> None:
         self.info = SourceInfo("broker subscription", frozenset())
         self.summary = Summary("message")
-        self.subscribed = False
+        self.trouble: str | None = None  # why nothing is being seen, while that is so
+        self._subscribed = False
         self._to = Subscription.parse(url, environment)
         self._name = f"broker {self._to.host}:{self._to.port}"
         self._messages: list[tuple[int, bytes, bytes, int]] = []
         self._refusal = ""
         self._client: paho.Client | None = None
         self._pause, self._next_try = 0.5, 0.0
-
-    @property
-    def trouble(self) -> str | None:
-        """Why nothing is being seen, while that is so."""
-        return None if self.subscribed else f"not connected to {self._name}"
 
     def batches(self) -> Iterator[Batch]:
         try:
@@ -123,7 +119,7 @@ class BrokerSource:
         if not self._client:
             return self._reconnect()
         if self._client.loop(0.1):
-            log.warning("Lost %s; nothing is seen until it is back.", self._name)
+            self.trouble = "closed the connection, or cannot be reached"
             self._disconnect()
             self._next_try = time.monotonic() + self._pause
         return None
@@ -137,8 +133,7 @@ class BrokerSource:
             self._pause = min(2 * self._pause, _LONGEST_PAUSE)
             self._next_try = time.monotonic() + self._pause
         else:
-            self._pause = 0.5
-            log.warning("Subscribed to %s again.", self._name)
+            self._pause, self.trouble = 0.5, None
 
     def _connect(self) -> str:
         """What went wrong, if anything."""
@@ -146,7 +141,7 @@ class BrokerSource:
         self._refusal, deadline = "", time.monotonic() + 2 * _TIMEOUT
         try:
             client.connect(self._to.host, self._to.port, _KEEP_ALIVE)
-            while not (self.subscribed or self._refusal):
+            while not (self._subscribed or self._refusal):
                 if client.loop(0.1) or time.monotonic() > deadline:
                     self._refusal = self._refusal or "no MQTT answer; check the port, and mqtt(s)"
         except ssl.SSLCertVerificationError as error:
@@ -174,7 +169,7 @@ class BrokerSource:
     def _disconnect(self) -> None:
         if self._client:
             self._client.disconnect()
-        self._client, self.subscribed = None, False
+        self._client, self._subscribed = None, False
 
     def _on_connect(self, client: paho.Client, _: Any, __: Any, reason: Any, ___: Any) -> None:
         if reason.is_failure:
@@ -184,8 +179,8 @@ class BrokerSource:
             client.subscribe(self._to.topic_filter)
 
     def _on_subscribe(self, client: paho.Client, _: Any, __: Any, reasons: Any, ___: Any) -> None:
-        self.subscribed = not any(reason.is_failure for reason in reasons)
-        if not self.subscribed:
+        self._subscribed = not any(reason.is_failure for reason in reasons)
+        if not self._subscribed:
             self._refusal = f"this user may not subscribe to {self._to.topic_filter}"
 
     def _on_message(self, client: paho.Client, _: Any, message: paho.MQTTMessage) -> None:
