@@ -1,0 +1,97 @@
+"""Captures of other shapes than the generated one: floods, and the same packets in other forms."""
+
+import struct
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.generate_capture import PCAP_HEADER, RECORD, mqtt_packet, mqtt_string
+
+Packet = tuple[int, int, bytes]  # seconds, microseconds, frame
+_SYN, _ACK = 0x02, 0x10
+_ETHERNET = bytes(12) + b"\x08\x00"
+_SOURCE_AT, _SEQ_AT, _FLAGS_AT = 42, 54, 63  # in a record
+
+
+def _ipv4(protocol: int, payload: bytes, source: int = 0xC6120100) -> bytes:
+    fields = (0x45, 0, 20 + len(payload), 0, 0, 64, protocol, 0, source, 0xC612000A)
+    return _ETHERNET + struct.pack("!BBHHHBBHII", *fields) + payload
+
+
+def _records(count: int, start: int, per_second: int, flags: int, payload: bytes) -> np.ndarray:
+    """Rows of bytes: the same segment to the generated capture's broker, at an even pace."""
+    frame = _ipv4(6, struct.pack("!HHIIBBHHH", 50000, 1883, 1, 1, 0x50, flags, 999, 0, 0) + payload)
+    record = np.frombuffer(RECORD.pack(0, 0, len(frame), len(frame)) + frame, np.uint8)
+    records = np.tile(record, (count, 1))
+    seconds, microseconds = np.divmod(np.arange(count) * 10**6 // per_second, 10**6)
+    _put(records, 0, seconds + start, "<u4")
+    _put(records, 4, microseconds, "<u4")
+    return records
+
+
+def _put(records: np.ndarray, at: int, values: np.ndarray, kind: str = ">u4") -> None:
+    records[:, at : at + 4] = values.astype(kind).view(np.uint8).reshape(-1, 4)
+
+
+def spoofed_syns(count: int, start: int, per_second: int, then_ack: bool = False) -> bytes:
+    """Each from an address of its own, in 10.0.0.0/8."""
+    records = _records(count, start, per_second, _SYN, b"")
+    _put(records, _SOURCE_AT, 10 << 24 | np.arange(count) * 2_654_435_761 % (1 << 24))
+    if then_ack:
+        records = records.repeat(2, axis=0)
+        records[1::2, _FLAGS_AT] = _ACK
+    return PCAP_HEADER + records.tobytes()
+
+
+def distinct_topics(count: int, start: int, per_second: int = 100_000) -> bytes:
+    """One client publishes, each time on a new topic."""
+    message = mqtt_packet(0x30, mqtt_string("plant/" + "a" * 8) + b"21.5")
+    records = _records(count, start, per_second, _ACK, message)
+    _put(records, _SEQ_AT, np.arange(count) * len(message))
+    for place in range(8):
+        records[:, -5 - place] += (np.arange(count) // 26**place % 26).astype(np.uint8)
+    return PCAP_HEADER + records.tobytes()
+
+
+def packets_of(path: Path) -> Iterator[Packet]:
+    """Of a generated capture."""
+    with path.open("rb") as file:
+        file.seek(len(PCAP_HEADER))
+        while header := file.read(RECORD.size):
+            seconds, microseconds, size, _ = RECORD.unpack(header)
+            yield seconds, microseconds, file.read(size)
+
+
+def as_pcap(packets: Iterable[Packet]) -> bytes:
+    records = (RECORD.pack(s, us, len(frame), len(frame)) + frame for s, us, frame in packets)
+    return PCAP_HEADER + b"".join(records)
+
+
+def as_pcapng(packets: Iterable[Packet]) -> bytes:
+    blocks = [
+        struct.pack("<IIIHHqI", 0x0A0D0D0A, 28, 0x1A2B3C4D, 1, 0, -1, 28),
+        struct.pack("<IIHHII", 1, 20, 1, 0, 0, 20),
+    ]
+    for seconds, microseconds, frame in packets:
+        padded, time = frame + bytes(-len(frame) % 4), seconds * 10**6 + microseconds
+        fields = (6, len(padded) + 32, 0, *divmod(time, 1 << 32), len(frame), len(frame))
+        blocks.append(struct.pack("<7I", *fields) + padded + struct.pack("<I", fields[1]))
+    return b"".join(blocks)
+
+
+def in_vxlan(frame: bytes) -> bytes:
+    return _ipv4(17, struct.pack("!4HB7x", 50000, 4789, len(frame) + 16, 0, 8) + frame)
+
+
+def in_ipv6(frame: bytes) -> bytes:
+    if frame[12:14] != _ETHERNET[12:]:
+        return frame
+    prefix = b"\x20\x01\x0d\xb8\x00\x04" + bytes(6)
+    header = struct.pack("!HIHBB", 0x86DD, 6 << 28, len(frame) - 34, frame[23], 64)
+    return frame[:12] + header + prefix + frame[26:30] + prefix + frame[30:34] + frame[34:]
+
+
+def is_mqtt(frame: bytes) -> bool:
+    at = 34 if frame[12] == 8 else 54
+    return 1883 in struct.unpack_from("!HH", frame, at)
