@@ -36,7 +36,7 @@ FLOW_FIELDS = (
     Field("end", TIME, "UTC", "The last packet."),
     *_ENDS,
     Field("protocol", SMALL, "", "The IP protocol: 6 for TCP, 17 for UDP, 1 and 58 for ICMP."),
-    Field("vlan", SMALL, "", "The VLAN, or the outer of two."),
+    Field("vlan", SMALL, "", "The VLAN, or the outer of two, even if only one side had it."),
     *_each_side("packets", COUNT, "packets", "Sent by the {}, repeats included."),
     *_each_side("bytes", COUNT, "bytes", "IP bytes as the {} sent them, whatever the snap length."),
     Field("mqtt_messages", COUNT, "messages", "In both directions, each counted once."),

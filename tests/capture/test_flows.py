@@ -95,6 +95,14 @@ def test_an_established_flow_outlasts_hours_of_silence_and_closes_at_expiry(read
     assert rows["src_packets"][-1] == 0
 
 
+@pytest.mark.parametrize(
+    "connection", [Connection().send(b"x"), Connection().open().segment(C, FIN | ACK)]
+)
+def test_a_half_closed_or_half_seen_connection_lingers(read, connection):
+    packets = connection.packets
+    assert read([*packets, (3000, packets[-1][1])]).flows.height == 1
+
+
 def test_datagrams_further_apart_than_the_idle_time_are_two_flows(read):
     times = (0, IDLE_SECONDS, 2 * IDLE_SECONDS + 1)
     assert read([(time, OTHER) for time in times]).flows["src_packets"].to_list() == [2, 1]

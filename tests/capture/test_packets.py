@@ -89,6 +89,23 @@ def test_vlans_keep_flows_apart(read):
     assert sorted(found, key=str) == [(7, 8, 1), (7, 9, 1), (7, None, 1), (None, None, 2)]
 
 
+@pytest.mark.parametrize(("out", "back", "count"), [((), (7,), 1), ((7,), (), 1), ((7,), (8,), 2)])
+def test_a_mirror_port_may_tag_only_one_direction(read, out, back, count):
+    reply = datagram(SERVER, CLIENT, (53, 40000))
+    flows = read([(0, ethernet(INNER, vlans=out)), (0, ethernet(reply, vlans=back))] * 2).flows
+    assert flows["vlan"].to_list() == [7, 8][:count]
+
+
+def test_each_reply_finds_the_flow_of_its_own_vlan(read):
+    reply = datagram(SERVER, CLIENT, (53, 40000))
+    tags = [(), (7,), (8,)]
+    packets = [(0, ethernet(INNER, vlans=each)) for each in tags]
+    packets += [(time, ethernet(reply, vlans=each)) for time in (100, 200) for each in tags[:0:-1]]
+    flows = read([*packets, (201, ethernet(INNER, vlans=(7,)))]).flows
+    found = flows.select("vlan", "src_packets", "dst_packets").sort("vlan").rows()
+    assert found == [(None, 1, 0), (7, 2, 2), (8, 1, 2)]
+
+
 def test_tunnels_too_deep_count_as_the_last_one_opened(read):
     packets = [INNER]
     for _ in range(MAX_TUNNELS + 1):

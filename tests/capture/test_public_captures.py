@@ -21,6 +21,14 @@ DIFFERENCES = {
     "format/ngtest-le-202.pcapng": {"packets": 8},
     # tshark does not look for MQTT in this WebSocket; 42 messages were sent.
     "generated/mqtt-websocket.pcap": {"mqtt_messages": 42},
+    # tshark counts only a datagram's last fragment as UDP.
+    "ip/ppp-ip4_fragments.pcap": {"udp_packets": 53},
+    "ip/ppp-ipv6_opt_fragments.pcap": {"udp_packets": 4},
+    "ip/zeek-ipv6-fragmented-dns.pcap": {"udp_packets": 8},
+    # tshark counts the tunnel's own UDP as well.
+    "tunnel/zeek-geneve-many-options.pcap": {"udp_packets": 0},
+    "tunnel/zeek-geneve.pcap": {"udp_packets": 0},
+    "tunnel/zeek-vxlan-encapsulated-http.pcap": {"udp_packets": 0},
 }
 
 
@@ -50,9 +58,7 @@ def test_totals_agree_with_tshark(data):
         assert reading.messages.height == found["mqtt_messages"]
         assert not reading.violations
     assert len(rows) > 70
-    assert {f: v for f, v in ours.items() if v != theirs[f]} == {
-        f: v for f, v in theirs.items() if v != ours[f]
-    }
+    assert ours == theirs
 
 
 @pytest.mark.parametrize("name", REFUSED)

@@ -91,7 +91,7 @@ def test_a_jump_closes_everything_and_goes_on_in_a_new_batch(read, jump):
         (START + jump, OPENED | ANSWERED | MIDSTREAM)
     ]
     assert len(reading.topics) == 2
-    assert "clock jumped 1 time" in reading.notes
+    assert "without a packet, 1 time" in reading.notes
 
 
 def test_frames_from_memory_with_heartbeats_give_what_the_file_gives(read):

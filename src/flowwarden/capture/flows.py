@@ -11,8 +11,10 @@ from flowwarden.capture.state import (
     ESTABLISHED,
     EXPORTING_FLOWS,
     FINISHED,
-    ONE_SIDED,
+    LINGERING,
     SENT,
+    SENT_DATA,
+    SENT_FIN,
     SENT_MORE,
     SENT_SYN,
     SERVER,
@@ -103,14 +105,14 @@ def first_sender(data: Bytes, packet: Record) -> int:
 
 @kernel
 def open_flow(engine: Record, packet: Record, side: int) -> int:
-    slot = table.insert(engine, packet.bucket)
+    slot = table.insert(engine, packet)
     flow, ends = engine.flows[slot], packet.ends
     copy_record(flow.ends, ends)
     if side == SERVER:
         flow.ends.src_high, flow.ends.dst_high = ends.dst_high, ends.src_high
         flow.ends.src_low, flow.ends.dst_low = ends.dst_low, ends.src_low
         flow.ends.src_port, flow.ends.dst_port = ends.dst_port, ends.src_port
-    flow.vlans, flow.protocol, flow.start = packet.vlans, packet.protocol, engine.now
+    flow.protocol, flow.start = packet.protocol, engine.now
     flow.serial = engine.counters.flows
     engine.counters.flows += 1
     if packet.protocol == TCP and flow.ends.dst_port in LOGIN_PORTS:
@@ -134,7 +136,7 @@ def starts_anew(flow: Record, packet: Record, side: int) -> bool:
 def _note_flags(flow: Record, packet: Record, side: int) -> None:
     flags = packet.flags
     if flags & (FIN | RST):
-        flow.shown |= FINISHED
+        flow.shown |= FINISHED if flags & RST else SENT_FIN << side
     if flags & RST:
         return
     flow.shown |= SENT << side
@@ -146,7 +148,7 @@ def _note_flags(flow: Record, packet: Record, side: int) -> None:
         if flags & ACK and not flow.shown & SENT_SYN << (1 - side):
             flow.first_seq[1 - side] = packet.ack
     elif flags & ACK:
-        flow.shown |= SENT_MORE << side
+        flow.shown |= SENT_MORE << side | (SENT_DATA if packet.payload_size else 0)
 
 
 @kernel
@@ -169,10 +171,8 @@ def follow_tcp(engine: Record, flow: Record, packet: Record, side: int) -> int:
         marks |= ANSWERED | (CLOSED if shown & FINISHED else 0)
     elif packet.flags & RST and side == SERVER:
         marks |= REFUSED
-    alone = flow.packets == ONE_SIDED_PACKETS and shown & _BOTH_SENT != _BOTH_SENT
-    if alone and shown & SENT_MORE << side:
-        flow.shown |= ONE_SIDED
-        engine.counters.one_sided_flows += 1
+    if flow.packets == ONE_SIDED_PACKETS and shown & _BOTH_SENT != _BOTH_SENT:
+        engine.counters.one_sided_flows += shown & SENT_MORE << side != 0
     return marks
 
 
@@ -189,10 +189,13 @@ def queue_for(flow: Record) -> int:
     answered = flow.marks & ANSWERED
     if flow.protocol != TCP:
         return DATAGRAMS if answered else UNPROVEN
-    if flow.shown & FINISHED:
-        return ENDED if answered else UNPROVEN
-    lasting = answered or flow.shown & ONE_SIDED or flow.service == Service.MQTT.value
-    return ESTABLISHED if lasting else UNPROVEN
+    finished = flow.shown & FINISHED
+    if not answered:
+        return LINGERING if flow.shown & SENT_DATA and not finished else UNPROVEN
+    if not finished:
+        return ESTABLISHED
+    half_closed = finished != FINISHED and flow.shown & _BOTH_SENT == _BOTH_SENT
+    return LINGERING if half_closed else ENDED
 
 
 @kernel

@@ -14,6 +14,7 @@ DATAGRAM_SECONDS = 30
 MAX_FLOWS = 1 << 19
 MAX_UNPROVEN_FLOWS = 1 << 17  # unanswered or half-open
 IDLE_SECONDS = 120
+LINGERING_IDLE_SECONDS = 3600  # TCP that is half closed, or seen midstream from one side
 ESTABLISHED_IDLE_SECONDS = 6 * 3600  # also the longest silence that is not a jump of the clock
 LATE_SECONDS = 5  # time that goes back further has jumped
 

@@ -10,21 +10,27 @@ from flowwarden.records import ACTIVITY, EVENT, MAX_TICK_ROWS
 CLIENT, SERVER = 0, 1
 
 # Each flow is in one queue, in order of deadline. A full table evicts from them in this order.
-UNPROVEN, ENDED, DATAGRAMS, ESTABLISHED = range(4)
-QUEUES = 4  # The first slots are the queues' own heads, so slot 0 also means "no flow".
+UNPROVEN, ENDED, LINGERING, DATAGRAMS, ESTABLISHED = range(5)
+QUEUES = 5  # The first slots are the queues' own heads, so slot 0 also means "no flow".
 SLOTS = QUEUES + limits.MAX_FLOWS
 BUCKETS = limits.MAX_FLOWS
 
-# What a flow has shown. Shift the first three left by the side that did.
-SENT, SENT_SYN, SENT_MORE = 1, 4, 16  # anything but a reset; a SYN; an ACK that is not a SYN's
-FINISHED, SPOKE_HTTP, HIDDEN, ONE_SIDED = 64, 128, 256, 512
+# What a flow has shown. Shift the first four left by the side that did.
+SENT = 1  # anything but a reset
+SENT_SYN = 4
+SENT_MORE = 16  # an ACK that is not a SYN's
+SENT_FIN = 64  # A reset counts for both sides.
+FINISHED = SENT_FIN << CLIENT | SENT_FIN << SERVER
+SENT_DATA, SPOKE_HTTP, HIDDEN = 256, 512, 1024
+
+UNSEEN = -1  # the VLANs of a side that has sent nothing
 
 # How a flow's payload is read
 UNDECIDED, AS_MQTT, NOT_AT_ALL = range(3)
 
 FLOW = layout(
     ends=ENDS,  # from the client
-    vlans="i4",
+    vlans=("i4", 2),  # of each side
     protocol="i2",
     shown="i2",
     next_in_bucket="i4",  # or next free slot
@@ -36,11 +42,11 @@ FLOW = layout(
     packets="i8",
     first_seq=("i4", 2),  # of each side's first byte of payload
     bucket="i4",
+    variant="i4",  # 0, or if it is filed with its VLANs, one more than those
     marks="i2",
     service="i2",
     queue="i2",
     reading="i2",
-    padding=("u1", 12),  # to two cache lines
 )
 _LINK = layout(older="i4", newer="i4")
 
@@ -201,6 +207,7 @@ ENGINE = layout(
     rows_taken="i8",
     exported="i8",  # finished flows or segments
     message_count="i8",
+    shares_ends="?",  # flows have been seen that differ only in their VLANs
     slots_used="i8",
     free_slot="i8",
     queue_sizes=("i8", QUEUES),

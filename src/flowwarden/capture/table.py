@@ -3,9 +3,12 @@
 Only the buckets depend on the seed, and nothing is ever read in their order.
 """
 
+import numpy as np
+
 from flowwarden.capture.limits import (
     ESTABLISHED_IDLE_SECONDS,
     IDLE_SECONDS,
+    LINGERING_IDLE_SECONDS,
     MAX_FLOWS,
     MAX_UNPROVEN_FLOWS,
 )
@@ -16,23 +19,28 @@ from flowwarden.capture.state import (
     DETECTING,
     ESTABLISHED,
     FLOW,
+    LINGERING,
     QUEUES,
+    SERVER,
     STATISTICS,
     UNPROVEN,
+    UNSEEN,
 )
 from flowwarden.capture.wire import CACHE_LINE, fill_record, prefetch
 from flowwarden.hashing import mix
 from flowwarden.jit import kernel
 
+_LONGER = {LINGERING: LINGERING_IDLE_SECONDS, ESTABLISHED: ESTABLISHED_IDLE_SECONDS}
+_IDLE_SECONDS = np.array([_LONGER.get(queue, IDLE_SECONDS) for queue in range(QUEUES)])
 _FLOW_BYTES, _STATISTICS_BYTES = FLOW.itemsize, STATISTICS.itemsize
 _HOT_SESSION_BYTES, _HOT_STATISTICS_BYTES = 2 * CACHE_LINE, 4 * CACHE_LINE
 
 
 @kernel
-def _bucket_of(engine: Record, packet: Record) -> int:
+def _bucket_of(engine: Record, packet: Record, variant: int) -> int:
     """The same for both directions."""
     ends = packet.ends
-    scope = engine.seed ^ (packet.vlans << 8 | packet.protocol) << 17
+    scope = engine.seed ^ (variant << 8 | packet.protocol) << 17
     source = mix(mix(scope + ends.src_port, ends.src_high), ends.src_low)
     target = mix(mix(scope + ends.dst_port, ends.dst_high), ends.dst_low)
     return (source + target) & (BUCKETS - 1)
@@ -41,7 +49,7 @@ def _bucket_of(engine: Record, packet: Record) -> int:
 @kernel
 def fetch_bucket(engine: Record, packet: Record) -> None:
     """The table is larger than the cache, so a packet's bucket is fetched well before its turn."""
-    packet.bucket = _bucket_of(engine, packet)
+    packet.bucket = _bucket_of(engine, packet, 0)
     prefetch(engine.buckets[packet.bucket], 1)
 
 
@@ -59,9 +67,9 @@ def fetch_flow(engine: Record, packet: Record) -> None:
 
 @kernel
 def _side_of(flow: Record, packet: Record) -> int:
-    """The side of the flow that sent the packet, or -1 if it belongs to another."""
+    """The side of the flow that sent the packet, or -1 if its ends are others."""
     a, b = packet.ends, flow.ends
-    along = back = (flow.vlans ^ packet.vlans) | (flow.protocol ^ packet.protocol)
+    along = back = flow.protocol ^ packet.protocol
     along |= (a.src_low ^ b.src_low) | (a.src_high ^ b.src_high) | (a.src_port ^ b.src_port)
     along |= (a.dst_low ^ b.dst_low) | (a.dst_high ^ b.dst_high) | (a.dst_port ^ b.dst_port)
     back |= (a.src_low ^ b.dst_low) | (a.src_high ^ b.dst_high) | (a.src_port ^ b.dst_port)
@@ -70,20 +78,57 @@ def _side_of(flow: Record, packet: Record) -> int:
 
 
 @kernel
-def find(engine: Record, packet: Record) -> tuple[int, int]:
-    """The slot of the packet's flow, or 0, and the side that sent it."""
+def _search(engine: Record, packet: Record, variant: int) -> tuple[int, int]:
+    """In the packet's bucket, the slot of the flow with its ends, or 0; and the sender's side."""
     bucket = engine.buckets[packet.bucket]
     before, slot = 0, int(bucket.first)
     while slot:
         flow = engine.flows[slot]
         side = _side_of(flow, packet)
-        if side >= 0:
+        if side >= 0 and flow.variant == variant:
             if before:  # to the front, where `fetch_flow` looks
                 engine.flows[before].next_in_bucket = flow.next_in_bucket
                 flow.next_in_bucket, bucket.first = bucket.first, slot
             return slot, side
         before, slot = slot, flow.next_in_bucket
     return 0, CLIENT
+
+
+@kernel
+def _find_by_vlans(engine: Record, packet: Record, first: int, first_side: int) -> tuple[int, int]:
+    """`first` is the flow with these ends that was filed without its VLANs, or 0."""
+    plain_bucket, variant = packet.bucket, packet.vlans + 1
+    packet.bucket = _bucket_of(engine, packet, variant)
+    slot, side = _search(engine, packet, variant)
+    if slot:
+        packet.variant = variant
+        return slot, side
+    if first:
+        vlans = engine.flows[first].vlans
+        # A mirror port often tags only one direction.
+        if vlans[first_side] != UNSEEN or (vlans[1 - first_side] and packet.vlans):
+            packet.variant, engine.shares_ends = variant, True
+            return 0, CLIENT
+    packet.bucket = plain_bucket
+    return first, first_side
+
+
+@kernel
+def find(engine: Record, packet: Record) -> tuple[int, int]:
+    """The slot of the packet's flow, or 0, and the side that sent it.
+
+    The first flow with some ends is filed without its VLANs, so that a reply with other tags can
+    find it. Any others are filed with theirs. The packet is left with its place.
+    """
+    packet.variant = 0
+    slot, side = _search(engine, packet, 0)
+    if not slot and not engine.shares_ends:
+        return slot, side
+    if slot:
+        vlans = engine.flows[slot].vlans
+        if packet.vlans == vlans[1 - side if vlans[side] == UNSEEN else side]:
+            return slot, side
+    return _find_by_vlans(engine, packet, slot, side)
 
 
 @kernel
@@ -97,9 +142,7 @@ def _leave_queue(engine: Record, flow: Record) -> None:
 @kernel
 def renew(engine: Record, flow: Record, queue: int) -> None:
     """Put a flow that was just active at the young end of a queue."""
-    deadline = (
-        engine.tick + 1 + (ESTABLISHED_IDLE_SECONDS if queue == ESTABLISHED else IDLE_SECONDS)
-    )
+    deadline = engine.tick + 1 + _IDLE_SECONDS[queue]
     if deadline == flow.deadline and queue == flow.queue:
         return
     if flow.deadline:
@@ -113,7 +156,7 @@ def renew(engine: Record, flow: Record, queue: int) -> None:
 
 
 @kernel
-def insert(engine: Record, bucket: int) -> int:
+def insert(engine: Record, packet: Record) -> int:
     """The slot of a blank flow, which is in no queue until it is renewed."""
     slot = engine.free_slot
     if slot:
@@ -123,8 +166,10 @@ def insert(engine: Record, bucket: int) -> int:
         engine.slots_used += 1
     flow = engine.flows[slot]
     fill_record(flow, 0)
-    flow.slot, flow.bucket, flow.next_in_bucket = slot, bucket, engine.buckets[bucket].first
-    engine.buckets[bucket].first = slot
+    bucket = engine.buckets[packet.bucket]
+    flow.slot, flow.bucket, flow.variant = slot, packet.bucket, packet.variant
+    flow.next_in_bucket, bucket.first = bucket.first, slot
+    flow.vlans[CLIENT] = flow.vlans[SERVER] = UNSEEN
     return slot
 
 

@@ -48,6 +48,7 @@ def _flow_of(engine: Record, data: Bytes, packet: Record) -> tuple[int, int]:
 @kernel
 def _add_to_flow(engine: Record, data: Bytes, packet: Record, flow: Record, side: int) -> None:
     flow.packets += 1
+    flow.vlans[side] = packet.vlans
     tcp, first_message = flows.is_tcp(packet), engine.message_count
     if tcp:
         marks = flows.follow_tcp(engine, flow, packet, side)

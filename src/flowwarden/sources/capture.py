@@ -28,7 +28,10 @@ _NOTES = {
     "one_sided_flows": ("connection", "Only one direction was captured of {}."),
     "evicted_flows": ("flow", "The flow table overflowed, and let go early of {}."),
     "late_packets": ("packet", "The clock had already passed the second of {}."),
-    "clock_jumps": ("time", "The capture's clock jumped {}, which ended all open flows."),
+    "clock_jumps": (
+        "time",
+        "The clock went back, or hours passed without a packet, {}; open flows ended there.",
+    ),
 }
 
 

@@ -3,7 +3,7 @@
 import io
 import os
 from collections.abc import Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from itertools import chain
 from pathlib import Path
 
@@ -42,6 +42,9 @@ class CaptureFile:
                     stack.close()
                 for chunk in parser.added(count):
                     yield from self.steady.push(*chunk)
+        if self.cut and not self.piped:
+            for chunk in parser.push(self._before_the_cut(parser.passed + parser.filled)):
+                yield from self.steady.push(*chunk)
         self.cut = parser.end(self.cut)
         yield from self.steady.end()
 
@@ -58,6 +61,15 @@ class CaptureFile:
         except DAMAGE as error:
             raise InputError(f"{self.name}: is damaged ({error})") from error
         return filled, self.cut
+
+    def _before_the_cut(self, offset: int) -> bytes:
+        """A decompressor drops all of the read that meets the cut, so go there again by bytes."""
+        found = bytearray()
+        with open_input(self.path) as stream, suppress(EOFError):
+            stream.seek(offset)
+            while value := stream.read1(1):
+                found += value
+        return bytes(found)
 
     def _note_progress(self, stream: io.BufferedReader, decompressed: int) -> None:
         if self.piped:

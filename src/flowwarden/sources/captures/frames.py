@@ -33,7 +33,11 @@ def _table(columns: Columns, fields: tuple[Field, ...]) -> pl.DataFrame:
 
 def flow_frame(rows: Exported) -> pl.DataFrame:
     flows, totals = rows.flows["flow"], rows.flows["statistics"]
-    marks, vlans, is_tcp = flows["marks"].copy(), flows["vlans"].copy(), flows["protocol"] == TCP
+    marks, vlans, is_tcp = (
+        flows["marks"].copy(),
+        flows["vlans"].max(axis=1),
+        flows["protocol"] == TCP,
+    )
     start, end = totals["first"].copy(), totals["last"].copy()
     columns = {
         "start": start,
@@ -159,10 +163,14 @@ def _mqttset_columns(rows: Exported) -> Columns:
     )
     kind, code, name_size = first_byte >> 4, messages["code"].copy(), messages["name_size"].copy()
     publishes, connects = kind == rules.PUBLISH, flags >= 0
+    # Version 3.1 has no flags in CONNACK, and a quality of service in three more types.
+    oldest = messages["version"] == 3
+    ack_flags = np.where(oldest, -1, ack)
+    has_qos = publishes | oldest & np.isin(kind, (rules.PUBREL, rules.SUBSCRIBE, rules.UNSUBSCRIBE))
     return {
-        "conack.flags": _HEXADECIMAL.gather(number(ack)),
+        "conack.flags": _HEXADECIMAL.gather(number(ack_flags)),
         "conack.flags.reserved": present(ack > 1, ack >= 0),
-        "conack.flags.sp": _bits(ack, 0, 1, ack >= 0),
+        "conack.flags.sp": _bits(ack, 0, 1, ack_flags >= 0),
         "conack.val": number(np.where(kind == rules.CONNACK, code, -1)),
         **{
             f"conflag.{name}": _bits(flags, bit, 1, connects)
@@ -170,7 +178,7 @@ def _mqttset_columns(rows: Exported) -> Columns:
         },
         "conflag.qos": _bits(flags, 3, 3, connects),
         "conflags": _HEXADECIMAL.gather(number(flags)),
-        "dupflag": _bits(first_byte, 3, 1, publishes),
+        "dupflag": _bits(first_byte, 3, 1, has_qos),
         "hdrflags": _HEXADECIMAL.gather(number(first_byte)),
         "kalive": number(messages["keep_alive"]),
         "len": messages["length"],
@@ -178,7 +186,7 @@ def _mqttset_columns(rows: Exported) -> Columns:
         "msgtype": kind,
         "proto_len": number(name_size),
         "protoname": named([None, "MQTT", "MQIsdp"], (name_size == 4) + 2 * (name_size == 6)),
-        "qos": _bits(first_byte, 1, 3, publishes),
+        "qos": _bits(first_byte, 1, 3, has_qos),
         "retain": _bits(first_byte, 0, 1, publishes),
         "sub.qos": number(np.where(kind == rules.SUBSCRIBE, code, -1)),
         "suback.qos": number(np.where(kind == rules.SUBACK, code, -1)),
