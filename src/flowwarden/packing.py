@@ -2,12 +2,13 @@
 
 import json
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar, get_args, get_origin
 
 import numpy as np
 import safetensors
 import safetensors.numpy
 
+Record = TypeVar("Record")
 _FACTS = "facts.json"
 
 
@@ -38,3 +39,24 @@ class Packed:
             return cls(dict(json.loads(arrays.pop(_FACTS).tobytes())), arrays)
         except (safetensors.SafetensorError, KeyError, TypeError, RecursionError) as error:
             raise ValueError("not arrays and JSON of ours") from error
+
+
+def check_fields(record: Record) -> Record:
+    """Raises TypeError unless a dataclass or named tuple made from JSON has the declared types."""
+    for name, declared in type(record).__annotations__.items():
+        _check(getattr(record, name), declared)
+    return record
+
+
+def _check(value: Any, declared: Any) -> None:
+    if not isinstance(
+        value, int | float if declared is float else get_origin(declared) or declared
+    ):
+        raise TypeError(f"{value!r} is no {declared}")
+    if isinstance(value, list):
+        for member in value:
+            _check(member, *get_args(declared))
+    elif isinstance(value, tuple):
+        check_fields(value)
+    elif isinstance(value, int) and abs(value) >= 1 << 34:  # ticks, counts and ports
+        raise TypeError(f"{value} is too large")

@@ -63,7 +63,7 @@ def model_from_bytes(data: bytes, name: str) -> Model:
         whole = Packed.from_bytes(data)
         if whole.facts["format"] <= FORMAT_VERSION:
             return _unpack(whole)
-    except (ValueError, LookupError, TypeError, AttributeError) as error:
+    except (ValueError, LookupError, TypeError, AttributeError, ArithmeticError) as error:
         raise InputError(
             f"{name}: damaged, or not a flowwarden model; restore it or learn it again"
         ) from error

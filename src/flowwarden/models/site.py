@@ -2,6 +2,7 @@
 
 from dataclasses import asdict, dataclass, field, fields
 from functools import cache
+from ipaddress import ip_address
 from typing import TYPE_CHECKING, Any, Self, cast
 
 import numpy as np
@@ -11,7 +12,7 @@ from flowwarden.features.windows.windows import Peer
 from flowwarden.models.file import BUILTIN, Model, read_model
 from flowwarden.models.profile import Profile
 from flowwarden.models.window_scorers import Namer, Novelty
-from flowwarden.packing import Packed
+from flowwarden.packing import Packed, check_fields
 from flowwarden.text import SECOND, duration, rfc3339
 
 
@@ -99,13 +100,20 @@ class SiteModel(Model):
         for place, name in enumerate(facts["features"]):
             if name in NAMES:
                 peaks[:, :, NAMES.index(name)] = saved[:, :, place]
+        for profile in profiles:
+            check_fields(profile)
+            for address in (profile.address, *(peer.address for peer in profile.peers)):
+                ip_address(address)
+        origin = check_fields(Origin(**facts["origin"]))
+        if not (1 <= facts["margin"] < np.inf) or (peaks < 0).any() or np.isinf(peaks).any():
+            raise ValueError("a range is impossible")
         return cls(
             peaks,
             float(facts["margin"]),
             profiles,
             {role: Novelty.unpack(packed.part(role)) for role in ROLES if role in facts},
             Namer.unpack(packed.part("namer")),
-            Origin(**facts["origin"]),
+            origin,
             _sensors(packed.part("sensors")) if "sensors" in facts else None,
         )
 
