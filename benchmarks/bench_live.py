@@ -1,6 +1,6 @@
 """`watch`: how soon it alerts, what it costs, and how it bears crashes and months of traffic.
 
-python -m benchmarks.bench_live [latency] [replay] [idle] [month] [kills] [outage]
+python -m benchmarks.bench_live [latency] [replay] [idle] [month] [flooded] [kills] [outage]
 """
 
 import os
@@ -112,11 +112,11 @@ def idle(folder: Path) -> None:
     print_table(("Seconds idle", "Share of a core", "Resident MB"), [row])
 
 
-def month(folder: Path) -> None:
+def month(folder: Path, floods: bool = False) -> None:
     rows = []
     with Watch("-", folder) as watch:
         began = time.monotonic()
-        for day, traffic in enumerate(days_of_traffic(), 1):
+        for day, traffic in enumerate(days_of_traffic(floods), 1):
             watch.stdin.write(traffic)
             if day in (2, 5, 10, 15, 20, 25, DAYS):
                 memory = (megabytes(watch, name) for name in ("VmRSS", "VmHWM"))
@@ -127,6 +127,10 @@ def month(folder: Path) -> None:
     print("Model versions:", len(stored(folder, "SELECT version FROM models")))
     kinds = Counter(stored(folder, "SELECT severity || ' ' || kind FROM incidents"))
     print("Incidents:", ", ".join(f"{count} {kind}" for kind, count in kinds.items()), "\n")
+
+
+def flooded(folder: Path) -> None:
+    month(folder, floods=True)
 
 
 def kills(folder: Path) -> None:
@@ -152,7 +156,7 @@ def outage(folder: Path) -> None:
 
 def main(names: list[str] | None = None) -> None:
     WORK.mkdir(exist_ok=True)
-    for part in (latency, replay, idle, month, kills, outage):
+    for part in (latency, replay, idle, month, flooded, kills, outage):
         if names and part.__name__ not in names:
             continue
         if part in (latency, replay, idle) and (reason := why_unavailable()):

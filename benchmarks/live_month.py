@@ -18,8 +18,8 @@ _SYN = bytes.fromhex(
 )
 
 
-def days_of_traffic() -> Iterator[bytes]:
-    """The same day of 1,000 hosts again and again, each ending in a flood from new addresses."""
+def days_of_traffic(floods: bool) -> Iterator[bytes]:
+    """The same day of 1,000 hosts again and again; with `floods`, each from new addresses."""
     file = WORK / "day.pcap"
     if not file.exists():
         generate(file, PACKETS_A_DAY, 1, DAY - 60)
@@ -28,7 +28,7 @@ def days_of_traffic() -> Iterator[bytes]:
     seconds = records[stamps].view("<u4")
     for day in range(DAYS):
         records[stamps] = (seconds + np.uint32(day * DAY)).view(np.uint8)
-        yield (b"" if day else PCAP_HEADER) + records.tobytes() + _flood(day)
+        yield (b"" if day else PCAP_HEADER) + records.tobytes() + (_flood(day) if floods else b"")
 
 
 def _starts(records: bytes) -> Iterator[int]:

@@ -1,8 +1,11 @@
 from contextlib import closing
 
+import numpy as np
 import pytest
 
 from flowwarden.errors import InputError
+from flowwarden.packing import Packed
+from flowwarden.store.checkpoint import read_checkpoint, save_checkpoint
 from flowwarden.store.database import FILE_NAME, open_store
 from flowwarden.store.health import read_health, save_health
 from flowwarden.store.incidents import acknowledge, read_incident, report_revisions
@@ -103,3 +106,19 @@ def test_a_notice_keeps_its_start_and_then_ends(store):
     ]
     save_health(store, {"status": "watching"}, {})
     assert read_health(store)["notices"] == []
+
+
+def test_a_checkpoint_comes_back_as_it_was_and_damage_is_noticed(store):
+    arrays = {
+        "a": np.arange(12.0).reshape(3, 4).T,
+        "none": np.zeros((0, 2), "u2"),
+        "0": np.array(7),
+    }
+    save_checkpoint(store, Packed({"position": [1]}, arrays))
+    restored = read_checkpoint(store)
+    assert restored.facts == {"position": [1]}
+    for name, array in arrays.items():
+        np.testing.assert_array_equal(restored.arrays[name], array, strict=True)
+    store.execute("UPDATE checkpoint SET state = substr(state, 1, 300)")
+    with pytest.raises(ValueError):
+        read_checkpoint(store)

@@ -89,6 +89,8 @@ class Watcher:
         yield from self._report(self.judge.feed(batch))
         self._watermark = batch.watermark
         self._traffic.add(batch)
+        if self._traffic.is_large:
+            self._save_site()
         if self.watched.source.summary.unit == "packet":
             self._health.blindness.look_at(batch)
         if self.learning.count(batch):

@@ -1,7 +1,6 @@
 """What `watch` resumes from."""
 
-import zlib
-
+import numpy as np
 from isal import isal_zlib
 
 from flowwarden.packing import Packed
@@ -9,16 +8,33 @@ from flowwarden.store.database import Store
 
 
 def save_checkpoint(store: Store, state: Packed) -> None:
-    # Most of the state is empty slots, and small boxes wear out their flash cards.
-    compressed = isal_zlib.compress(state.to_bytes(), 1)
+    """Arrays are compressed one by one: they are mostly zeros, and a whole copy would be large."""
+    forms = {name: (array.dtype.str, array.shape) for name, array in state.arrays.items()}
+    arrays = {name: _compressed(array) for name, array in state.arrays.items()}
+    saved = Packed({"state": state.facts, "forms": forms}, arrays).to_bytes()
     with store.transaction():
-        store.execute("REPLACE INTO checkpoint VALUES (1, ?)", (compressed,))
+        store.execute("REPLACE INTO checkpoint VALUES (1, ?)", (saved,))
 
 
 def read_checkpoint(store: Store) -> Packed | None:
     """Raises ValueError if it is damaged."""
-    compressed = store.value("SELECT state FROM checkpoint")
+    if not (data := store.value("SELECT state FROM checkpoint")):
+        return None
+    saved = Packed.from_bytes(data)
     try:
-        return Packed.from_bytes(zlib.decompress(compressed)) if compressed else None
-    except zlib.error as error:
+        arrays = {
+            name: _expanded(saved.arrays[name]).view(kind).reshape(shape)
+            for name, (kind, shape) in saved.facts["forms"].items()
+        }
+        return Packed(saved.facts["state"], arrays)
+    except (isal_zlib.error, KeyError, TypeError) as error:
         raise ValueError("the checkpoint is damaged") from error
+
+
+def _compressed(array: np.ndarray) -> np.ndarray:
+    raw = np.ascontiguousarray(array).reshape(-1).view(np.uint8)
+    return np.frombuffer(isal_zlib.compress(raw.data, 1), np.uint8)
+
+
+def _expanded(compressed: np.ndarray) -> np.ndarray:
+    return np.frombuffer(bytearray(isal_zlib.decompress(compressed.data)), np.uint8)

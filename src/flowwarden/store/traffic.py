@@ -1,15 +1,17 @@
 """Traffic over time, for the site and for each device, totalled from batches."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from flowwarden.records import OPENED, Batch, EventKind, address_text
 from flowwarden.store.database import Store
 from flowwarden.text import SECOND
 
-MINUTE, HOUR = SPANS = (60, 3600)
+MINUTE, HOUR = 60, 3600
 SITE = ""
 MAX_ADDRESSES_A_MINUTE = 10_000  # the busiest; forged sources are many, and each sends little
-_ROWS_BEFORE_MERGING = 1 << 16
+_ROWS_BEFORE_MERGING = 1 << 15
 _TOTAL = np.dtype([("minute", "i8"), ("high", "u8"), ("low", "u8"), ("counts", "i8", 4)])
 _ADD = """
 INSERT INTO traffic VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET
@@ -30,6 +32,11 @@ class TrafficTally:
         self._stretches: list[list[int]] = []  # the first and last ticks of this run's traffic
         self._parts: list[np.ndarray] = [np.empty(0, _TOTAL)]  # the first one is merged
 
+    @property
+    def is_large(self) -> bool:
+        """Whether it should be written now, by a run that has no end."""
+        return len(self._parts[0]) > _ROWS_BEFORE_MERGING
+
     def add(self, batch: Batch) -> None:
         activity = self._uncounted(batch.activity)
         publishes = self._uncounted(batch.events)
@@ -45,21 +52,13 @@ class TrafficTally:
 
     def write(self, store: Store) -> None:
         """Add the totals of the site and of stored devices. `clear` them once that is committed."""
-        totals = _merged(self._parts)
-        ends = list(zip(totals["high"].tolist(), totals["low"].tolist(), strict=True))
-        names = {end: address_text(*end) for end in set(ends)} | {(int(_SITE_HALF),) * 2: SITE}
-        rows = zip(totals["minute"].tolist(), ends, totals["counts"].tolist(), strict=True)
+        minutes = _merged(self._parts)
+        hours = minutes.copy()
+        hours["minute"] -= hours["minute"] % (HOUR // MINUTE)
         with store.transaction():
             kept = {SITE, *(row[0] for row in store.execute("SELECT address FROM devices"))}
-            store.executemany(
-                _ADD,
-                (
-                    (span, names[end], minute * MINUTE // span * span * SECOND, *counts)
-                    for minute, end, counts in rows
-                    if names[end] in kept
-                    for span in SPANS
-                ),
-            )
+            for span, totals in ((MINUTE, minutes), (HOUR, _merged([hours]))):
+                store.executemany(_ADD, _rows(span, totals, kept))
             store.executemany("REPLACE INTO counted_ticks VALUES (?, ?)", self._stretches)
 
     def clear(self) -> None:
@@ -87,6 +86,20 @@ class TrafficTally:
         site = totals.copy()
         site["high"] = site["low"] = _SITE_HALF
         self._parts.append(site)
+
+
+def _rows(span: int, totals: np.ndarray, kept: set[str]) -> Iterator[tuple]:
+    """Address by address, which is how the table is laid out."""
+    totals = totals[np.lexsort((totals["minute"], totals["low"], totals["high"]))]
+    highs, lows = totals["high"], totals["low"]
+    changes = np.flatnonzero((highs[1:] != highs[:-1]) | (lows[1:] != lows[:-1])) + 1
+    for own in np.split(totals, changes) if len(totals) else ():
+        high, low = own["high"][0], own["low"][0]
+        address = SITE if high == low == _SITE_HALF else address_text(high, low)
+        if address in kept:
+            starts = own["minute"] * (MINUTE * SECOND)
+            for start, counts in zip(starts.tolist(), own["counts"].tolist(), strict=True):
+                yield span, address, start, *counts
 
 
 def _grouped(
