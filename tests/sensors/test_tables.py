@@ -1,4 +1,4 @@
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 import numpy as np
 import polars as pl
@@ -154,6 +154,13 @@ def test_untidy_exports_give_the_same_one_incident(model, mishap, in_training_to
         model = learn_readings(mishap(TRAINING, 1), "regression")
     found = serious(scan_readings(model, mishap(FORGED, int(in_training_too))))
     assert [incident.sources[0] for incident in found] == ["pressure_2"]
+
+
+def test_the_hour_that_comes_twice_when_summer_time_ends(model):
+    moved = pl.col("timestamp") + (datetime(2025, 10, 24) - NORMAL["timestamp"][0])
+    local = moved.dt.replace_time_zone("UTC").dt.convert_time_zone("Europe/Paris")
+    frame = NORMAL.with_columns(local.dt.replace_time_zone(None))
+    assert not frame["timestamp"].is_sorted() and scan_readings(model, frame) == []
 
 
 def test_a_few_wild_readings_in_training_do_not_blind_it():

@@ -31,7 +31,7 @@ LIMIT = np.dtype(
 _WATCH = np.dtype(
     [
         ("anchor", "f8"),  # the last reading that was believed
-        ("waited", "f8"),  # for the latest reading, in usual intervals
+        ("waited", "f8"),  # for the latest reading
         ("heat", "f8"),  # rises with each reading that is not, and fades
         ("doubted", "i8"),
         ("streak", "i8"),
@@ -78,9 +78,9 @@ def _check(
     for i in range(len(values)):
         sensor, time, value = sensors[i], times[i], values[i]
         limit, trail, watch = limits[sensor], trails[sensor], watches[sensor]
-        watch.waited = abs(time - trail.time) / limit.interval
-        if trail.count == 0 or not watch.waited <= _GAP:
-            _start_again(trail, watch, value)
+        watch.waited = abs(time - trail.time)
+        if watch.waited > _GAP * limit.interval or trail.count == 0:
+            _start_again(limit, trail, watch, value)
         if follow(trail, time, value, bits[i]):
             follow_decimals(trail, int(limit.decimals))
             if limit.echo < np.inf:
@@ -102,11 +102,11 @@ def _check(
 
 
 @kernel
-def _start_again(trail: Record, watch: Record, value: float) -> None:
+def _start_again(limit: Record, trail: Record, watch: Record, value: float) -> None:
     """After a gap anything may have changed, even the number of decimals."""
     watch.anchor = value
     trail.decimals = trail.epoch_decimals = trail.run = 0
-    if not watch.waited <= _LONG_GAP:
+    if watch.waited > _LONG_GAP * limit.interval:
         trail.count = watch.unquoted = 0
 
 
@@ -114,13 +114,16 @@ def _start_again(trail: Record, watch: Record, value: float) -> None:
 def _verdict(limit: Record, trail: Record, watch: Record) -> tuple:
     """The check that fails (or 0), its score, and whether that is grave."""
     value = trail.last
+    if _is_ordinary(limit, trail, watch):
+        watch.anchor, watch.crept = value, False
+        return 0, 0.0, False
     coarse = 1 / POWERS[trail.decimals] if trail.decimals < limit.decimals else 0.0
     outside = max(limit.low - value, value - limit.high) - coarse
     watch.crept = outside > 0 and (watch.crept or outside <= limit.margin / 2)
     escaped = outside > limit.margin and not (limit.wandering and watch.crept)
     away = abs(value - watch.anchor) - coarse
     if away > limit.jump:
-        away /= max(watch.waited, 1)
+        away /= max(watch.waited / limit.interval, 1)
     if away > limit.jump and abs(value - limit.mean) < abs(watch.anchor - limit.mean) - limit.jump:
         away = away * (limit.low <= watch.anchor <= limit.high)  # Coming back is no new fault.
     _heat(limit, trail, watch, escaped, away > limit.jump)
@@ -143,6 +146,18 @@ def _verdict(limit: Record, trail: Record, watch: Record) -> tuple:
     if moved > limit.level_margin and outside <= 0 and trail.count >= 3 * LEVEL_READINGS:
         return Check.LEVEL.value, moved / limit.level_margin, False
     return 0, 0.0, False
+
+
+@kernel
+def _is_ordinary(limit: Record, trail: Record, watch: Record) -> bool:
+    """True for nearly every reading, and found without a branch."""
+    return (
+        (max(limit.low - trail.last, trail.last - limit.high, watch.heat) <= 0)
+        & (abs(trail.last - watch.anchor) <= limit.jump)
+        & (trail.run <= limit.run)
+        & (trail.echo <= limit.echo)
+        & (max(limit.level_low - trail.level, trail.level - limit.level_high) <= limit.level_margin)
+    )
 
 
 @kernel

@@ -65,7 +65,7 @@ def _align(columns: tuple, state: tuple, grain: int, until: int, out: tuple) -> 
     for i in range(len(values)):
         if places[sensors[i]] < 0:
             continue
-        if times[i] > end:
+        if not end - grain < times[i] <= end:
             count = _close_row(held, end, out, count)
             end = (times[i] // grain + 1) * grain - 1
         cell = held[places[sensors[i]]]

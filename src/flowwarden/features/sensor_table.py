@@ -8,6 +8,7 @@ import polars as pl
 
 from flowwarden.errors import InputError
 from flowwarden.features.sensor_bodies import STATES
+from flowwarden.features.sensor_clock import without_repeated_hours
 from flowwarden.features.sensor_columns import Layout, find_layout, read_times
 from flowwarden.features.sensor_readings import LARGEST, MAX_SENSORS, Readings
 from flowwarden.features.table_columns import as_text
@@ -59,7 +60,7 @@ class SensorTable:
                 sensor = np.tile(numbers[used], end - start)
             else:
                 sensor = numbers[self.sensor[start:end]]
-            until = int(self.time[end]) if end < len(self.time) else 1 << 62
+            until = int(self.time[end]) if end < len(self.time) else np.iinfo(np.int64).max
             yield _sound(Readings(np.repeat(self.time[start:end], len(used)), sensor, value, until))
             start = end
 
@@ -81,7 +82,7 @@ def _sound(readings: Readings) -> Readings:
 def read_sensors(frame: pl.DataFrame, label: str | None = None) -> SensorTable:
     """`label` names a label column whose name does not say so; it is never read as a sensor."""
     layout = find_layout(frame, label)
-    time = read_times(frame, layout)
+    time = without_repeated_hours(read_times(frame, layout))
     table = _long(frame, layout, time) if layout.sensor else _wide(frame, layout, time)
     if not table.names or not len(table.time):
         raise InputError("the table has no readings: no numbers or on/off states with a time")

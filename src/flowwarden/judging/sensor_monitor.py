@@ -7,16 +7,16 @@ import numpy as np
 from flowwarden.features.sensor_checks import Checks
 from flowwarden.features.sensor_readings import CONTEXT, FINDING, Check, Readings
 from flowwarden.features.sensor_residuals import Flagger
-from flowwarden.features.sensor_rows import NEVER, Aligner, Rows
+from flowwarden.features.sensor_rows import NEVER, Aligner
 from flowwarden.learning.sensor_relations import Relations, as_inputs, standardised
 from flowwarden.models.sensors import SensorModel
 
 
 @dataclass(frozen=True)
 class Checked:
+    readings: Readings
     findings: np.ndarray
-    rows: Rows | None
-    until: int
+    decimals: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -37,15 +37,13 @@ class Monitor:
 
     def check(self, readings: Readings) -> Checked:
         """The first half of `observe`, which may run ahead of the second on another thread."""
-        findings, decimals = self._checks.check(readings)
-        rows = self._relations.align(readings, decimals) if self._relations else None
-        return Checked(findings, rows, readings.until)
+        return Checked(readings, *self._checks.check(readings))
 
     def compare(self, checked: Checked) -> Observed:
         findings = checked.findings
-        if not (self._relations and checked.rows):
+        if not self._relations:
             return Observed(findings, np.empty(0, np.int64), np.empty(0, np.float32))
-        more = self._relations.judge(checked.rows)
+        more = self._relations.observe(checked.readings, checked.decimals)
         return Observed(np.concatenate([findings, more.findings]), more.row_times, more.row_scores)
 
     def doubted(self) -> np.ndarray:
@@ -65,11 +63,8 @@ class RelationWatch:
         self._times = np.full(CONTEXT + 1, NEVER)  # of the latest rows
         self._values = np.full((len(members), CONTEXT + 1), np.nan)
 
-    def align(self, readings: Readings, decimals: np.ndarray) -> Rows:
-        return self._aligner.align(readings, decimals)
-
-    def judge(self, rows: Rows) -> Observed:
-        relations = self._relations
+    def observe(self, readings: Readings, decimals: np.ndarray) -> Observed:
+        relations, rows = self._relations, self._aligner.align(readings, decimals)
         if not len(rows.time):
             return Observed(np.empty(0, FINDING), rows.time, np.empty(0, np.float32))
         times, values = np.r_[self._times, rows.time], np.hstack([self._values, rows.values])
@@ -113,7 +108,7 @@ class RelationWatch:
         findings["grave"] |= (
             relations.tight[relation] & relations.seasoned & (findings["score"] > 1)
         )
-        return findings[~np.isnan(residual)]
+        return findings[np.isfinite(findings["expected"] + findings["strength"] + width)]
 
 
 _HALF_DIGITS = np.square(0.5 * 10.0 ** -np.minimum(np.arange(256), 100))

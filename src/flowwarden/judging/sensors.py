@@ -107,7 +107,7 @@ def _observe(model: SensorModel, table: SensorTable) -> Iterator[tuple[Observed,
     numbers = _matched(model, table)
     monitor = Monitor(model, table.grain(model.relations.step) if model.relations else 1)
     for checked in read_ahead(map(monitor.check, table.readings(numbers))):
-        yield monitor.compare(checked), checked.until
+        yield monitor.compare(checked), checked.readings.until
 
 
 def _scores(observed: Observed) -> tuple[np.ndarray, ...]:

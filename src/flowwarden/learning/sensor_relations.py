@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from flowwarden.detectors.plain.scorer import require
-from flowwarden.features.sensor_readings import DAY
+from flowwarden.features.sensor_readings import DAY, LARGEST
 from flowwarden.features.sensor_residuals import VIEWS
 from flowwarden.features.sensor_rows import MAX_RELATED
 from flowwarden.learning.sensor_networks import Network
@@ -62,6 +62,8 @@ class Relations:
         for indices, size in ((members, sensors), (predictor.targets, len(members))):
             require(indices.dtype.kind == "i" and indices.ndim == 1, "indices are not whole")
             require(((indices >= 0) & (indices < size)).all(), "an index is out of range")
+        sound = (np.abs(arrays[n]) <= 10 * LARGEST for n in arrays if n != "holds")
+        require(all(array.all() for array in sound), "a number is too large")
         positive = all((arrays[n] > 0).all() for n in ("spreads", "scales", "limits"))
         require(positive and 0 < step < 1 << 60, "a scale is not positive")
         return cls(step, int(packed.facts["rows"]), predictor, **arrays)

@@ -1,6 +1,5 @@
 """Choosing among the detectors: which finds the most faults put into held-out normal rows?"""
 
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import numpy as np
@@ -17,13 +16,9 @@ _CLEAR_WIN = 0.05  # Regression is the quickest, explains itself, and bears miss
 
 def fit_best(history: History, plan: Plan) -> tuple[Relations | None, dict[str, float]]:
     """The best detector's relations, and every candidate's merit."""
-    plain = plan.detector
-    with ThreadPoolExecutor(1) as pool:
-        likely = pool.submit(fit_relations, history, plan)
-        merits = _trial(history, plan)
+    merits, plain = _trial(history, plan), plan.detector
     best = max(DETECTORS, key=lambda name: merits.get(name, -1) + _CLEAR_WIN * (name == plain))
-    other = None if best == plain else fit_relations(history, replace(plan, detector=best))
-    return other or likely.result(), merits
+    return fit_relations(history, replace(plan, detector=best)), merits
 
 
 def _trial(history: History, plan: Plan) -> dict[str, float]:

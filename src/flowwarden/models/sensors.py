@@ -7,7 +7,7 @@ import numpy as np
 
 from flowwarden.detectors.plain.scorer import require
 from flowwarden.features.sensor_checks import LIMIT
-from flowwarden.features.sensor_readings import MAX_SENSORS
+from flowwarden.features.sensor_readings import LARGEST, MAX_SENSORS
 from flowwarden.features.sensor_trail import MAX_DECIMALS
 from flowwarden.learning.sensor_limits import CHECK_LIMITS, is_checked
 from flowwarden.learning.sensor_relations import Relations
@@ -53,6 +53,8 @@ class SensorModel(Model):
         limits = unpack_records(packed.part("limits"), LIMIT, len(names))
         require(all((limits[name] > 0).all() for name in CHECK_LIMITS), "a limit is not positive")
         require(np.isin(limits["decimals"], range(MAX_DECIMALS + 1)).all(), "bad decimals")
+        learned = (limits[name] for name in LIMIT.names or () if name not in CHECK_LIMITS)
+        require(all((np.abs(column) <= 10 * LARGEST).all() for column in learned), "too large")
         relations = None
         if "relations" in packed.facts:
             relations = Relations.unpack(packed.part("relations"), len(names))
