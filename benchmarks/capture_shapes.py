@@ -90,8 +90,3 @@ def in_ipv6(frame: bytes) -> bytes:
     prefix = b"\x20\x01\x0d\xb8\x00\x04" + bytes(6)
     header = struct.pack("!HIHBB", 0x86DD, 6 << 28, len(frame) - 34, frame[23], 64)
     return frame[:12] + header + prefix + frame[26:30] + prefix + frame[30:34] + frame[34:]
-
-
-def is_mqtt(frame: bytes) -> bool:
-    at = 34 if frame[12] == 8 else 54
-    return 1883 in struct.unpack_from("!HH", frame, at)
