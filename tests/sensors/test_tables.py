@@ -97,6 +97,15 @@ def test_long_and_wide_tables_agree(model):
     assert flags[: FORGED.height].equals(predict_readings(model, FORGED)["is_attack"])
 
 
+def test_a_long_table_whose_sensors_are_named_by_two_columns():
+    def split(frame):
+        parts = pl.col("variable").str.split_exact("_", 1).struct.rename_fields(["tag", "device"])
+        return long(frame).with_columns(parts).unnest("variable")
+
+    (incident,) = scan_readings(learn_readings(split(TRAINING), "regression"), split(FORGED))
+    assert incident.sources[0] == "pressure/2"
+
+
 def test_a_row_for_each_device_and_time():
     def by_station(frame):
         return pl.concat(

@@ -114,25 +114,34 @@ def _wide(frame: pl.DataFrame, layout: Layout, time: pl.Series) -> SensorTable:
 
 
 def _long(frame: pl.DataFrame, layout: Layout, time: pl.Series) -> SensorTable:
-    parts = [as_text(frame[name]) for name in layout.sensor]
-    name = pl.select(pl.concat_str(parts, separator="/")).to_series()
-    numbers = [as_readings(frame[column]) for column in layout.values]
-    fields = [c for c, n in zip(layout.values, numbers, strict=True) if _is_readings(frame[c], n)]
-    rows = _in_order(time.zip_with(name.is_not_null(), time.clear(len(time))))
-    owners = name.drop_nulls().unique(maintain_order=True)
+    owners, owner = _owners(frame[layout.sensor])
+    numbers = {name: as_readings(frame[name]) for name in layout.values}
+    fields = [name for name, column in numbers.items() if _is_readings(frame[name], column)]
     _check_count(len(owners) * len(fields))
-    owner = name.cast(pl.Enum(owners)).to_physical().gather(rows).cast(pl.Int32).to_numpy()
-    numbers = [n for c, n in zip(layout.values, numbers, strict=True) if c in fields]
-    names = [o if len(fields) == 1 else f"{o}/{f}" for o in owners for f in fields]
-    sensor = (owner[:, None] * len(fields) + np.arange(len(fields), dtype=np.int32)).ravel()
-    values = np.array([column.gather(rows).to_numpy() for column in numbers], float).T.ravel()
-    times = np.repeat(time.gather(rows).to_numpy(), len(fields))
-    table = SensorTable(
-        names, times, _side_by_side([pl.Series(values)]), sensor, np.repeat(rows, len(fields))
-    )
-    _note_unread(table, list(zip((frame[name] for name in fields), numbers, strict=True)))
+    rows = _in_order(time.set(owner.is_null(), None))
+    columns = _taken(_side_by_side([time, owner, *(numbers[name] for name in fields)]), rows)
+    times, sensor, values = columns["0"].to_numpy(), columns["1"].to_numpy(), columns[:, 2:]
+    if len(fields) != 1:  # Each row holds several readings.
+        owners = [f"{owner}/{field}" for owner in owners for field in fields]
+        sensor = (sensor[:, None] * len(fields) + np.arange(len(fields), dtype=np.int32)).ravel()
+        times, rows = np.repeat(times, len(fields)), np.repeat(rows, len(fields))
+        values = _side_by_side([pl.Series(values.to_numpy(order="c").ravel())])
+    table = SensorTable(owners, times, values, sensor, rows)
+    _note_unread(table, [(frame[name], numbers[name]) for name in fields])
     _drop_repeats(table)
     return table
+
+
+def _owners(parts: pl.DataFrame) -> tuple[list[str], pl.Series]:
+    """The distinct names that these columns spell, and each row's place among them."""
+    cells = parts.to_series() if parts.width == 1 else parts.to_struct()
+    first = cells.arg_unique()
+    spelled = pl.select(
+        pl.concat_str([as_text(c) for c in parts[first]], separator="/")
+    ).to_series()
+    names = spelled.drop_nulls().unique(maintain_order=True)
+    places = spelled.cast(pl.Enum(names)).to_physical().cast(pl.Int32)
+    return names.to_list(), cells.replace_strict(cells[first], places, return_dtype=pl.Int32)
 
 
 def as_readings(column: pl.Series) -> pl.Series:
@@ -181,10 +190,11 @@ def _taken(frame: pl.DataFrame, rows: np.ndarray) -> pl.DataFrame:
 
 def _drop_repeats(table: SensorTable) -> None:
     """Exports that overlap repeat rows exactly; those are blanked."""
-    keys = pl.DataFrame({"time": table.time, "sensor": 0 if table.sensor is None else table.sensor})
-    if not keys.select(pl.struct(pl.all()).is_duplicated().any()).item():
+    keys = np.cumsum(np.diff(table.time, prepend=0) != 0) * len(table.names)
+    keys += 0 if table.sensor is None else table.sensor
+    if np.diff(np.sort(keys)).all():
         return
-    rows = keys.with_columns(values=table.values.to_struct())
+    rows = pl.DataFrame({"key": keys, "values": table.values.to_struct()})
     first = rows.select(pl.struct(pl.all()).is_first_distinct()).to_series()
     if not first.all():
         table.values = table.values.select(pl.when(first).then(pl.all()))

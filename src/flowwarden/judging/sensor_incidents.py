@@ -132,12 +132,14 @@ _TIME = itemgetter(1)
 
 
 def _thinned(findings: np.ndarray) -> np.ndarray:
-    """In order, strongest first. Long streaks are sampled, but each moment keeps a finding."""
+    """In order, strongest first. Long streaks are sampled, but each moment keeps its strongest."""
     strength = np.where(findings["score"] > 0, findings["strength"], -1)
+    moments, moment = np.unique(findings["moment"], return_inverse=True)
+    strongest = np.zeros(len(moments), strength.dtype)
+    np.maximum.at(strongest, moment, strength)
+    streaks = findings["streak"]
+    kept = (strength == strongest[moment]) | (streaks <= _ALL_KEPT) | (streaks % _THEN_EVERY == 0)
+    findings = findings.compress(kept)
     relation = np.where(findings["check"] == Check.RELATION, findings["origin"], -1)
-    order = np.lexsort(
-        (findings["time"], relation, findings["sensor"], -strength, findings["moment"])
-    )
-    moments, streaks = findings["moment"][order], findings["streak"][order]
-    first = np.r_[True, moments[1:] != moments[:-1]]
-    return findings[order[first | (streaks <= _ALL_KEPT) | (streaks % _THEN_EVERY == 0)]]
+    keys = findings["time"], relation, findings["sensor"], -strength[kept], findings["moment"]
+    return findings.take(np.lexsort(keys))
