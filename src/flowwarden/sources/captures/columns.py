@@ -20,6 +20,11 @@ def number(values: np.ndarray) -> pl.Series:
     return present(values, values >= 0)
 
 
+def places(seen: np.ndarray) -> pl.Series:
+    """Where each row is among those seen, to spread their values out again."""
+    return present(seen.cumsum(dtype=np.uint32) - 1, seen)
+
+
 def named(names: list[str | None], indices: np.ndarray) -> pl.Series:
     return pl.Series(names, dtype=pl.String).gather(indices.astype(np.uint32))
 
@@ -56,12 +61,11 @@ def _octet_pairs() -> tuple[pl.Series, pl.Series]:
 
 def texts(text: np.ndarray, starts: np.ndarray, sizes: np.ndarray) -> pl.Series:
     """Spans of `text`; null where the size is negative. Bytes that are not UTF-8 are escaped."""
-    spans = pl.DataFrame({"start": np.maximum(starts, 0), "size": number(sizes)})
-    whole = pl.lit(text.tobytes(), pl.Binary)
-    piece = pl.when(pl.col("size").is_not_null()).then(whole.bin.slice("start", "size"))
-    pieces = spans.select(piece).to_series()
-    try:
-        return pieces.cast(pl.String)
-    except (pl.exceptions.ComputeError, pl.exceptions.InvalidOperationError):
-        decoded = [None if p is None else p.decode(errors="backslashreplace") for p in pieces]
-        return pl.Series(decoded, dtype=pl.String)
+    seen = sizes >= 0
+    spans = map(slice, starts[seen].tolist(), (starts + sizes)[seen].tolist())
+    whole = text.tobytes()
+    if whole.isascii():
+        pieces = list(map(whole.decode().__getitem__, spans))
+    else:
+        pieces = [whole[span].decode(errors="backslashreplace") for span in spans]
+    return pl.Series(pieces, dtype=pl.String).gather(places(seen))

@@ -11,7 +11,7 @@ from flowwarden.capture.limits import MAX_CLIENT_ID
 from flowwarden.capture.state import CLIENT, SERVER
 from flowwarden.fields import FLOW_FIELDS, MQTT_FIELDS, PACKET_FIELDS, Field, conform
 from flowwarden.records import ANSWERED, MIDSTREAM, REFUSED, TCP, Service
-from flowwarden.sources.captures.columns import ends, named, number, present, texts
+from flowwarden.sources.captures.columns import ends, named, number, places, present, texts
 from flowwarden.text import SECOND
 
 Columns = dict[str, Any]
@@ -104,7 +104,7 @@ def _mqtt_totals(all_totals: np.ndarray) -> Columns:
         "keep_alive": number(totals["keep_alive"] - 1),
         "client_id": texts(totals["client_id"], starts, totals["client_id_size"] - 1),
     }
-    spread_out = pl.DataFrame(columns).select(pl.all().gather(present(seen.cumsum() - 1, seen)))
+    spread_out = pl.DataFrame(columns).select(pl.all().gather(places(seen)))
     return {f"mqtt_{column.name}": column for column in spread_out}
 
 
