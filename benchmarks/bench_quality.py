@@ -21,6 +21,7 @@ from flowwarden.judging.judge import Judge
 from flowwarden.judging.knowledge import EVIDENCE
 from flowwarden.records import OPENED, Batch
 from flowwarden.text import rfc3339
+from lab.exercises import EXERCISES
 from lab.plans import FOLDERS
 
 PARTS = ("quiet", "attacks", "poisoning", "forest", "ablation")
@@ -122,7 +123,9 @@ class Quality:
                 )
             )
         public = ("Found", "Called rightly", "False medium or high", "False low")
-        print_table(("Evidence", *public, "Lab drill caught", "Lab drill only low"), rows)
+        print_table(
+            ("Evidence", *public, "Drill caught", "Drill called rightly", "Drill only low"), rows
+        )
 
     def _attacks(self, evidence: frozenset[str] = EVIDENCE) -> list[Laid]:
         if evidence not in self._laid:
@@ -173,15 +176,17 @@ def _lasting(flood: Batch) -> Batch:
     return overlay.slowed(flood, FLOOD_SECONDS / (opened[-1] - opened[0] + 1))
 
 
-def _lab_drill(evidence: Set[str]) -> tuple[str, int]:
+def _lab_drill(evidence: Set[str]) -> tuple[str, int, int]:
     """The real devices' captures hold no MQTT payloads, so the demo's site stands in for those."""
     normal = traffic(FOLDERS["demo"] / "normal.pcap.zst")
     model = learn(normal)
     site = survey(Judge(model, CAPTURE), [normal], 1, 0)
     stage = Stage(model, CAPTURE, site, 0, evidence)
     trials = [t for attack in drill_attacks.ATTACKS for t in stage.trials(attack, site.devices, 2)]
-    caught = sum(trial.seconds is not None for trial in trials)
-    return f"{caught} of {len(trials)}", sum(trial.severity == "low" for trial in trials)
+    caught = [trial for trial in trials if trial.seconds is not None]
+    rightly = sum(EXERCISES[trial.attack].kind in (trial.kind, "unusual") for trial in caught)
+    low = sum(trial.severity == "low" for trial in trials)
+    return f"{len(caught)} of {len(trials)}", rightly, low
 
 
 def main(arguments: Sequence[str] = ()) -> None:

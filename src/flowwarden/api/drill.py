@@ -127,10 +127,12 @@ def _caveats(model: SiteModel, source: SourceInfo, site: Survey) -> list[str]:
             "The model learned this same traffic, so expect more false incidents than it shows. "
             "Drill on later traffic to count them fairly."
         )
-    if site.seconds < DAY:
+    if site.seconds < 0.9 * DAY:
         notes.append("With under a day of traffic, the rate of false incidents is a rough guide.")
     if site.seconds < LONGEST:
-        notes.append("The slowest attacks last an hour, and ran on alone after the traffic ended.")
+        notes.append("An attack that outlasts the traffic runs on alone, for an hour at most.")
+    if site.incidents:
+        notes.append("`flowwarden scan` shows the untouched traffic's incidents: some may be real.")
     if source.lateness:
         notes.append(f"A {source.name} writes its records late, so real delays would be longer.")
     return notes

@@ -60,6 +60,8 @@ def _show(result: "Drill") -> None:
     table = Table(
         *headings, box=box.SIMPLE_HEAD, show_edge=False, padding=(0, 1, 0, 0), pad_edge=False
     )
+    for column in table.columns[:-1]:
+        column.no_wrap = True
     faintest = {row["attack"]: row["faintest_caught"] for row in result.by_attack()}
     previous = None
     for row in result.by_strength():
