@@ -10,9 +10,10 @@ import sys
 import tempfile
 import time
 from collections import Counter
+from collections.abc import Iterator
 from pathlib import Path
 
-from benchmarks.generate_capture import generate
+from benchmarks.bench_captures import SURICATA_SETTINGS, generated
 from benchmarks.live_month import DAYS, days_of_traffic
 from benchmarks.measure import WORK, print_table
 from lab.network import SWITCH, Network, program, stop, why_unavailable
@@ -21,7 +22,6 @@ from lab.trials import ATTACKERS, attack_trial, kill_trial, outage_trial
 from lab.watching import Watch, stored, veth_pair
 
 SECONDS_IDLE = 60
-SURICATA = Path(__file__).with_name("suricata.yaml")
 
 
 def cpu_seconds(process: subprocess.Popen) -> float:
@@ -49,10 +49,7 @@ def replay(folder: Path) -> None:
     if not (program("tcpreplay") and program("suricata")):
         print("The replay needs tcpreplay and suricata.\n")
         return
-    capture = WORK / "2m.pcap"
-    if not capture.exists():
-        generate(capture, 2_000_000, 0, 600)
-    rows = []
+    capture, rows = generated(2_000_000), []
     for name, measure in (("flowwarden watch", _our_replay), ("Suricata", _suricata_replay)):
         with veth_pair() as network:
             sent, rate, seconds, dropped = measure(network, capture, folder)
@@ -85,7 +82,8 @@ def _suricata_replay(
 ) -> tuple[int, float, float, int]:
     ring = ("interface=watch", "use-mmap=yes", "tpacket-v3=yes", "ring-size=40000", "threads=1")
     options = [word for setting in ring for word in ("--set", f"af-packet.0.{setting}")]
-    options += ["-c", SURICATA, "-S", "/dev/null", "-k", "none", "-l", folder]
+    (settings := folder / "suricata.yaml").write_text(SURICATA_SETTINGS)
+    options += ["-c", settings, "-S", "/dev/null", "-k", "none", "-l", folder]
     log = folder / "suricata.txt"
     with log.open("w") as out:
         command = (program("suricata"), "--af-packet=watch", "--runmode", "workers", *options)
@@ -113,16 +111,16 @@ def idle(folder: Path) -> None:
 
 
 def month(folder: Path, floods: bool = False) -> None:
-    rows = []
-    with Watch("-", folder) as watch:
-        began = time.monotonic()
+    def rows() -> Iterator[tuple]:
         for day, traffic in enumerate(days_of_traffic(floods), 1):
             watch.stdin.write(traffic)
             if day in (2, 5, 10, 15, 20, 25, DAYS):
                 memory = (megabytes(watch, name) for name in ("VmRSS", "VmHWM"))
-                rows.append((day, f"{time.monotonic() - began:.0f}", *memory))
+                yield day, f"{cpu_seconds(watch):.0f}", *memory
+
+    with Watch("-", folder) as watch:
+        print_table(("Day", "CPU seconds", "Resident MB", "Peak MB"), rows())
         watch.ends(None)
-    print_table(("Day", "Seconds", "Resident MB", "Peak MB"), rows)
     print(re.search("Read .*", watch.notices)[0])
     print("Model versions:", len(stored(folder, "SELECT version FROM models")))
     kinds = Counter(stored(folder, "SELECT severity || ' ' || kind FROM incidents"))

@@ -45,7 +45,7 @@ def _widened(kind: Any) -> Any:
 def entry(function: Function) -> Function:
     """A kernel that Python calls: bounds-checked, cached on disk, and free of the GIL."""
     # Numba notices a change only in the kernel's own file, so the folder's name carries the rest.
-    folder = _cache_folder(Path(function.__code__.co_filename).parent)
+    folder = cache_folder(Path(function.__code__.co_filename).parent)
     usual, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder)
     try:
         dispatcher = _compile(function, nogil=True)
@@ -72,7 +72,7 @@ class _QuickCache(caching.FunctionCache):
 
 
 @cache
-def _cache_folder(sources: Path) -> Path | None:
+def cache_folder(sources: Path) -> Path | None:
     """A folder named after all that the kernels in `sources` depend on; None if read-only."""
     digest = hashlib.sha256()
     for file in [*sorted(sources.glob("*.py")), *(PACKAGE / name for name in SHARED)]:
@@ -97,7 +97,7 @@ class _CompileNotice(event.Listener):
         if self.said or not function.__module__.startswith("flowwarden."):
             return
         self.said = True
-        kept = _cache_folder(Path(function.__code__.co_filename).parent)
+        kept = cache_folder(Path(function.__code__.co_filename).parent)
         logging.getLogger("flowwarden").info(
             "Compiling for this machine, which takes up to a minute. %s",
             "Later runs start at once."

@@ -17,13 +17,13 @@ from flowwarden.learning.peaks import DEFAULT_FALSE_ALERTS
 from flowwarden.live.inputs import Request, opener_of
 from flowwarden.live.learning import Learning, Schedule, starting_model
 from flowwarden.live.lock import sole_watcher
+from flowwarden.live.rehearsal import compile_ahead
 from flowwarden.live.reporting import Outputs
 from flowwarden.live.watcher import Watcher
 from flowwarden.models.file import Model
 from flowwarden.models.site import SiteModel
 from flowwarden.packing import Packed
 from flowwarden.progress import log
-from flowwarden.records import Batch
 from flowwarden.store.checkpoint import read_checkpoint
 from flowwarden.store.database import Store, StoreError, open_store
 
@@ -70,7 +70,8 @@ def watch(
         watched = open_input(Request(str(source), stop, capture_filter, True, bookmark))
         if stop.is_set():
             return
-        Judge(site, watched.source.info).judge_all([Batch(1)])  # compiles before traffic waits
+        if watched.source.summary.unit != "record":  # A log can wait, and needs other kernels.
+            compile_ahead()
         judge = Judge(site, watched.source.info, learning=bool(schedule), names=named)
         watcher = Watcher(store, watched, judge, Learning(store, judge, version, schedule), outputs)
         stack.callback(_say_stopped, watcher)

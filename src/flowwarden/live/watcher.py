@@ -11,6 +11,7 @@ from flowwarden.live.chores import Chore
 from flowwarden.live.health import Health
 from flowwarden.live.inputs import Input
 from flowwarden.live.learning import Learning, Progress
+from flowwarden.live.memory import give_back_memory
 from flowwarden.live.reporting import Outputs
 from flowwarden.packing import Packed
 from flowwarden.progress import log
@@ -152,6 +153,8 @@ class Watcher:
             self._save_site()  # first, since traffic before the bookmark is not read again
             save_checkpoint(self.store, state)
             self._read_at_checkpoint = read
+            del state
+            give_back_memory()
 
     def _prune(self) -> None:
         now = self._watermark * SECOND if self._watermark else time.time_ns()

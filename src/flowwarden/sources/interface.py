@@ -35,12 +35,11 @@ class InterfaceSource:
         self._ring, self._stop = ring, stop
         self._frames = np.zeros(_BLOCKS_AT_ONCE * BLOCK_BYTES // _SMALLEST_FRAME, FRAME)
         self._link = LINK_ETHERNET if ring.is_ethernet else LINK_RAW
-        # Compile now, and not while packets wait.
-        _list_frames(ring.words, 0, 0, self._link, self._frames)
-        self.engine.warm_up()
 
     def batches(self) -> Iterator[Batch]:
         try:
+            warm_up()
+            self.engine.warm_up()
             self._ring.take_drops()  # from before we were ready to watch
             for batch in self._until_stopped():
                 self.dropped += self._ring.take_drops()
@@ -76,6 +75,11 @@ class InterfaceSource:
         batches = [*self.engine.feed(ring.bytes, self._frames[:count]), *self.engine.flush()]
         ring.release(blocks)
         return iter(batches)
+
+
+def warm_up() -> None:
+    """Load or compile the kernel now, and not while packets wait."""
+    _list_frames(np.empty(0, np.uint32), 0, 0, LINK_RAW, np.empty(0, FRAME))
 
 
 @entry

@@ -2,6 +2,7 @@
 
 import numpy as np
 from isal import isal_zlib
+from isal.igzip_lib import IsalError
 
 from flowwarden.packing import Packed
 from flowwarden.store.database import Store
@@ -27,7 +28,7 @@ def read_checkpoint(store: Store) -> Packed | None:
             for name, (kind, shape) in saved.facts["forms"].items()
         }
         return Packed(saved.facts["state"], arrays)
-    except (isal_zlib.error, KeyError, TypeError) as error:
+    except (IsalError, KeyError, TypeError) as error:
         raise ValueError("the checkpoint is damaged") from error
 
 

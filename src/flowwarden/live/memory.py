@@ -1,0 +1,9 @@
+"""Keeping a process that runs for months as small as what it holds."""
+
+import ctypes
+
+
+def give_back_memory() -> None:
+    """glibc keeps what was freed in the middle of its heap, unless it is asked."""
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        trim(0)
