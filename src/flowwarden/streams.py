@@ -51,7 +51,7 @@ def name_of(path: Path) -> str:
 
 
 def is_pipe(path: Path) -> bool:
-    return path == STDIN or (path.exists() and not path.is_file())
+    return path == STDIN or (path.exists() and not path.is_file() and not path.is_dir())
 
 
 @contextmanager

@@ -6,10 +6,10 @@ from functools import cached_property
 import polars as pl
 
 from flowwarden.progress import with_progress
-from flowwarden.records import TCP, Batch, Sight, SourceInfo
+from flowwarden.records import MAX_TICK_ROWS, TCP, Batch, Sight, SourceInfo
+from flowwarden.sources.logs.converting import Records
 from flowwarden.sources.logs.format import LogFormat
 from flowwarden.sources.logs.logset import LogSet
-from flowwarden.sources.logs.reader import Records
 from flowwarden.sources.timeline.events import reported
 from flowwarden.sources.timeline.ordering import Sorter
 from flowwarden.sources.timeline.preparing import prepared
@@ -75,11 +75,11 @@ class LogSource:
         self._end = max(self._end, times.to_numpy().max().item() // SECOND + 1)
 
     def batches(self) -> Iterator[Batch]:
-        timeline = Timeline(self.info.resolution)
+        timeline = Timeline(self.info.resolution, any(f.one_way for f in self.logs.formats))
         sorters = (self._flows, self._messages)
         streams = [sorter.frames() for sorter in sorters]
         adders = (timeline.add_flows, timeline.add_messages)
-        reached, done = [-1, -1], 0
+        reached, done, due = [-1, -1], 0, 0
         while (time := min(reached)) < NEVER:
             behind = reached.index(time)
             if (frame := next(streams[behind], None)) is None:
@@ -89,7 +89,12 @@ class LogSource:
                 reached[behind] = frame[sorters[behind].key][-1]
                 done += frame.height
                 self.summary.share_done = done / (self._flows.rows + self._messages.rows)
-            yield from timeline.batches(min(min(reached) // SECOND, self._end))
-        if timeline.watermark < self._end:
+            if (
+                done >= due and min(reached) < NEVER
+            ):  # Each round goes through all that is unfinished.
+                yield from timeline.batches(min(reached) // SECOND)
+                due = done + min(len(timeline.unfinished), MAX_TICK_ROWS)
+        yield from timeline.batches(self._end, is_end=True)
+        if self._end:
             yield Batch(self._end)
         self.summary.notes += timeline.notes()

@@ -17,7 +17,7 @@ from flowwarden.sources.following.pipe import Pipe
 from flowwarden.sources.following.rotation import POLL_SECONDS
 from flowwarden.sources.following.tails import Files
 from flowwarden.sources.log import declared, sights
-from flowwarden.sources.logs.reader import Records
+from flowwarden.sources.logs.converting import Records
 from flowwarden.sources.logs.zeek import CONN
 from flowwarden.sources.timeline.events import reported
 from flowwarden.sources.timeline.preparing import as_frame, given_of, prepared
@@ -47,7 +47,7 @@ def followed_info(tails: Files | Pipe, is_folder: bool) -> SourceInfo:
 class FollowedLogs:
     def __init__(self, tails: Files | Pipe, summary: Summary, info: SourceInfo) -> None:
         self.tails, self.summary, self.info = tails, summary, info
-        self.timeline = Timeline(info.resolution)
+        self.timeline = Timeline(info.resolution, any(f.format.one_way for f in tails.layouts))
         self.held = pl.DataFrame(schema={"order": pl.Int64})
         self.late = 0
         self.newest = 0  # the latest tick that the log has spoken of
@@ -64,9 +64,7 @@ class FollowedLogs:
             for part in parts:
                 self._take(part)
             self._release(self._due())
-            yield from self.timeline.batches(self._until)
-            if self._until:
-                self.timeline.watermark = self._until
+            yield from self.timeline.batches(self._until, self.tails.ended)
             yield Batch(self.timeline.watermark)
             if self.tails.ended:
                 return

@@ -8,9 +8,10 @@ from typing import Any
 from flowwarden.errors import InputError
 from flowwarden.records import Summary
 from flowwarden.sources.following.tails import BLOCK_BYTES
+from flowwarden.sources.logs.converting import Records
 from flowwarden.sources.logs.layout import Layout, layout_of
 from flowwarden.sources.logs.lines import MAX_LINE_BYTES
-from flowwarden.sources.logs.reader import LogReader, Records
+from flowwarden.sources.logs.reader import LogReader
 from flowwarden.streams import UNREADABLE, name_of, open_input
 
 

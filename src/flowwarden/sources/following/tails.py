@@ -18,9 +18,10 @@ from flowwarden.sources.following.rotation import (
     identity,
     is_settled,
 )
+from flowwarden.sources.logs.converting import Records
 from flowwarden.sources.logs.layout import Layout, layout_of
 from flowwarden.sources.logs.lines import MAX_LINE_BYTES
-from flowwarden.sources.logs.reader import LogReader, Records
+from flowwarden.sources.logs.reader import LogReader
 from flowwarden.streams import HEAD_BYTES, UNREADABLE, heads
 
 BLOCK_BYTES = 1 << 20

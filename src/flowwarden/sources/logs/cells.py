@@ -3,20 +3,22 @@
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from typing import Self
 
 import polars as pl
 
 from flowwarden.errors import InputError
 from flowwarden.sources.logs.protocols import protocol_number
+from flowwarden.tables import reading
 from flowwarden.tables.numbers import is_missing, spelled_numbers
-from flowwarden.tables.reading import column_key
 from flowwarden.tables.times import parse_times
 from flowwarden.text import SECOND
 
 MAX_COUNT = 1 << 50
 MAX_SECONDS = 7e9  # since 1970: the year 2191
 _UNSET = ["-", "(empty)"]
+column_key = lru_cache(4096)(reading.column_key)
 
 
 @dataclass
@@ -37,7 +39,7 @@ class Cells:
         for name in names.split():
             if column_key(name) in self.frame:
                 return self.frame[column_key(name)].alias(name)
-        return pl.Series(names, dtype=pl.String).extend_constant(None, self.frame.height)
+        return pl.Series(names, dtype=pl.String).clear(self.frame.height)
 
     def text(self, names: str) -> pl.Series:
         column = self.raw(names).cast(pl.String).str.strip_chars()
@@ -102,6 +104,8 @@ class Cells:
             self.faults.append((what, lines))
 
     def _numbers(self, names: str, kind: pl.DataType) -> pl.Series:
+        if not self.has(names):
+            return pl.Series(names, dtype=kind).clear(self.frame.height)
         column = self.raw(names)
         numbers = column.cast(kind, strict=False)
         if numbers.null_count() == column.null_count():
@@ -128,6 +132,8 @@ class Cells:
 def distinct(text: pl.Series) -> tuple[pl.Series, pl.Series]:
     """The different strings in a column, and the place among them of each row's."""
     text = text.cast(pl.String)
+    if not text.count():
+        return text.clear(), pl.Series(dtype=pl.UInt32).clear(len(text))
     spellings = text.unique().drop_nulls()
     return spellings, text.cast(pl.Enum(spellings)).to_physical().cast(pl.UInt32)
 
@@ -140,7 +146,7 @@ def each_spelling(text: pl.Series, meaning: Callable[[str], int | None]) -> pl.S
 
 
 def _nanoseconds(seconds: pl.Series) -> pl.Series:
-    return (seconds * 1e6).round().cast(pl.Int64, strict=False) * 1000
+    return (seconds * 1e6 + 0.5).cast(pl.Int64, strict=False) * 1000
 
 
 def _spelled(text: pl.Series, kind: pl.DataType) -> pl.Series:

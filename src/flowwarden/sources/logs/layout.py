@@ -8,10 +8,10 @@ from typing import Literal
 import polars as pl
 
 from flowwarden.sources.logs import nfdump, vpc
+from flowwarden.sources.logs.cells import column_key
 from flowwarden.sources.logs.format import LogFormat
 from flowwarden.sources.logs.registry import FORMATS
 from flowwarden.streams import heads, is_pipe
-from flowwarden.tables.reading import column_key
 
 LINES_LOOKED_AT = 50
 MAX_COLUMNS = 1000

@@ -9,6 +9,7 @@ from flowwarden.errors import InputError
 from flowwarden.streams import DAMAGE
 
 BLOCK_BYTES = 8 << 20
+_UNPACKED_BYTES = 1 << 16  # at a time, because a read that meets damage gives nothing
 MAX_BLOCK_LINES = 1 << 17
 MAX_LINE_BYTES = 16 << 20
 MAX_EXPANSION = 500  # times a compressed file's size ...
@@ -22,9 +23,10 @@ class CutShort(InputError):
 def read_some(stream: BufferedReader, size: int) -> bytes:
     """Up to `size` bytes. What lies before any damage is given first."""
     parts: list[bytes] = []
+    step = size if type(stream) is BufferedReader else _UNPACKED_BYTES
     while size > 0:
         try:
-            parts.append(stream.read1(size))
+            parts.append(stream.read1(min(size, step)))
         except DAMAGE as error:
             if not parts:
                 raise CutShort(str(error)) from error

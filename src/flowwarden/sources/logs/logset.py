@@ -1,14 +1,19 @@
 """The logs among some files."""
 
 from collections.abc import Iterator
+from itertools import groupby
 from pathlib import Path
 from typing import Literal, Self
 
 from flowwarden.errors import InputError
 from flowwarden.records import Summary
+from flowwarden.sources.logs.converting import Records
 from flowwarden.sources.logs.layout import Layout
-from flowwarden.sources.logs.reader import LogReader, Records
-from flowwarden.streams import is_pipe, name_of
+from flowwarden.sources.logs.lines import BLOCK_BYTES
+from flowwarden.sources.logs.reader import DAMAGED, FOREIGN, LogReader, note
+from flowwarden.streams import UNREADABLE, is_pipe, name_of, open_input
+
+GROUP_BYTES = 1 << 20  # as stored
 
 
 class LogSet:
@@ -34,12 +39,52 @@ class LogSet:
         self.layouts = kept
         return self
 
+    def _groups(self, sizes: dict[Path, int]) -> Iterator[tuple[Layout, list[Path]]]:
+        """Runs of small files with one layout. A bucket of VPC logs holds thousands."""
+        for layout, run in groupby(self.layouts, self.layouts.__getitem__):
+            paths, size = list[Path](), 0
+            for path in run:
+                if paths and size + sizes[path] > GROUP_BYTES:
+                    yield layout, paths
+                    paths, size = [], 0
+                paths.append(path)
+                size += sizes[path] or GROUP_BYTES
+            yield layout, paths
+
+    def _each(self, paths: list[Path], layout: Layout) -> Iterator[Records]:
+        for path in paths:
+            yield from LogReader(path, layout, self.summary).read()
+
+    def _together(self, paths: list[Path], layout: Layout) -> list[Records]:
+        """As one block, which is much quicker; nothing if a file needs attention of its own."""
+        if len(paths) == 1 or layout.form not in ("text", "json") or any(map(is_pipe, paths)):
+            return []
+        parts, room, trial = list[bytes](), 2 * BLOCK_BYTES, Summary("record")
+        try:
+            for path in paths:
+                with open_input(path) as stream:
+                    data = stream.read(room)
+                if (room := room - len(data)) <= 0 or not data.endswith(b"\n"):
+                    return []
+                parts.append(data.split(b"\n", layout.lines_above)[-1])
+            records = list(
+                LogReader(paths[0], layout, trial, layout.lines_above).parse(b"".join(parts))
+            )
+        except UNREADABLE:
+            return []
+        if trial.skipped[DAMAGED] or trial.skipped[FOREIGN]:
+            return []
+        self.summary.read += trial.read
+        self.summary.skipped += trial.skipped
+        note(self.summary, layout.format.note)
+        return records
+
     def records(self) -> Iterator[Records]:
         sizes = {path: 0 if is_pipe(path) else path.stat().st_size for path in self.layouts}
         total, done = sum(sizes.values()), 0
-        for path, layout in self.layouts.items():
-            yield from LogReader(path, layout, self.summary).read()
-            done += sizes[path]
+        for layout, paths in self._groups(sizes):
+            yield from self._together(paths, layout) or self._each(paths, layout)
+            done += sum(sizes[path] for path in paths)
             self.summary.share_done = done / total if total and len(sizes) > 1 else None
         skipped = +self.summary.skipped
         if skipped and skipped.total() >= self.summary.read:

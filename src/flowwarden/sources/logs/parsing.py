@@ -5,9 +5,8 @@ import re
 
 import polars as pl
 
-from flowwarden.sources.logs.cells import Cells
+from flowwarden.sources.logs.cells import Cells, column_key
 from flowwarden.sources.logs.layout import Layout
-from flowwarden.tables.reading import column_key
 
 _LABEL = "label|attack|^class$|^category$"
 _SPACES = re.compile(rb"(?m)^ +| +(?= |\r?$)")
@@ -27,12 +26,19 @@ def text_cells(block: bytes, count: int, first_line: int, layout: Layout) -> Cel
         block = block.replace(layout.alias.encode(), separator.encode())
     keys = [column_key(name) for name in layout.names]
     keys = [key if key and key not in keys[:n] else f"column {n}" for n, key in enumerate(keys)]
-    wanted = {*map(column_key, layout.format.fields.split()), *label_names(layout)}
+    fields = set(map(column_key, layout.format.fields.split()))
+    wanted = {*fields, *label_names(layout)}
     kept = [key for key in keys if key in wanted or key in (keys[0], keys[-1])]
     frame = _read_separated(block, count, separator, keys, kept)
     if separator == " " and frame[_BEYOND].null_count() < frame.height:
         frame = _read_separated(_SPACES.sub(b"", block), count, separator, keys, kept)
-    frame = frame.rechunk().with_row_index("line", first_line)
+    frame = frame.with_row_index("line", first_line)
+    # These write - for an empty cell, so a line that lacks its last one has been cut.
+    never_empty = separator == " " or layout.marker == "#fields"
+    last = keys[-1] if never_empty else next(key for key in reversed(keys) if key in fields)
+    is_plain = not frame[last].has_nulls() and not frame[_BEYOND].count()
+    if is_plain and block.endswith(b"\n") and b"#" not in block:
+        return Cells(frame, records=frame.height)
 
     first = pl.col(keys[0]).str.strip_chars_start()
     no_record = first.str.starts_with("#") | pl.all_horizontal(
@@ -42,7 +48,7 @@ def text_cells(block: bytes, count: int, first_line: int, layout: Layout) -> Cel
         summing = first.str.contains(layout.format.footer) & pl.col(kept[-1]).is_null()
         no_record |= summing
     misshapen = pl.col(_BEYOND).str.strip_chars() != ""
-    if separator == " " or layout.marker == "#fields":  # These write - for an empty cell.
+    if never_empty:
         misshapen |= pl.col(keys[-1]).is_null()
     if not block.endswith(b"\n"):
         cut = block[block.rfind(b"\n") + 1 :].count(separator.encode()) < len(keys) - 1
@@ -93,7 +99,7 @@ def json_cells(block: bytes, count: int, first_line: int, layout: Layout) -> Cel
         good = _good_json(block, first_line, lines, damaged)
         frame = pl.read_ndjson(good or b"{}", schema=schema, ignore_errors=True).head(len(lines))
     numbers = pl.Series(lines, dtype=pl.UInt32) if lines else pl.int_range(pl.len()) + first_line
-    frame = frame.rechunk().rename(column_key).with_columns(line=numbers.cast(pl.UInt32))
+    frame = frame.rename(column_key).with_columns(line=numbers.cast(pl.UInt32))
     cells = Cells(frame, records=frame.height + len(damaged))
     cells.fault("it is not a JSON object", pl.Series(damaged, dtype=pl.UInt32))
     return cells

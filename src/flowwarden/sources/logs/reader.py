@@ -1,44 +1,28 @@
 """Logs to frames of flows and of MQTT messages, with every record accounted for."""
 
 import re
-from collections.abc import Iterator
+from collections import Counter, deque
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
-
-import polars as pl
 
 from flowwarden.errors import InputError
 from flowwarden.records import Summary
 from flowwarden.sources.logs import nfdump
-from flowwarden.sources.logs.addresses import with_halves
-from flowwarden.sources.logs.cells import Cells
-from flowwarden.sources.logs.format import LogFormat
+from flowwarden.sources.logs.converting import Records, from_cells, from_lines
 from flowwarden.sources.logs.layout import Layout, Unfit, find_layout
 from flowwarden.sources.logs.lines import CutShort, blocks, in_few_lines
-from flowwarden.sources.logs.parsing import json_cells, label_names, table_cells, text_cells
+from flowwarden.sources.logs.parsing import table_cells
 from flowwarden.streams import is_pipe, name_of, open_input
-from flowwarden.tables.reading import column_key, read_file
+from flowwarden.tables.reading import read_file
 from flowwarden.text import counted
 
-DAMAGED = "damaged lines"
+THREADS = 2
+DAMAGED, FOREIGN = "damaged lines", "records of other logs"
 MAX_NOTES = 20
-_NEEDED = {
-    "start": "time",
-    "src_low": "source address",
-    "dst_low": "destination address",
-    "protocol": "protocol",
-}
 MAX_HEADERS = 10_000  # in one block
-
-
-@dataclass(frozen=True)
-class Records:
-    """Each frame has its schema's columns, the addresses' halves and any labels."""
-
-    format: LogFormat
-    flows: pl.DataFrame | None
-    messages: pl.DataFrame | None
-    table: pl.DataFrame | None  # the same flows as they were written, if every column is kept
 
 
 def note(summary: Summary, sentence: str) -> None:
@@ -61,47 +45,52 @@ class LogReader:
 
     def read(self) -> Iterator[Records]:
         """All of a finished log. One that is mostly unreadable is refused."""
-        try:
-            for records in self._parts():
-                self._check(1000)
-                yield records
-        except CutShort as error:
-            note(self.summary, f"{self.name} is damaged or cut short ({error}); read up to there.")
+        with ThreadPoolExecutor(THREADS) as pool:
+            begun: deque[Future[Records]] = deque()
+            for job in self._all_jobs():
+                begun.append(pool.submit(job))
+                if len(begun) > THREADS:
+                    yield self._counted(begun.popleft().result)
+                    self._check(1000)
+            yield from (self._counted(future.result) for future in begun)
         self._check(0)
+
+    def parse(self, block: bytes) -> Iterator[Records]:
+        """The next whole lines of a text log."""
+        return map(self._counted, self._jobs(block))
 
     @property
     def name(self) -> str:
         return name_of(self.path)
 
-    def _parts(self) -> Iterator[Records]:
+    def _all_jobs(self) -> Iterator[Callable[[], Records]]:
         if self.layout.form == "table":
             for frame in read_file(self.path):
-                yield self._convert(table_cells(frame, self.lines + 1))
+                yield partial(from_cells, table_cells(frame, self.lines + 1), self.layout)
                 self.lines += frame.height
             return
         printed = self.layout.form == "nfcapd"
         size = None if printed or is_pipe(self.path) else self.path.stat().st_size
-        with (nfdump.printed if printed else open_input)(self.path) as stream:
-            for block in blocks(stream, self.name, size):
-                yield from self.parse(block)
+        try:
+            with (nfdump.printed if printed else open_input)(self.path) as stream:
+                for block in blocks(stream, self.name, size):
+                    yield from self._jobs(block)
+        except CutShort as error:
+            note(self.summary, f"{self.name} is damaged or cut short ({error}); read up to there.")
 
-    def parse(self, block: bytes) -> Iterator[Records]:
-        """The next whole lines of a text log."""
+    def _jobs(self, block: bytes) -> Iterator[Callable[[], Records]]:
         if not self.lines:
             block = block.removeprefix(b"\xef\xbb\xbf")
-        if (above := self.layout.lines_above - self.lines) > 0:
-            *skipped, block = block.split(b"\n", above) if b"\n" in block else (b"",)
-            self.lines += len(skipped)
-            block = block if len(skipped) == above else b""
+        while self.lines < self.layout.lines_above and block:
+            block, self.lines = block.partition(b"\n")[2], self.lines + 1
         for section in self._sections(block):
             for part, count in in_few_lines(section):
-                cells_of = json_cells if self.layout.form == "json" else text_cells
                 if self.foreign:
                     others = len(re.findall(rb"(?m)^[^#\s]", part))
                     self.summary.read += others
-                    self.summary.skipped["records of other logs"] += others
+                    self.summary.skipped[FOREIGN] += others
                 elif not part.isspace():
-                    yield self._convert(cells_of(part, count, self.lines + 1, self.layout))
+                    yield partial(from_lines, part, count, self.lines + 1, self.layout)
                 self.lines += count
 
     def _sections(self, block: bytes) -> Iterator[bytes]:
@@ -126,43 +115,20 @@ class LogReader:
         if start < len(block):
             yield block[start:]
 
-    def _convert(self, cells: Cells) -> Records:
-        format = self.layout.format
+    def _counted(self, outcome: Callable[[], Records]) -> Records:
         try:
-            picked = format.pick(cells)
-            flows = format.flows and _finished(self._labelled(format.flows(picked), picked), cells)
-            messages = format.messages and _finished(format.messages(picked), cells)
+            records = outcome()
         except InputError as error:
             raise InputError(f"{self.name}: {error}") from error
-        lost = pl.concat(
-            [pl.Series(dtype=pl.UInt32), *(lines for _, lines in cells.faults)]
-        ).unique()
-        self._count(cells, lost)
-        spelled = {column_key(name): name for name in self.layout.names}
-        table = _without(cells.frame if format.whole_table else None, lost)
-        table = table if table is None else table.rename(spelled, strict=False)
-        return Records(format, _without(flows, lost), _without(messages, lost), table)
-
-    def _labelled(self, flows: pl.DataFrame, cells: Cells) -> pl.DataFrame:
-        if not (names := label_names(self.layout)) or self.layout.format.whole_table:
-            return flows
-        cells = cells.only(cells.frame["line"].is_in(flows["line"].implode()))
-        flows = flows.with_columns(**{name: cells.text(key) for key, name in names.items()})
-        relabel = self.layout.format.relabel
-        return relabel(flows) if relabel and "label" in flows else flows
-
-    def _count(self, cells: Cells, lost: pl.Series) -> None:
-        self.records += cells.records
-        self.damaged += len(lost)
-        self.summary.read += cells.records
-        self.summary.skipped += cells.passed_over
-        note(self.summary, self.layout.format.note)
-        if len(lost):
-            self.summary.skipped[DAMAGED] += len(lost)
-        if len(lost) and not self.first_fault:
-            what, lines = min(cells.faults, key=lambda fault: fault[1].sort()[0])
-            self.first_fault = f"line {lines.sort()[0]:,}, where {what}"
+        self.records += records.read
+        self.damaged += records.damaged
+        self.summary.read += records.read
+        self.summary.skipped += records.passed_over + Counter({DAMAGED: records.damaged})
+        note(self.summary, records.format.note)
+        if records.first_fault and not self.first_fault:
+            self.first_fault = records.first_fault
             note(self.summary, f"{self.name}: the first damage is on {self.first_fault}.")
+        return records
 
     def _check(self, least: int) -> None:
         if self.damaged > max(least, self.records / 2):
@@ -170,18 +136,3 @@ class LogReader:
                 f"{self.name}: {self.damaged:,} of {counted(self.records, 'record')} cannot be "
                 f"read as a {self.layout.format.name}, beginning with {self.first_fault}"
             )
-
-
-def _without(frame: pl.DataFrame | None, lost: pl.Series) -> pl.DataFrame | None:
-    if frame is not None and len(lost):
-        frame = frame.filter(~pl.col("line").is_in(lost.implode()))
-    return frame if frame is None else frame.drop("line")
-
-
-def _finished(frame: pl.DataFrame, cells: Cells) -> pl.DataFrame:
-    frame = with_halves(frame)
-    for name, what in _NEEDED.items():
-        if name in frame and frame[name].has_nulls():
-            lines = frame["line"].filter(frame[name].is_null())
-            cells.fault(f"the {what} is missing or unreadable", lines)
-    return frame.with_columns(end=pl.max_horizontal("start", "end")) if "end" in frame else frame

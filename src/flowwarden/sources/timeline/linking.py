@@ -44,7 +44,7 @@ CONNECTION = np.dtype(
         ("last", "i8"),
         ("expires", "i8"),
         ("closes", "i8"),
-        ("closer", "i8"),  # the serial of the record that will say so
+        ("latest", "i8"),  # the serial of its latest record
         ("marks", "u1"),  # CLOSED: a FIN or a reset has been seen
     ],
     align=True,
@@ -78,17 +78,13 @@ class Linker:
         _move(smaller, self.table, max(1, now - self.slack))
 
     def pack(self, now: int) -> Packed:
-        places = np.flatnonzero(self.table["expires"] > max(now - self.slack - 1, 0))
-        arrays: dict[str, np.ndarray] = {
-            "places": places,
-            "connections": self.table[places].view(np.uint8),
-        }
-        return Packed({"serial": self.serial, "size": len(self.table)}, arrays)
+        going_on = self.table[self.table["expires"] >= max(1, now - self.slack)]
+        facts = {"serial": self.serial, "size": len(self.table)}
+        return Packed(facts, {"connections": going_on.view(np.uint8)})
 
     def restore(self, packed: Packed) -> None:
-        self.serial = packed.facts["serial"]
-        self.table = np.zeros(packed.facts["size"], CONNECTION)
-        self.table[packed.arrays["places"]] = packed.arrays["connections"].view(CONNECTION)
+        self.serial, self.table = packed.facts["serial"], np.zeros(packed.facts["size"], CONNECTION)
+        _move(packed.arrays["connections"].view(CONNECTION).copy(), self.table, 1)
 
 
 def _as_bytes(records: np.ndarray) -> np.ndarray:
@@ -96,16 +92,18 @@ def _as_bytes(records: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def _place(table: np.ndarray, key: int) -> int:
-    """Where the key is, or else the connection that it is best to forget."""
+def _place(table: np.ndarray, key: int, now: int) -> int:
+    """Where the key is; or the first place that is free, or else the best to free."""
     first = (key >> 8 & len(table) // WAYS - 1) * WAYS
     best, least = first, NEVER
     for place in range(first, first + WAYS):
         connection = table[place]
         if connection["key"] == key:
             return place
-        if connection["expires"] < least:
+        if least >= now and connection["expires"] < least:
             best, least = place, connection["expires"]
+        if not connection["key"]:
+            break
     return best
 
 
@@ -138,7 +136,7 @@ def _turn(r: np.void) -> None:
 def _begin(connection: np.void, record: np.void, key: int, client: int) -> None:
     connection["key"], connection["client"], connection["marks"] = key, client, 0
     connection["serial"], connection["began"] = record["serial"], record["start"]
-    connection["last"], connection["closes"], connection["closer"] = record["end"], NEVER, -1
+    connection["last"], connection["closes"], connection["latest"] = record["end"], NEVER, -1
 
 
 @kernel
@@ -160,7 +158,7 @@ def _stands_alone(record: np.void) -> bool:
 def _move(smaller: np.ndarray, table: np.ndarray, now: int) -> None:
     for index in range(len(smaller)):
         if smaller[index]["expires"] >= now:
-            table[_place(table, smaller[index]["key"])] = smaller[index]
+            table[_place(table, smaller[index]["key"], now)] = smaller[index]
 
 
 @entry
@@ -171,7 +169,7 @@ def _link(
     forgotten = 0
     for index in range(len(records)):
         r = records[index]
-        r["connection"], r["began"], r["closes"], r["supersedes"] = (
+        r["connection"], r["began"], r["closes"], r["follows"] = (
             r["serial"],
             r["start"],
             NEVER,
@@ -183,7 +181,7 @@ def _link(
         dst = _end_hash(r, r["dst_high"], r["dst_low"], r["dst_port"])
         key = mix(src + dst, r["protocol"]) | 1
         alone = _stands_alone(r)
-        connection = scratch[0] if alone else table[_place(table, key)]
+        connection = scratch[0] if alone else table[_place(table, key, max(1, r["start"] - slack))]
         known = not alone and connection["key"] == key
         if (
             not (known or alone)
@@ -199,6 +197,7 @@ def _link(
             _turn(r)
         if not r["service"] and r["protocol"] == TCP and r["dst_port"] in LOGIN_PORTS:
             r["service"] = _LOGIN
+        r["follows"], connection["latest"] = connection["latest"], r["serial"]
         mark(connection, r)
         plan_close(connection, r)
     return len(records), forgotten

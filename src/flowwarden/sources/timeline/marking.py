@@ -65,7 +65,7 @@ def _outcome(connection: np.void, record: np.void) -> int:
             return ANSWERED
     if record["dst_flags"] & (PSH | FIN):
         return ANSWERED
-    if record["facts"] & NO_ACKS and record["dst_bytes"] > _MOST_BARE * record["dst_packets"]:
+    if record["facts"] & NO_ACKS and record["dst_bytes"] > _MOST_BARE * record["dst_packets"] > 0:
         return ANSWERED
     both = _SERVER_SPOKE | _CLIENT_WENT_ON
     return ANSWERED if (connection["marks"] & both) == both else 0
@@ -97,5 +97,4 @@ def plan_close(connection: np.void, record: np.void) -> None:
         return
     if connection["closes"] // SECOND > record["start"] // SECOND:
         ends = connection["last"] if connection["marks"] & CLOSED else connection["expires"]
-        record["supersedes"], connection["closer"] = connection["closer"], record["serial"]
         record["closes"] = connection["closes"] = ends

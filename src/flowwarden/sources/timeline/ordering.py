@@ -49,7 +49,9 @@ class Sorter:
 
     def _take(self) -> pl.DataFrame:
         held, self._held, self._held_rows = self._held, [], 0
-        return pl.concat(held, how="diagonal_relaxed").sort(self.key, maintain_order=True)
+        rows = pl.concat(held, how="diagonal_relaxed")
+        keys = rows[self.key].to_numpy()  # NumPy's stable sort is quick on what is nearly in order.
+        return rows if (keys[1:] >= keys[:-1]).all() else rows[keys.argsort(kind="stable")]
 
     def _spill(self) -> None:
         self._file = self._file or tempfile.TemporaryFile()  # noqa: SIM115 (closed by `frames`)
@@ -63,7 +65,7 @@ class Sorter:
         for first, offset, size in sorted(self._pieces):
             if self._held_rows >= 2 * left + STEP_ROWS:
                 rows = self._take()
-                final = rows[self.key].search_sorted(first, "right")
+                final = int(rows[self.key].to_numpy().searchsorted(first, "right"))
                 yield from rows.head(final).iter_slices(STEP_ROWS)
                 self._hold(rows.slice(final))
                 left = self._held_rows

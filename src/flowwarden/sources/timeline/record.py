@@ -41,13 +41,13 @@ RECORD = np.dtype(
         # Set by linking, which also turns the record so that `src` is the client.
         ("turned", "?"),
         ("marks", "u1"),
-        ("pieces", "i4"),  # ticks that it is spread over
+        ("pieces", "i4"),  # ticks that it is spread over; 0 until that is settled
         ("pieces_done", "i4"),
         ("serial", "i8"),
         ("connection", "i8"),  # the serial of its connection's first record
         ("began", "i8"),  # that record's start
+        ("follows", "i8"),  # the serial of the connection's record before this one, or -1
         ("closes", "i8"),  # when to say that the connection closed
-        ("supersedes", "i8"),  # the serial of a record whose `closes` no longer holds, or -1
     ],
     align=True,
 )

@@ -17,12 +17,53 @@ CREDIT_FOR_A_RECORD = 64
 _MAX_PACKETS = (1 << 32) - 1
 
 
+@kernel
+def _find(records: np.ndarray, index: int, serial: int) -> int:
+    """The place before `index` of the record with this serial, or -1 if it is finished."""
+    low = max(0, index - (records[index]["serial"] - serial))
+    high = low if records[low]["serial"] == serial else index
+    while low < high:
+        middle = (low + high) // 2
+        if records[middle]["serial"] < serial:
+            low = middle + 1
+        else:
+            high = middle
+    return low if records[low]["serial"] == serial else -1
+
+
 @entry
-def plan(records: np.ndarray, step: int, credit: int) -> int:
-    """Settle each record's number of pieces, at most one in a `step`. Returns the credit left."""
+def join(records: np.ndarray, first_new: int, wait: int) -> None:
+    """Let each new record take over the closing of its connection from the one before.
+
+    If that one is the other direction, and began at most `wait` earlier, it takes in the new
+    record's traffic, so that a request and its reply are in the same rows.
+    """
+    for index in range(first_new, len(records)):
+        new = records[index]
+        place = _find(records, index, new["follows"]) if new["follows"] >= 0 else -1
+        if place < 0:
+            continue
+        old = records[place]
+        if new["closes"] != NEVER:
+            old["closes"] = NEVER
+        if old["turned"] == new["turned"] or old["pieces"] or new["start"] - old["start"] > wait:
+            continue
+        old["end"], old["marks"] = max(old["end"], new["end"]), old["marks"] | new["marks"]
+        old["src_packets"] += new["src_packets"]
+        old["dst_packets"] += new["dst_packets"]
+        old["src_bytes"] += new["src_bytes"]
+        old["dst_bytes"] += new["dst_bytes"]
+        new["pieces"] = new["pieces_done"] = 1
+
+
+@entry
+def plan(records: np.ndarray, time: int, step: int, credit: int) -> int:
+    """Settle the pieces, at most one in a `step`, of what starts before `time`. Returns credit."""
     for index in range(len(records)):
         record = records[index]
-        credit = min(credit + CREDIT_FOR_A_RECORD, FIRST_CREDIT)
+        if record["pieces"] or record["start"] >= time:
+            continue
+        credit += CREDIT_FOR_A_RECORD
         packets = record["src_packets"] + record["dst_packets"]
         full = max(packets, (record["src_bytes"] + record["dst_bytes"]) // 1500)
         length = record["end"] - record["start"]
@@ -39,16 +80,22 @@ def _time(record: np.void, piece: int) -> int:
 
 @kernel
 def _pieces_before(record: np.void, time: int) -> int:
-    if time <= record["start"]:
+    if time <= record["start"] or not record["pieces"]:
         return 0
     spacing = max(1, (record["end"] - record["start"]) // record["pieces"])
     return min(record["pieces"], (time - record["start"] - 1) // spacing + 1)
 
 
 @kernel
+def _closes_before(record: np.void, time: int) -> bool:
+    return record["closes"] < time and record["pieces"] > 0
+
+
+@kernel
 def _closes_with_last_piece(record: np.void) -> bool:
-    same_tick = record["closes"] // SECOND == _time(record, record["pieces"] - 1) // SECOND
-    return same_tick and record["pieces_done"] < record["pieces"]
+    if record["pieces_done"] == record["pieces"]:
+        return False
+    return record["closes"] // SECOND == _time(record, record["pieces"] - 1) // SECOND
 
 
 @entry
@@ -58,7 +105,7 @@ def due(records: np.ndarray, time: int) -> tuple[int, int]:
     for index in range(len(records)):
         record = records[index]
         rows += max(0, _pieces_before(record, time) - record["pieces_done"])
-        rows += record["closes"] < time and not _closes_with_last_piece(record)
+        rows += _closes_before(record, time) and not _closes_with_last_piece(record)
         first = min(first, record["closes"])
         if record["pieces_done"] < record["pieces"]:
             first = min(first, _time(record, record["pieces_done"]))
@@ -111,11 +158,11 @@ def spread(records: np.ndarray, time: int, rows: np.ndarray) -> int:
         while written < len(rows) and record["pieces_done"] < _pieces_before(record, time):
             _write_piece(rows[written], record)
             written += 1
-        if written < len(rows) and record["closes"] < time:
+        if written < len(rows) and _closes_before(record, time):
             _start_row(rows[written], record, record["closes"], record["closes"])
             rows[written]["marks"], record["closes"] = CLOSED, NEVER
             written += 1
-        if record["pieces_done"] < record["pieces"] or record["closes"] != NEVER:
+        if record["pieces_done"] < max(record["pieces"], 1) or record["closes"] != NEVER:
             if kept != index:
                 records[kept] = record
             kept += 1

@@ -15,13 +15,15 @@ from flowwarden.sources.timeline.preparing import given_of
 from flowwarden.sources.timeline.record import NEVER, RECORD
 from flowwarden.text import SECOND
 
+REPLY_SECONDS = 3
 MAX_UNFINISHED = 1 << 20  # records; beyond this many, a new one is not spread
 
 
 class Timeline:
     """Its state is whole after every batch, so `pack` may be called between any two."""
 
-    def __init__(self, resolution: int) -> None:
+    def __init__(self, resolution: int, one_way: bool) -> None:
+        self.wait = max(resolution, REPLY_SECONDS) if one_way else 0  # for the other direction
         self.step = resolution * SECOND
         self.linker = Linker(resolution)
         self.credit = spreading.FIRST_CREDIT
@@ -37,11 +39,8 @@ class Timeline:
             self.unspread += len(new)
             new["end"] = new["start"]
             new["closes"] = np.where(new["closes"] == NEVER, NEVER, new["start"])
-        self.credit = spreading.plan(new, self.step, self.credit)
-        self.unfinished = records = _joined(self.unfinished, new)
-        superseded = new["supersedes"][new["supersedes"] >= 0]
-        places = np.searchsorted(records["serial"], superseded)
-        records["closes"][places[records["serial"][places] == superseded]] = NEVER
+        first_new, self.unfinished = len(self.unfinished), _joined(self.unfinished, new)
+        spreading.join(self.unfinished, first_new, self.wait * SECOND or -1)
 
     def add_messages(self, frame: pl.DataFrame) -> None:
         """From `reported`, sorted, and no earlier than the watermark."""
@@ -49,8 +48,13 @@ class Timeline:
             "start", maintain_order=True
         )
 
-    def batches(self, until: int) -> Iterator[Batch]:
-        """The ticks before `until`, all of whose records must have been added."""
+    def batches(self, until: int, is_end: bool = False) -> Iterator[Batch]:
+        """The ticks that are complete once all records before `until` have been added."""
+        if len(self.unfinished) <= MAX_UNFINISHED // 2 and not is_end:
+            until = max(until - self.wait, self.watermark)
+        crowded = len(self.unfinished) > (MAX_UNFINISHED // 2 if self.wait else 2 * MAX_TICK_ROWS)
+        planned = (until + crowded) * SECOND
+        self.credit = spreading.plan(self.unfinished, planned, self.step, self.credit)
         while (first := self._first_tick()) < until:
             end = until
             while end > first + 1 and self._rows_before(end) > MAX_TICK_ROWS:
@@ -59,6 +63,7 @@ class Timeline:
             yield self._batch(end, first if is_cut else end)
         while self._rows_before(until + 1) > 2 * MAX_TICK_ROWS:  # Even that tick must not pile up.
             yield self._batch(until + 1, until)
+        self.watermark = max(self.watermark, until)
 
     def _first_tick(self) -> int:
         first = spreading.due(self.unfinished, 0)[1]
@@ -90,7 +95,7 @@ class Timeline:
 
     def pack(self) -> Packed:
         packed = Packed(
-            {"credit": self.credit, "watermark": self.watermark},
+            {"wait": self.wait, "credit": self.credit, "watermark": self.watermark},
             {"unfinished": self.unfinished.view(np.uint8), "messages": frame_bytes(self.messages)},
         )
         packed.put("linker", self.linker.pack(self.watermark * SECOND))
@@ -98,6 +103,7 @@ class Timeline:
 
     def restore(self, packed: Packed) -> None:
         self.credit, self.watermark = packed.facts["credit"], packed.facts["watermark"]
+        self.wait = packed.facts["wait"]
         self.unfinished = packed.arrays["unfinished"].view(RECORD).copy()
         self.messages = bytes_frame(packed.arrays["messages"])
         self.linker.restore(packed.part("linker"))
