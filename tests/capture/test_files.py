@@ -105,6 +105,12 @@ def test_a_file_cut_in_its_last_record_gives_the_rest_and_a_warning(read, conten
     assert "0000.pcap is cut off" in reading.notes
 
 
+def test_a_rotated_file_that_was_only_begun_does_not_stop_the_rest(read):
+    reading = read(PACKETS, pcap(PACKETS)[:50])
+    assert reading.same_as(read(PACKETS))
+    assert "0001.pcap is cut off" in reading.notes
+
+
 def test_a_cut_archive_gives_what_it_holds(read):
     reading = read(gzip.compress(pcap(PACKETS * 200), compresslevel=0)[:-30])
     assert reading.summary.read == 200 * len(PACKETS) - 1

@@ -49,6 +49,14 @@ def test_every_established_flow_closes_once_when_the_table_overflows(read):
     assert np.count_nonzero(marks & ANSWERED) - 1 == np.count_nonzero(marks & CLOSED) == count
 
 
+def test_a_table_full_of_idle_connections_still_lets_handshakes_finish(read):
+    idle = spoofed_syns(limits.MAX_FLOWS, START - 9, per_second=10**5, then_ack=True)
+    newcomers = [Connection(client_port=40000 + number).login() for number in range(9)]
+    reading = read(idle, sorted(packet for each in newcomers for packet in each.packets))
+    rows = reading.activity[reading.activity["src_port"] < 50000]
+    assert rows["marks"].tolist() == [OPENED | ANSWERED] * 9
+
+
 def test_distinct_topics_are_all_reported(read):
     batches = read(distinct_topics(3 * MAX_TICK_ROWS, START)).batches
     assert (

@@ -168,6 +168,3 @@ class Exporter(_Stages):
         )
         now["exported"] = now["message_count"] = now["filled"]["text"] = now["sealed"]["text"] = 0
         return rows
-
-
-__all__ = ["FRAME", "Engine", "Exported", "Exporter"]

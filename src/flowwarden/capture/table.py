@@ -32,6 +32,8 @@ from flowwarden.jit import kernel
 
 _LONGER = {LINGERING: LINGERING_IDLE_SECONDS, ESTABLISHED: ESTABLISHED_IDLE_SECONDS}
 _IDLE_SECONDS = np.array([_LONGER.get(queue, IDLE_SECONDS) for queue in range(QUEUES)])
+# Each queue keeps this many, or a table full of idle connections would let no handshake finish.
+_RESERVE = MAX_FLOWS // 32
 _FLOW_BYTES, _STATISTICS_BYTES = FLOW.itemsize, STATISTICS.itemsize
 _HOT_SESSION_BYTES, _HOT_STATISTICS_BYTES = 2 * CACHE_LINE, 4 * CACHE_LINE
 
@@ -220,6 +222,6 @@ def next_to_evict(engine: Record) -> int:
     if engine.free_slot or engine.slots_used < MAX_FLOWS:
         return 0
     queue = UNPROVEN
-    while not engine.queue_sizes[queue]:
+    while engine.queue_sizes[queue] <= _RESERVE:
         queue += 1
     return engine.links[queue].newer

@@ -3,6 +3,7 @@
 import numpy as np
 
 from flowwarden.capture import flows, names, statistics, table
+from flowwarden.capture.clients import first_sender
 from flowwarden.capture.clock import advance
 from flowwarden.capture.output import activity_row, count_packet, is_overfull
 from flowwarden.capture.packet import ANNOUNCEMENT, HEARTBEAT, QUOTE, REPLY, Bytes, Record
@@ -41,7 +42,7 @@ def _flow_of(engine: Record, data: Bytes, packet: Record) -> tuple[int, int]:
         engine.counters.evicted_flows += slot != 0
     if slot:
         flows.retire(engine, engine.flows[slot], True)
-    side = flows.first_sender(data, packet)
+    side = first_sender(data, packet)
     return flows.open_flow(engine, packet, side), side
 
 

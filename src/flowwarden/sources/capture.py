@@ -6,8 +6,10 @@ from typing import TYPE_CHECKING
 from flowwarden.capture import state
 from flowwarden.capture.engine import Engine, Exported, Exporter
 from flowwarden.capture.packet import Skipped
+from flowwarden.errors import InputError
 from flowwarden.files import Inputs, expand
 from flowwarden.records import Batch, SourceInfo, Summary
+from flowwarden.sources.ahead import read_ahead
 from flowwarden.sources.captures.file import CaptureFile, in_time_order
 from flowwarden.sources.captures.parser import BUFFER_BYTES, Chunk, link_name, unreadable_link
 from flowwarden.text import counted
@@ -84,6 +86,9 @@ class CaptureSource:
         for chunk in in_time_order(self._files):
             self.summary.read += len(chunk.frames)
             yield chunk
+        for file in self._files:
+            if file.cut and not self.summary.read:
+                raise InputError(f"{file.name}: is cut off before its first whole packet")
 
     def batches(self) -> Iterator[Batch]:
         engine = Engine(self._bodies, self._batch_rows)
@@ -100,19 +105,19 @@ class CaptureSource:
         """One row for each flow, in the order in which they expire."""
         from flowwarden.sources.captures.frames import flow_frame
 
-        return map(flow_frame, self._export(state.EXPORTING_FLOWS))
+        return map(flow_frame, read_ahead(self._export(state.EXPORTING_FLOWS)))
 
     def mqtt_frames(self) -> Iterator["pl.DataFrame"]:
         """One row for each MQTT message."""
         from flowwarden.sources.captures.frames import mqtt_frame
 
-        return map(mqtt_frame, self._export(state.EXPORTING_MESSAGES))
+        return map(mqtt_frame, read_ahead(self._export(state.EXPORTING_MESSAGES)))
 
     def packet_frames(self) -> Iterator["pl.DataFrame"]:
         """One row for each TCP packet, with the fields of the MQTTset data set."""
         from flowwarden.sources.captures.frames import packet_frame
 
-        return map(packet_frame, self._export(state.EXPORTING_SEGMENTS))
+        return map(packet_frame, read_ahead(self._export(state.EXPORTING_SEGMENTS)))
 
     def _export(self, purpose: int) -> Iterator[Exported]:
         """At least one set of rows, if only an empty one."""

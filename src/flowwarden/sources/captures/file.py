@@ -45,7 +45,7 @@ class CaptureFile:
         if self.cut and not self.piped:
             for chunk in parser.push(self._before_the_cut(parser.passed + parser.filled)):
                 yield from self.steady.push(*chunk)
-        self.cut = parser.end(self.cut)
+        self.cut = self.cut or parser.end()
         yield from self.steady.end()
 
     def _fill(self, stream: io.BufferedReader, room: memoryview) -> tuple[int, bool]:
@@ -91,8 +91,10 @@ def in_time_order(files: list[CaptureFile]) -> Iterator[Chunk]:
 
 def _start(file: CaptureFile) -> tuple[int, Iterator[Chunk]] | None:
     """A file's first time, and its chunks. Only a pipe stays open until its turn."""
-    chunks = (file if file.piped else CaptureFile(file.path, _GLIMPSE_BYTES)).chunks()
+    glimpse = file if file.piped else CaptureFile(file.path, _GLIMPSE_BYTES)
+    chunks = glimpse.chunks()
     if (first := next(chunks, None)) is None:
+        file.cut = glimpse.cut
         return None
     return int(first.frames["time"][0]), chain([first], chunks) if file.piped else file.chunks()
 

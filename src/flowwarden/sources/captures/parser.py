@@ -62,7 +62,6 @@ class Parser:
         self.buffer = np.empty(max(buffer_bytes, 64), np.uint8)
         self.frames = np.zeros(min(_FRAMES_AT_ONCE, len(self.buffer) // 16), FRAME)
         self.filled = self.passed = 0  # bytes in the buffer, and before it
-        self.found = 0  # frames
         self.states = np.zeros(1, containers.CONTAINER)
         self.state = self.states[0]
 
@@ -84,7 +83,6 @@ class Parser:
             return
         while True:
             if count := containers.find_frames(self.states, data, self.frames):
-                self.found += count
                 yield Chunk(data, self.frames[:count])
             stop = self.state["stop"]
             if stop == containers.DAMAGED_RECORD:
@@ -102,14 +100,11 @@ class Parser:
             room[:count], rest = rest[:count], rest[count:]
             yield from self.added(count)
 
-    def end(self, cut: bool = False) -> bool:
-        """Whether the stream was cut, as the caller may know. With no frame, that is an error."""
-        cut = cut or self.filled > self.state["at"]
-        if cut and not self.found:
-            raise InputError(f"{self.name}: is cut off before its first whole packet")
+    def end(self) -> bool:
+        """Whether the stream ends inside a record."""
         if not self.passed and not self.filled:
             raise InputError(f"{self.name}: is empty")
-        return cut
+        return bool(self.filled > self.state["at"])
 
     def _begin(self, data: np.ndarray) -> bool:
         if len(data) >= 4 and not is_capture(data[:4].tobytes()):
