@@ -53,8 +53,11 @@ def test_every_detector_learns_from_few_labels_and_survives_its_file(tmp_path, t
     assert_frame_equal(flowwarden.predict(FRESH, tmp_path / "m"), model.predict(FRESH))
 
 
-def test_the_same_seed_gives_the_same_predictions(table, model):
-    assert_frame_equal(flowwarden.train(table.to_pandas()).predict(FRESH), model.predict(FRESH))
+def test_the_same_seed_gives_the_same_model_in_any_column_order(table, model):
+    assert_frame_equal(
+        flowwarden.train(table[table.columns[::-1]].to_pandas()).predict(FRESH),
+        model.predict(FRESH),
+    )
 
 
 def test_column_order_case_and_new_categories(model):
@@ -93,6 +96,12 @@ def test_a_column_that_gives_the_label_away_is_named(table, caplog):
     flowwarden.train(table.select("rate", "label", ttl=ttl, src_ip=pl.lit("::1")), **QUICK)
     assert "gives the label away: ttl (100.0%)." in caplog.text
     assert "Left out (addresses): src_ip." in caplog.text
+
+
+def test_a_model_that_misses_its_own_attacks_says_so(table, caplog):
+    caplog.set_level(logging.INFO, "flowwarden")
+    flowwarden.train(table.with_columns(table["label"].shuffle(0)), **QUICK)
+    assert "of the attacks it was trained on" in caplog.text
 
 
 def test_closed_form_methods_learn_from_rows_beyond_memory(tmp_path, monkeypatch):

@@ -1,6 +1,7 @@
 """Any input as rows: a table as it is, and a capture or a log as its flows."""
 
 import logging
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,7 +12,7 @@ import polars as pl
 
 from flowwarden.errors import InputError
 from flowwarden.features.table_columns import find_column
-from flowwarden.features.table_labels import LabelColumns, find_labels
+from flowwarden.features.table_labels import LabelColumns, class_key, find_labels
 from flowwarden.features.table_marking import LabelList, label_of_file
 from flowwarden.features.table_published import with_published_names
 from flowwarden.features.table_rows import Rows, make_rows, require_labels
@@ -19,7 +20,7 @@ from flowwarden.features.table_sampling import Sample
 from flowwarden.files import expand
 from flowwarden.progress import with_progress
 from flowwarden.records import Summary
-from flowwarden.sources.recognise import input_kind
+from flowwarden.sources.recognise import recognise
 from flowwarden.streams import is_pipe, name_of
 from flowwarden.tables.reading import Table, as_frame, is_frame, join_batches, named_batches
 from flowwarden.tables.wording import listed
@@ -31,7 +32,9 @@ class RowSource:
     def __init__(self, inputs: Table) -> None:
         self.frame = as_frame(inputs) if is_frame(inputs) else None
         self.paths = expand(inputs) if self.frame is None else []
-        self.kind = input_kind(self.paths) if self.paths else "table"
+        found = recognise(self.paths) if self.paths else None
+        self.kind = found.kind if found else "table"
+        self._traffic = found.paths if found else []  # without a README that lies beside it
 
     @property
     def names(self) -> list[str]:
@@ -58,7 +61,7 @@ class RowSource:
         else:
             from flowwarden.api.flows import flow_frames  # compiled code that a table never needs
 
-            for paths in [[path] for path in self.paths] if apart else [self.paths]:
+            for paths in [[path] for path in self._traffic] if apart else [self.paths]:
                 yield from ((paths[0] if apart else None, frame) for frame in flow_frames(paths))
 
 
@@ -157,10 +160,9 @@ class Loaded:
 
     def weights(self) -> np.ndarray:
         """How many of all the rows each stands for."""
-        totals = pl.DataFrame(
-            list(self.totals.items()), {"label": pl.String, "n": pl.Int64}, orient="row"
-        )
-        key = pl.col("label").str.to_lowercase().fill_null("")
-        by_key = dict(totals.group_by(key).agg(pl.sum("n")).rows())
-        weight = key.replace_strict(by_key) / pl.len().over(key)
-        return self.rows.labels.alias("label").to_frame().select(weight).to_series().to_numpy()
+        totals: Counter[str] = Counter()
+        for name, count in self.totals.items():
+            totals[class_key(name or "")] += count
+        labels = self.rows.labels.fill_null("")
+        weights = {name: totals[class_key(name)] / n for name, n in labels.value_counts().rows()}
+        return labels.replace_strict(weights).to_numpy()

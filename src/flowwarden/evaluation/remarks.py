@@ -4,9 +4,11 @@ from flowwarden.models.table import TableModel
 from flowwarden.tables.wording import listed
 from flowwarden.text import counted
 
+WEAK = 0.8
+
 
 def model_remarks(model: TableModel) -> list[str]:
-    return [*data_remarks(model), *_picks(model)]
+    return [*data_remarks(model), *_picks(model), *_weak(model)]
 
 
 def data_remarks(model: TableModel) -> list[str]:
@@ -61,3 +63,13 @@ def _picks(model: TableModel) -> list[str]:
         f"{t['classifier']} for {t['task']}" for t in model.facts.get("trials", ()) if t["picked"]
     ]
     return [f"Picked {' and '.join(picks)}, on validation rows."] if picks else []
+
+
+def _weak(model: TableModel) -> list[str]:
+    caught = model.facts["training_attacks_caught"]
+    if caught is None or caught >= WEAK:
+        return []
+    return [
+        f"This model catches only {caught:.0%} of the attacks it was trained on: it cannot tell "
+        "the rest from some normal rows. Check those rows' labels, or raise --false-alarms."
+    ]

@@ -114,5 +114,6 @@ def as_text(column: pl.Series) -> pl.Series:
     """Trimmed text, in which 1 and 1.0 are the same; null for an empty cell."""
     if column.dtype.is_float():
         column = column.fill_nan(None)
-    text = column.cast(pl.String).str.strip_chars().str.replace(r"^(-?\d+)\.0+$", "$1")
+    text = column.cast(pl.String).str.normalize("NFC").str.strip_chars()
+    text = text.str.replace(r"^(-?\d+)\.0+$", "$1")
     return text.replace("", None)

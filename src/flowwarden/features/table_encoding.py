@@ -58,34 +58,37 @@ class TableEncoder:
         """float32, and finite. A category that training lacked is all zeros."""
         found = self._find(frame)
         matrix = np.zeros((frame.height, len(self.sources)), np.float32)
-        if self.numbers:
-            numbers = pl.DataFrame([self._numbers(found[name]) for name in self.numbers])
-            logarithms = _logarithms(numbers.cast(pl.Float32).to_numpy(), self.scales[_UNIT])
-            matrix[:, : len(self.numbers)] = self._standardised(logarithms)
         start = len(self.numbers)
-        for name, values in self.categories.items():
-            places = _places(found[name], values)
+        if self.numbers:
+            kinds = frame.dtypes
+            spelled = (frame.to_series(n) for n in found[:start] if not kinds[n].is_numeric())
+            numbers = frame.lazy().with_columns(map(self._numbers, spelled))
+            values = numbers.select(pl.nth(found[:start]).cast(pl.Float32)).collect().to_numpy()
+            matrix[:, :start] = self._standardised(_logarithms(values, self.scales[_UNIT]))
+        for place, categories in zip(found[start:], self.categories.values(), strict=True):
+            places = _places(frame.to_series(place), categories)
             rows = np.flatnonzero(places >= 0)
             matrix[rows, start + places[rows]] = 1
-            start += len(values)
+            start += len(categories)
         return matrix
 
     def lacking(self, frame: pl.DataFrame) -> list[str]:
-        keys = {column_key(name) for name in frame.columns}
-        return [name for name in self.columns if column_key(name) not in keys]
+        present = set(frame.columns)
+        unmatched = [name for name in self.columns if name not in present]
+        keys = {column_key(name) for name in present} if unmatched else set()
+        return [name for name in unmatched if column_key(name) not in keys]
 
-    def _find(self, frame: pl.DataFrame) -> dict[str, pl.Series]:
-        exact = frame.to_dict()
-        if all(name in exact for name in self.columns):
-            return exact
+    def _find(self, frame: pl.DataFrame) -> list[int]:
+        """Where each of the model's columns stands."""
         if lacking := self.lacking(frame):
             raise InputError(f"the rows lack columns that the model needs: {listed(lacking)}")
-        by_key = {column_key(name): column for name, column in exact.items()}
-        return {name: exact.get(name, by_key[column_key(name)]) for name in self.columns}
+        places = {name: place for place, name in enumerate(frame.columns)}
+        if any(name not in places for name in self.columns):
+            by_key = {column_key(name): place for name, place in places.items()}
+            places = {name: places.get(name, by_key[column_key(name)]) for name in self.columns}
+        return [places[name] for name in self.columns]
 
     def _numbers(self, column: pl.Series) -> pl.Series:
-        if column.dtype.is_numeric():
-            return column
         numbers = as_numbers(column)
         words = column.filter(numbers.is_null()).cast(pl.String)
         words = words.filter(~is_missing(words))

@@ -1,6 +1,7 @@
 """Finding a table's labels, and which of them mean normal."""
 
 import re
+import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
@@ -109,22 +110,28 @@ def _settles(details: pl.Series, labels: pl.Series) -> bool:
 
 
 def means_normal(name: str) -> bool:
-    return bool(_NORMAL.fullmatch(name.lower()))
+    return bool(_NORMAL.fullmatch(class_key(name)))
+
+
+def class_key(name: str) -> str:
+    """What is left of a class's name without letter case, letter width and a closing period."""
+    return unicodedata.normalize("NFKC", name).casefold().removesuffix(".")
 
 
 def with_one_spelling(labels: pl.Series, known: Sequence[str] = ()) -> pl.Series:
-    """Classes that differ only in letter case take a known spelling, or else the commonest."""
+    """Classes with the same key take a known spelling, or else the commonest."""
     counts = labels.drop_nulls().alias("name").value_counts().sort("count", "name")
-    spelling = {name.casefold(): name for name in [*counts["name"], *known]}
-    return labels.replace({name: spelling[name.casefold()] for name in counts["name"]})
+    spelling = {class_key(name): name for name in [*counts["name"], *known]}
+    return labels.replace({name: spelling[class_key(name)] for name in counts["name"]})
 
 
 def normal_classes(classes: Sequence[str], wanted: Sequence[str] = ()) -> list[str]:
     """The classes that the user called normal, or else those whose names say so."""
     if not wanted:
         return [name for name in classes if means_normal(name)]
-    keys = clean_labels(pl.Series([str(name) for name in wanted])).str.to_lowercase()
+    cleaned = clean_labels(pl.Series([str(name) for name in wanted])).fill_null("")
+    keys = [class_key(name) for name in cleaned]
     for name, key in zip(wanted, keys, strict=True):
-        if key not in {known.lower() for known in classes}:
+        if key not in map(class_key, classes):
             raise InputError(f"no row is labelled {name!r}; the labels are {listed(classes, 12)}")
-    return [name for name in classes if name.lower() in set(keys)]
+    return [name for name in classes if class_key(name) in keys]

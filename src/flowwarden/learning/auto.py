@@ -15,15 +15,16 @@ from flowwarden.learning.calibration import Calibration, threshold_for
 from flowwarden.learning.contrast import fit_contrast
 from flowwarden.learning.deciders import Alarm, Auto, Witnesses
 from flowwarden.learning.examples import FOLDS, Examples
-from flowwarden.learning.novelty import Space, remoteness
+from flowwarden.learning.novelty import Districts, Space, remoteness
 
 # The budget of work: one fit sees at most this many cells, rows times features.
 FIT_CELLS = 8_000_000
 TRIAL_CELLS = 2_000_000
-PROTOTYPE_CELLS = 160_000
+PROTOTYPE_CELLS = 200_000
 # With this many, the contrast finds few more new attacks, and more new kinds of normal row.
 AMPLE_NORMAL_ROWS = 10_000
-ENOUGH_HELD_OUT = 8_000  # normal rows; with fewer, every fold is held out in turn
+# Folds are held out in turn, until they have given this many cells and this many false alarms.
+HELD_OUT_CELLS, HELD_OUT_ALARMS = 500_000, 20
 
 _BOOSTING = {"rounds": 60, "rate": 0.2, "max_bins": 63, "leaf_rows": 10}
 # A later one must be better by `MARGIN`: these are in order of speed in `predict`.
@@ -33,7 +34,7 @@ CANDIDATES: dict[str, dict[str, Any]] = {
     "online-elm": {},
 }
 MARGIN = 0.02
-MIN_CLASS_ROWS = 5  # Rarer classes in the validation rows would choose by luck.
+MIN_CLASS_ROWS = 20  # Rarer classes in the validation rows would choose by luck.
 
 
 @dataclass(frozen=True)
@@ -55,7 +56,7 @@ def fit_auto(examples: Examples, false_alarms: float, seed: int) -> tuple[Auto, 
 
     with_contrast = bool(examples.is_normal.sum() < AMPLE_NORMAL_ROWS)
     fit = partial(_fit_witnesses, classifier=picked, with_contrast=with_contrast, seed=seed)
-    suspicion, novelty = _held_out_scores(examples, fold, fit)
+    suspicion, novelty = _held_out_scores(examples, fold, fit, false_alarms)
     calibrations = Calibration.fit(suspicion), Calibration.fit(novelty)
     witnesses = fit(examples)
     joined = witnesses.join(calibrations[0].surprise(suspicion), calibrations[1].surprise(novelty))
@@ -118,11 +119,11 @@ def _macro_f1(truth: np.ndarray, guesses: np.ndarray) -> float:
 
 
 def _held_out_scores(
-    examples: Examples, fold: np.ndarray, fit: Callable[[Examples], Witnesses]
+    examples: Examples, fold: np.ndarray, fit: Callable[[Examples], Witnesses], false_alarms: float
 ) -> np.ndarray:
     """(2, rows): the suspicion and novelty of normal rows, by witnesses that never saw them."""
     scores: list[np.ndarray] = []
-    enough = min(ENOUGH_HELD_OUT, _rows_for(examples, FIT_CELLS) // 2)
+    enough = max(HELD_OUT_CELLS / examples.matrix.shape[1], HELD_OUT_ALARMS / false_alarms)
     for number in range(FOLDS):
         held = (fold == number) & examples.is_normal
         if held.any() and sum(part.shape[1] for part in scores) < enough:
@@ -142,7 +143,7 @@ def _fit_witnesses(
         _fit(classifier, few.matrix, sides, seed) if classifier else None,
         fit_contrast(few, seed) if with_contrast else None,
         space,
-        Prototypes.fit(space.place(normal), _prototype_count(normal), seed=seed),
+        Districts.fit(space.place(normal), _prototype_count(normal), seed),
     )
 
 
@@ -155,11 +156,11 @@ def _known_attacks(examples: Examples, held: np.ndarray, seed: int) -> tuple[Pro
 
     def spread_over(kept: np.ndarray) -> Prototypes:
         rows = _within(examples.where(kept), TRIAL_CELLS, seed).matrix
-        return Prototypes.fit(rows, _prototype_count(rows) // 4, seed=seed)
+        return Prototypes.fit(rows, _prototype_count(rows) // 6, seed=seed)
 
     attack = examples.is_attack
     everywhere = spread_over(attack)
-    if min((attack & held).sum(), (attack & ~held).sum()) < MIN_CLASS_ROWS:
+    if min((attack & held).sum(), (attack & ~held).sum()) < 5:
         return everywhere, float(np.finfo(np.float32).max)
     distances = remoteness(spread_over(attack & ~held), examples.matrix[attack & held])
     return everywhere, threshold_for(distances, 0.005)

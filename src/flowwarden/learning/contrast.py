@@ -26,7 +26,7 @@ def fit_contrast(examples: Examples, seed: int) -> Contrast:
     hidden, output = Network((rows.shape[1], 96, 1), ("relu", "sigmoid"), random).train(
         rows.clip(-NETWORK_RANGE, NETWORK_RANGE),
         is_unlike[:, None],
-        Schedule(batch=200, updates=1500),
+        Schedule(batch=200, updates=int(np.clip(len(rows) // 12, 200, 1500))),
         Adam(0.004),
         weights=2 - is_unlike,
     )

@@ -10,7 +10,7 @@ from flowwarden.detectors.plain.prototypes import Prototypes
 from flowwarden.detectors.plain.scorer import require
 from flowwarden.detectors.scorers import load_scorer
 from flowwarden.learning.calibration import Calibration, threshold_for
-from flowwarden.learning.novelty import Space, remoteness
+from flowwarden.learning.novelty import Districts, Space, remoteness
 from flowwarden.packing import Packed
 
 UNKNOWN = -1  # an attack of no known class
@@ -110,7 +110,7 @@ class Witnesses:
     classifier: Chain | None  # attack or normal; None if no attack was labelled
     contrast: Contrast | None
     space: Space
-    normal: Prototypes
+    normal: Districts
 
     def hear(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The classifier's log-odds; suspicion, which adds the contrast's; and novelty."""
@@ -176,7 +176,7 @@ class Auto:
             if "contrast" in packed.facts
             else None,
             Space.unpack(packed.part("space"), inputs),
-            _scorer(packed, "normal", inputs, 1),
+            Districts.unpack(packed.part("normal"), inputs),
         )
         require("attacks" not in packed.facts or classes > normal_count, "no class is an attack")
         return cls(

@@ -1,6 +1,7 @@
 """How far a row is from the nearest normal one."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -9,12 +10,60 @@ from flowwarden.detectors.plain.prototypes import Prototypes
 from flowwarden.detectors.plain.scorer import require
 from flowwarden.packing import Packed
 
+OWN, SEARCHED = 48, 192  # prototypes of a district, on average, and those searched from it
 KNOTS = 24
 RANK_SPAN = 2.5  # from the lowest normal value to the highest
 TIE = 1e-4  # Logarithms differ in their last bits from one processor to another.
 GAP = 1.5  # One odd feature is common in normal rows; a difference counts only up to this.
 BEYOND = 3  # The weight, with no such cap, of what lies outside the normal range.
 NEAR = 0.05  # Distances much smaller than this are all alike.
+
+
+@dataclass(eq=False)
+class Districts:
+    """Prototypes, searched only near the row. One found instead of the nearest is about as near."""
+
+    prototypes: np.ndarray  # (prototypes, features)
+    centres: Prototypes
+    members: np.ndarray  # (districts, SEARCHED): each one's own prototypes, and those on its border
+
+    @classmethod
+    def fit(cls, rows: np.ndarray, count: int, seed: int) -> Self:
+        found = Prototypes.fit(rows, count, seed=seed).centres
+        centres = Prototypes.fit(found, max(1, len(found) // OWN), rounds=10, seed=seed)
+        distances = np.array([np.linalg.norm(found - centre, axis=1) for centre in centres.centres])
+        members = np.argsort(distances - distances.min(axis=0), axis=1, kind="stable")
+        owned = np.bincount(distances.argmin(axis=0)).max()
+        return cls(found, centres, members[:, : max(SEARCHED, owned)].astype(np.int32))
+
+    @cached_property
+    def _searches(self) -> list[Prototypes]:
+        return [Prototypes(self.prototypes[members]) for members in self.members]
+
+    def nearest(self, rows: np.ndarray) -> np.ndarray:
+        """The prototype found for each row."""
+        districts = self.centres.nearest(rows)
+        found = np.empty(len(rows), np.int32)
+        for number in np.flatnonzero(np.bincount(districts)):
+            inside = np.flatnonzero(districts == number)
+            found[inside] = self.members[number, self._searches[number].nearest(rows[inside])]
+        return self.prototypes[found]
+
+    def pack(self) -> Packed:
+        arrays = {"prototypes": self.prototypes, "members": self.members}
+        return Packed({}, arrays | {"centres": self.centres.centres})
+
+    @classmethod
+    def unpack(cls, packed: Packed, inputs: int) -> Self:
+        prototypes, centres, members = (
+            packed.arrays[n] for n in ("prototypes", "centres", "members")
+        )
+        fits = prototypes.shape[1:] == centres.shape[1:] == (inputs,) and members.dtype == np.int32
+        fits = fits and members.ndim == 2 and len(members) == len(centres)
+        require(
+            fits and 0 <= members.min() <= members.max() < len(prototypes), "a district is wrong"
+        )
+        return cls(prototypes, Prototypes(centres), members)
 
 
 @dataclass(eq=False)
@@ -49,10 +98,10 @@ class Space:
         placed[:, : len(self.weights)] = (numbers * self.weights[:, None] + steps).T
         return placed
 
-    def novelty(self, normal: Prototypes, rows: np.ndarray) -> np.ndarray:
+    def novelty(self, normal: Districts, rows: np.ndarray) -> np.ndarray:
         """The logarithm of a distance: to the nearest prototype, and beyond the normal range."""
         gaps = self.place(rows)
-        gaps -= normal.centres[normal.nearest(gaps)]
+        gaps -= normal.nearest(gaps)
         np.clip(gaps, -GAP, GAP, out=gaps)
         numbers = rows[:, : len(self.weights)]
         beyond = (numbers - numbers.clip(*self.limits)) * (BEYOND * self.weights)

@@ -19,6 +19,7 @@ from flowwarden.learning.examples import Examples, row_marks
 from flowwarden.learning.giveaways import find_giveaways
 from flowwarden.learning.single import fit_single
 from flowwarden.models.table import TableModel
+from flowwarden.tables.reading import column_key
 from flowwarden.tables.wording import listed
 from flowwarden.text import counted
 
@@ -48,7 +49,7 @@ class Recipe:
 def fit_model(rows: Rows, recipe: Recipe, more: Labelled = ()) -> TableModel:
     """`more` holds the rows that did not fit in memory, for a detector that can stream."""
     _check_classes(rows, recipe.detector)
-    encoder = TableEncoder.fit(rows.features)
+    encoder = TableEncoder.fit(rows.features[sorted(rows.features.columns, key=column_key)])
     examples = _examples(rows, encoder)
     facts = _facts(rows, recipe)
     decider: Decider
@@ -62,8 +63,17 @@ def fit_model(rows: Rows, recipe: Recipe, more: Labelled = ()) -> TableModel:
         {"column": encoder.columns[source], "balanced_accuracy": round(accuracy, 4)}
         for source, accuracy in find_giveaways(examples, recipe.seed).items()
     ]
+    facts["training_attacks_caught"] = _caught(decider, examples)
     marks = np.unique(row_marks(examples.matrix))[:MAX_MARKS]
     return TableModel(encoder, decider, rows.classes, marks, facts)
+
+
+def _caught(decider: Decider, examples: Examples) -> float | None:
+    attacks = np.flatnonzero(examples.is_attack)
+    if not attacks.size:
+        return None
+    classes, _ = decider.decide(examples.matrix[attacks[:: len(attacks) // 2000 + 1]])
+    return round(float(np.mean((classes < 0) | (classes >= examples.normal_count))), 3)
 
 
 def _check_classes(rows: Rows, detector: str) -> None:

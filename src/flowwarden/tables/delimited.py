@@ -2,6 +2,8 @@
 
 import csv
 import io
+import logging
+import re
 from collections.abc import Iterator
 from itertools import chain
 from typing import IO
@@ -15,6 +17,8 @@ from flowwarden.tables.numbers import is_missing, looks_numeric, proves_decimal,
 MAX_LINE_BYTES = 16 << 20
 _FIRST_BLOCK_BYTES = 1 << 20  # small, because the types are still a guess
 _LINES_IN_A_CELL = 1000
+_FOOTER = re.compile(r"(?:grand )?(?:totals?|sum):?|```|\(\d+ rows\)", re.IGNORECASE)
+log = logging.getLogger("flowwarden")
 
 
 def read_delimited(stream: IO[bytes], name: str, block_bytes: int) -> Iterator[pl.DataFrame]:
@@ -59,7 +63,7 @@ class _Parser:
         if frame is None:
             frame = self._as_text(block)
         self.lines_before += frame.height
-        frame = self._with_numbers(self._rows_only(frame))
+        frame = self._with_numbers(self._without_footer(self._rows_only(frame)))
         self.types = {
             name: kind if kind.is_numeric() else pl.String() for name, kind in frame.schema.items()
         }
@@ -132,6 +136,15 @@ class _Parser:
                     "give them as separate files"
                 )
         return frame.filter(~is_header.fill_null(False))
+
+    def _without_footer(self, frame: pl.DataFrame) -> pl.DataFrame:
+        first = frame.to_series()
+        if first.dtype != pl.String or frame.height < 2:
+            return frame
+        if not _FOOTER.fullmatch(first[-1] or "") or (first == first[-1]).sum() > 1:
+            return frame
+        log.info("%s: the closing line %r is not a row.", self.name, first[-1])
+        return frame.head(-1)
 
     def _with_numbers(self, frame: pl.DataFrame) -> pl.DataFrame:
         columns = [c for c in frame.select(pl.col(pl.String)) if c.name not in self.text]

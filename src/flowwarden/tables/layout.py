@@ -1,16 +1,19 @@
 """How a text table is laid out: its separator, what lies above the rows, and its column names."""
 
 import csv
+import logging
 import re
 from collections import Counter
 from dataclasses import dataclass
 
 from flowwarden.errors import InputError
+from flowwarden.tables.numbers import MISSING
 
 SEPARATORS = ",;\t|"
 LINES_LOOKED_AT = 100
 MAX_COLUMNS = 20_000
 _VALUE = re.compile(r"[-+.]?\d[\d.,:/ TZeE+-]*")  # a number, a time or an address
+log = logging.getLogger("flowwarden")
 
 
 @dataclass(frozen=True)
@@ -91,7 +94,25 @@ def _layout(rows: dict[int, list[str]], separator: str, name: str) -> Layout:
     if not _is_header(first, below):
         return Layout(separator, [], _unique([""] * width), number - 1)
     header = [first[0].lstrip("# "), *first[1:]] + [""] * (width - len(first))
+    if _is_units(below):
+        number = next(later for later in rows if later > number)
+        log.info("%s: line %d holds units or headings, and is not a row.", name, number)
     return Layout(separator, header, _unique(header), number)
+
+
+def _is_units(rows: list[list[str]]) -> bool:
+    """Whether the first row has words, and no value, wherever the next rows have values."""
+    if len(rows) < 3:
+        return False
+    over_values = [
+        cell
+        for cell, *under in zip(*rows[:10], strict=False)
+        if _mostly_values([value for value in under if value.lower() not in MISSING])
+    ]
+    has_words = any(
+        cell.lower() not in [*MISSING, "nan", "inf", "infinity"] for cell in over_values
+    )
+    return len(over_values) > 1 and has_words and not any(map(_VALUE.fullmatch, over_values))
 
 
 def _is_header(first: list[str], below: list[list[str]]) -> bool:
