@@ -5,6 +5,7 @@ import pytest
 
 import flowwarden
 from flowwarden import InputError
+from flowwarden.models.site import SiteModel
 from tests.tables.conftest import traffic
 
 
@@ -77,3 +78,20 @@ def test_a_model_of_another_tools_table_refuses_a_capture(data):
     model = flowwarden.train(data / "tables/cicids2017/raw_excerpt_th1.csv.xz", detector="stump")
     with pytest.raises(InputError, match="measured differently"):
         flowwarden.predict(data / "captures/mqtt/zeek-mqtt.pcap", model)
+
+
+def test_normal_readings_are_handed_to_the_sensor_model(data, tmp_path):
+    normal, attacked = (data / "tables/batadal" / n for n in ("*03.csv.xz", "dataset04_labelled*"))
+    flowwarden.learn(normal, tmp_path / "m")
+    verdicts = flowwarden.predict(attacked, tmp_path / "m", keep=["ATT_FLAG"])
+    assert set(verdicts["prediction"]) == {"normal", "sensor-anomaly"}
+    assert verdicts.filter(ATT_FLAG="1")["is_attack"].mean() > 0.5
+    assert (
+        flowwarden.evaluate(normal, test=attacked).keys()
+        == flowwarden.evaluate(attacked, tmp_path / "m").keys()
+    )
+
+
+def test_a_site_model_is_sent_to_scan(table):
+    with pytest.raises(InputError, match="flowwarden scan"):
+        flowwarden.predict(table, SiteModel.builtin())

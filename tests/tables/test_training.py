@@ -31,7 +31,7 @@ def test_auto_names_known_attacks_and_catches_a_new_one(model):
 @pytest.mark.parametrize("detector", ["auto", "online-elm"])
 def test_the_threshold_follows_the_false_alarm_rate(table, detector):
     model = flowwarden.train(table, detector=detector, false_alarms=0.2)
-    assert called(model, "normal")["normal"] == pytest.approx(0.8, abs=0.1)
+    assert 0.72 < called(model, "normal")["normal"] < 0.93
 
 
 def test_learning_needs_no_labels(table, caplog):

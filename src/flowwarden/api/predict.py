@@ -87,7 +87,7 @@ def readings(source: RowSource) -> pl.DataFrame:
             f"{listed(source.names)}: the model judges a table of sensor readings, not the flows "
             f"of a {source.kind}"
         )
-    return as_frame(source.paths or source.frame)
+    return as_frame(source.paths if source.frame is None else source.frame)
 
 
 def _kept(frame: pl.DataFrame, keep: Sequence[str], source: RowSource) -> list[pl.Series]:

@@ -17,12 +17,12 @@ from flowwarden.features.table_marking import LabelList, label_of_file
 from flowwarden.features.table_published import with_published_names
 from flowwarden.features.table_rows import Rows, make_rows, require_labels
 from flowwarden.features.table_sampling import Sample
-from flowwarden.files import expand
+from flowwarden.files import expand, is_frame
 from flowwarden.progress import with_progress
 from flowwarden.records import Summary
 from flowwarden.sources.recognise import recognise
 from flowwarden.streams import is_pipe, name_of
-from flowwarden.tables.reading import Table, as_frame, is_frame, join_batches, named_batches
+from flowwarden.tables.reading import Table, as_frame, join_batches, named_batches
 from flowwarden.tables.wording import listed
 
 log = logging.getLogger("flowwarden")

@@ -90,18 +90,18 @@ def _notes(model: TableModel, metrics: dict[str, Any], unlabelled: int) -> list[
 
 
 def features_that_matter(outcome: Outcome, seed: int = 0) -> list[dict[str, Any]]:
-    """Each column's share of how far the scores move when one column at a time is shuffled."""
+    """Each column's share of how far the verdicts move when one column at a time is shuffled."""
     encoder, random = outcome.model.encoder, np.random.default_rng(seed)
     matrix = encoder.transform(outcome.sample)
     size = max(16, SHUFFLED_CELLS // (matrix.shape[1] * len(encoder.columns)))
     matrix = matrix[random.permutation(len(matrix))[: min(size, 1000)]]
-    usual = np.log1p(outcome.model.decider.decide(matrix)[1])
+    usual = outcome.model.decider.leaning(matrix)
     shifts, sources = {}, np.array(encoder.sources)
     for name in encoder.columns:
         own = np.flatnonzero(sources == name)
         shuffled = matrix.copy()
         shuffled[:, own] = np.roll(matrix[:, own], 1, axis=0)
-        shifts[name] = np.abs(np.log1p(outcome.model.decider.decide(shuffled)[1]) - usual).mean()
+        shifts[name] = np.abs(outcome.model.decider.leaning(shuffled) - usual).mean()
     total = sum(shifts.values()) or 1
     ranked = sorted(shifts, key=lambda name: -shifts[name])
     return [{"feature": name, "share": float(shifts[name] / total)} for name in ranked]

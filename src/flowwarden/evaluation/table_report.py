@@ -32,7 +32,7 @@ def evaluation_report(outcome: Outcome, result: dict[str, Any], subject: str) ->
     report.heading("The features that matter")
     report.figure(
         _features(features_that_matter(outcome)),
-        "How far the test rows' scores move when one column is shuffled.",
+        "How far the test rows' odds of attack move when one column is shuffled.",
     )
     report.heading("All figures")
     report.table(metric_rows(result))
@@ -139,6 +139,6 @@ def _features(ranked: list[dict[str, Any]]) -> Figure:
     axes = figure.subplots()
     axes.barh(range(len(top)), [entry["share"] for entry in top], color=BLUE)
     axes.set_yticks(range(len(top)), [_short(entry["feature"]) for entry in top], size=9)
-    axes.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+    axes.xaxis.set_major_formatter(PercentFormatter(1))
     axes.set_xlabel("Share of all movement")
     return figure

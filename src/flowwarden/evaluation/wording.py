@@ -9,7 +9,7 @@ HEADLINE = (
     "false_alarm_rate",
     "macro_f1",
 )
-_PERCENTAGES = ("accuracy", "recall", "precision", "false_alarm_rate")
+_PERCENTAGES = ("accuracy", "recall", "precision", "false_alarm_rate", "called_attack")
 _HEADINGS = {
     "f1": "F1",
     "macro_f1": "Macro-F1",

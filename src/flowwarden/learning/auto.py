@@ -56,10 +56,12 @@ def fit_auto(examples: Examples, false_alarms: float, seed: int) -> tuple[Auto, 
 
     with_contrast = bool(examples.is_normal.sum() < AMPLE_NORMAL_ROWS)
     fit = partial(_fit_witnesses, classifier=picked, with_contrast=with_contrast, seed=seed)
-    suspicion, novelty = _held_out_scores(examples, fold, fit, false_alarms)
+    odds, suspicion, novelty = _held_out_scores(examples, fold, fit, false_alarms)
     calibrations = Calibration.fit(suspicion), Calibration.fit(novelty)
     witnesses = fit(examples)
-    joined = witnesses.join(calibrations[0].surprise(suspicion), calibrations[1].surprise(novelty))
+    joined = witnesses.join(
+        odds, calibrations[0].surprise(suspicion), calibrations[1].surprise(novelty)
+    )
     auto = Auto(witnesses, *calibrations, Alarm.fit(joined, false_alarms), examples.normal_count)
 
     if picked:
@@ -121,13 +123,13 @@ def _macro_f1(truth: np.ndarray, guesses: np.ndarray) -> float:
 def _held_out_scores(
     examples: Examples, fold: np.ndarray, fit: Callable[[Examples], Witnesses], false_alarms: float
 ) -> np.ndarray:
-    """(2, rows): the suspicion and novelty of normal rows, by witnesses that never saw them."""
+    """(3, rows): what is said of normal rows by witnesses that never saw them."""
     scores: list[np.ndarray] = []
     enough = max(HELD_OUT_CELLS / examples.matrix.shape[1], HELD_OUT_ALARMS / false_alarms)
     for number in range(FOLDS):
         held = (fold == number) & examples.is_normal
         if held.any() and sum(part.shape[1] for part in scores) < enough:
-            scores.append(np.stack(fit(examples.where(~held)).hear(examples.matrix[held])[1:]))
+            scores.append(np.stack(fit(examples.where(~held)).hear(examples.matrix[held])))
     return np.hstack(scores)
 
 

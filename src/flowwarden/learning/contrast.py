@@ -31,7 +31,9 @@ def fit_contrast(examples: Examples, seed: int) -> Contrast:
         weights=2 - is_unlike,
     )
     network = Chain((hidden, Layer(output.weights, output.bias, "identity")))
-    return Contrast(trees.fit(rows, is_unlike).scorer(), network)
+    contrast = Contrast(trees.fit(rows, is_unlike).scorer(), network)
+    contrast.usual = float(np.median(contrast.odds(rows[is_unlike == 0])))
+    return contrast
 
 
 def _with_splices(examples: Examples, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:

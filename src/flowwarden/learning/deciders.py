@@ -15,6 +15,7 @@ from flowwarden.packing import Packed
 
 UNKNOWN = -1  # an attack of no known class
 SURE = 12  # log-odds; a unanimous forest's would be infinite
+CONFIDENT = 2  # log-odds
 CONTRAST_WEIGHT = 2
 NETWORK_RANGE = 6  # standard deviations; a network would extrapolate without bound
 
@@ -74,6 +75,11 @@ class Single:
         classes = best_class(probabilities, self.alarm.rings(odds), self.normal_count)
         return classes, self.alarm.scores(odds)
 
+    def leaning(self, rows: np.ndarray) -> np.ndarray:
+        """The log-odds of an attack."""
+        odds = attack_odds(self.classifier.probabilities(rows), self.normal_count)
+        return odds.clip(-SURE, SURE)
+
     def pack(self) -> Packed:
         return _packed("single", classifier=self.classifier, alarm=self.alarm)
 
@@ -89,18 +95,22 @@ class Contrast:
 
     trees: Chain
     network: Chain  # gives log-odds
+    usual: float = 0.0  # taken off, so that fits on more rows and on fewer give like odds
 
     def odds(self, rows: np.ndarray) -> np.ndarray:
         trees = attack_odds(self.trees.probabilities(rows))
         network = self.network.transform(rows.clip(-NETWORK_RANGE, NETWORK_RANGE))[:, 0]
-        return trees.clip(-SURE, SURE) + network.clip(-SURE, SURE)
+        return trees.clip(-SURE, SURE) + network.clip(-SURE, SURE) - self.usual
 
     def pack(self) -> Packed:
-        return _packed("contrast", **vars(self))
+        packed = _packed("contrast", trees=self.trees, network=self.network)
+        packed.facts["usual"] = self.usual
+        return packed
 
     @classmethod
     def unpack(cls, packed: Packed, inputs: int) -> Self:
-        return cls(_scorer(packed, "trees", inputs, 2), _scorer(packed, "network", inputs, 1))
+        trees, network = _scorer(packed, "trees", inputs, 2), _scorer(packed, "network", inputs, 1)
+        return cls(trees, network, float(packed.facts["usual"]))
 
 
 @dataclass(eq=False)
@@ -120,12 +130,14 @@ class Witnesses:
         suspicion = odds + CONTRAST_WEIGHT * self.contrast.odds(rows) if self.contrast else odds
         return odds, suspicion, self.space.novelty(self.normal, rows)
 
-    def join(self, suspicion: np.ndarray, novelty: np.ndarray) -> np.ndarray:
-        """Of two surprises. With the contrast, both speak of new attacks, and so they add up.
-
-        Without it, one knows the old attacks and the other the new, and either may ring alone.
-        """
-        return suspicion + novelty if self.contrast else np.maximum(suspicion, novelty)
+    def join(self, odds: np.ndarray, suspicion: np.ndarray, novelty: np.ndarray) -> np.ndarray:
+        """One raw score, from the classifier's log-odds and the surprise of the other two."""
+        if not self.contrast:  # One knows the old attacks and the other the new.
+            return np.maximum(suspicion, novelty)
+        # Both speak of new attacks, so they add up, and the more so where they agree. A known
+        # attack may be quite like normal rows, so a confident classifier needs no support.
+        agreement = 0.5 * np.minimum(suspicion, novelty)
+        return suspicion + novelty + agreement + 3 * np.maximum(odds - CONFIDENT, 0)
 
 
 @dataclass(eq=False)
@@ -144,10 +156,10 @@ class Auto:
     def decide(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         odds, suspicion, novelty = self.witnesses.hear(rows)
         joined = self.witnesses.join(
-            self.suspicion.surprise(suspicion), self.novelty.surprise(novelty)
+            odds, self.suspicion.surprise(suspicion), self.novelty.surprise(novelty)
         )
         is_attack = self.alarm.rings(joined)
-        known = is_attack & (odds > -2) if self.attacks else np.zeros_like(is_attack)
+        known = is_attack & (odds > -CONFIDENT) if self.attacks else np.zeros_like(is_attack)
         if self.attacks and known.any():
             known[known] = remoteness(self.attacks, rows[known]) <= self.reach
         classes = np.where(known, self.normal_count, np.where(is_attack, UNKNOWN, 0))
@@ -156,6 +168,12 @@ class Auto:
             probabilities = self.namer.probabilities(rows[named])
             classes[named] = best_class(probabilities, is_attack[named], self.normal_count)
         return classes, self.alarm.scores(joined)
+
+    def leaning(self, rows: np.ndarray) -> np.ndarray:
+        """The log-odds of a known attack; where none is known, the novelty."""
+        if classifier := self.witnesses.classifier:
+            return attack_odds(classifier.probabilities(rows)).clip(-SURE, SURE)
+        return self.witnesses.hear(rows)[2]
 
     def pack(self) -> Packed:
         parts = {

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass
-from datetime import UTC, datetime
 from typing import Any
 
 import numpy as np
@@ -21,7 +20,7 @@ from flowwarden.learning.single import fit_single
 from flowwarden.models.table import TableModel
 from flowwarden.tables.reading import column_key
 from flowwarden.tables.wording import listed
-from flowwarden.text import counted
+from flowwarden.text import counted, now
 
 MIN_NORMAL_ROWS = 3
 MAX_MARKS = 250_000
@@ -122,7 +121,7 @@ def _chunks(
 def _facts(rows: Rows, recipe: Recipe) -> dict[str, Any]:
     counts = dict(rows.labels.value_counts().rows())
     return asdict(recipe) | {
-        "learned_at": datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ"),
+        "created": now(),
         "rows": len(rows.labels),
         "unlabelled_rows": rows.labels.null_count(),
         "classes": [

@@ -10,7 +10,7 @@ from typing import IO, Any
 import polars as pl
 
 from flowwarden.errors import InputError
-from flowwarden.files import Inputs, expand
+from flowwarden.files import Inputs, expand, is_frame
 from flowwarden.streams import DAMAGE, is_pipe, name_of, open_input
 from flowwarden.tables.delimited import read_delimited
 from flowwarden.tables.wording import listed
@@ -19,10 +19,6 @@ Table = Any  # `Inputs`, or a frame of Polars or of pandas, which we do not impo
 BLOCK_BYTES = 16 << 20
 _UNREADABLE: tuple[type[Exception], ...] = (*DAMAGE, pl.exceptions.PolarsError)
 log = logging.getLogger("flowwarden")
-
-
-def is_frame(table: Table) -> bool:
-    return isinstance(table, pl.DataFrame | pl.LazyFrame) or hasattr(table, "iloc")
 
 
 def as_frame(table: Table) -> pl.DataFrame:
