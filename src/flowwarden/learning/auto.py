@@ -14,7 +14,7 @@ from flowwarden.detectors.registry import make_detector
 from flowwarden.learning.calibration import Calibration, threshold_for
 from flowwarden.learning.contrast import fit_contrast
 from flowwarden.learning.deciders import Alarm, Auto, Witnesses
-from flowwarden.learning.examples import FOLDS, Examples
+from flowwarden.learning.examples import Examples
 from flowwarden.learning.novelty import Districts, Space, remoteness
 
 # The budget of work: one fit sees at most this many cells, rows times features.
@@ -48,15 +48,15 @@ class Trial:
 
 
 def fit_auto(examples: Examples, false_alarms: float, seed: int) -> tuple[Auto, list[Trial]]:
-    fold = examples.folds(seed)
+    held = examples.folds(seed) == 0
     sides = np.where(examples.classes < 0, -1, examples.is_attack)
     binary = replace(examples, classes=sides, normal_count=1)
-    trials = _try_candidates("detecting", binary, fold == 0, seed) if binary.is_attack.any() else []
+    trials = _try_candidates("detecting", binary, held, seed) if binary.is_attack.any() else []
     picked = next((trial.classifier for trial in trials if trial.picked), None)
 
     with_contrast = bool(examples.is_normal.sum() < AMPLE_NORMAL_ROWS)
     fit = partial(_fit_witnesses, classifier=picked, with_contrast=with_contrast, seed=seed)
-    odds, suspicion, novelty = _held_out_scores(examples, fold, fit, false_alarms)
+    odds, suspicion, novelty = _held_out_scores(examples, fit, false_alarms, seed)
     calibrations = Calibration.fit(suspicion), Calibration.fit(novelty)
     witnesses = fit(examples)
     joined = witnesses.join(
@@ -65,9 +65,9 @@ def fit_auto(examples: Examples, false_alarms: float, seed: int) -> tuple[Auto, 
     auto = Auto(witnesses, *calibrations, Alarm.fit(joined, false_alarms), examples.normal_count)
 
     if picked:
-        auto.attacks, auto.reach = _known_attacks(examples, fold == 0, seed)
+        auto.attacks, auto.reach = _known_attacks(examples, held, seed)
     if examples.classes.max() > 1 or examples.normal_count > 1:
-        naming = _try_candidates("naming", examples, fold == 0, seed)
+        naming = _try_candidates("naming", examples, held, seed)
         name = next(trial.classifier for trial in naming if trial.picked)
         few = _within(examples, _naming_cells(examples, FIT_CELLS), seed)
         auto.namer = _fit(name, few.matrix, few.classes, seed)
@@ -121,12 +121,15 @@ def _macro_f1(truth: np.ndarray, guesses: np.ndarray) -> float:
 
 
 def _held_out_scores(
-    examples: Examples, fold: np.ndarray, fit: Callable[[Examples], Witnesses], false_alarms: float
+    examples: Examples, fit: Callable[[Examples], Witnesses], false_alarms: float, seed: int
 ) -> np.ndarray:
     """(3, rows): what is said of normal rows by witnesses that never saw them."""
     scores: list[np.ndarray] = []
     enough = max(HELD_OUT_CELLS / examples.matrix.shape[1], HELD_OUT_ALARMS / false_alarms)
-    for number in range(FOLDS):
+    # Where rows are few, a fit on four fifths of them is much worse than the final one.
+    count = 8 if examples.is_normal.sum() <= enough else 5
+    fold = examples.folds(seed, count)
+    for number in range(count):
         held = (fold == number) & examples.is_normal
         if held.any() and sum(part.shape[1] for part in scores) < enough:
             scores.append(np.stack(fit(examples.where(~held)).hear(examples.matrix[held])))

@@ -9,7 +9,6 @@ from flowwarden.detectors.plain.scorer import blocks
 from flowwarden.features.table_sampling import first_of_each
 from flowwarden.learning.splits import folds
 
-FOLDS = 5
 FEW_GROUPS = 50
 
 
@@ -40,13 +39,13 @@ class Examples:
             times=None if self.times is None else self.times[kept],
         )
 
-    def folds(self, seed: int) -> np.ndarray:
+    def folds(self, seed: int, count: int = 5) -> np.ndarray:
         """Each row's fold; -1 for rows that are never held out."""
         groups = self.groups
         if len(np.unique(groups[self.is_normal])) < FEW_GROUPS:
             # Such traffic repeats itself. Held-out kinds would all look new, and so nothing would.
             groups = np.arange(len(groups))
-        fold = folds(self.classes, groups, FOLDS, seed, self.times)
+        fold = folds(self.classes, groups, count, seed, self.times)
         return np.where(self.classes < 0, -1, fold)
 
     def thinned(self, limit: int, random: np.random.Generator) -> Self:
