@@ -141,6 +141,7 @@ def test_nfdumps_newer_csv(log):
     "change",
     [
         lambda text: text.replace("\n", "\r\n"),
+        lambda text: text.replace("\n", "\r"),
         lambda text: "\ufeff" + text,
         lambda text: "Flows of Tuesday\n\n" + text + "\n\n",
         lambda text: text.replace(",", ";").replace("0.020000", "0,020000"),

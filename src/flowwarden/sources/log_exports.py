@@ -116,7 +116,7 @@ def _flow_rows(rows: pl.DataFrame) -> pl.DataFrame:
     tells = c("has_flags") | pl.coalesce("dst_packets", "dst_bytes", "blocked").is_not_null()
     names = {service.value: service.name.lower() for service in Service if service}
     values = {
-        "duration": (c("end") - c("start")) / SECOND,
+        "duration": ((c("end") - c("start")) / SECOND).round(9),
         "service": c("service").replace_strict(names, default=None, return_dtype=pl.String),
         "answered": pl.when(tells).then(c("marks") & ANSWERED > 0),
         "refused": pl.when(tells).then(c("marks") & REFUSED > 0),

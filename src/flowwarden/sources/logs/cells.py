@@ -166,7 +166,7 @@ def _spelled(text: pl.Series, kind: pl.DataType) -> pl.Series:
 def _any_times(text: pl.Series, strict: bool) -> pl.Series:
     """Null for what cannot be a time. If `strict`, InputError names one that is merely unclear."""
     text = text.str.replace(r"^(\d+),(\d+)$", "$1.$2")
-    likely = text.str.contains(r"^\d{9,19}(?:\.\d+)?$|\d:\d\d")
+    likely = text.str.contains(r"^(?:\d{5}|\d{9,19})(?:\.\d+)?$|\d:\d\d")
     try:
         return parse_times(text.set(~likely, None)).dt.epoch("ns")
     except InputError:

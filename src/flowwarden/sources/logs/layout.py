@@ -74,6 +74,7 @@ def find_layout(head: bytes) -> Layout | Unfit:
     if head.startswith((b"\xff\xfe", b"\xfe\xff")):
         return Unfit("is UTF-16 text; save it as UTF-8")
     text = head.decode("utf-8-sig", "replace")
+    text = text if "\n" in text else text.replace("\r", "\n")
     if not text.strip():
         return EMPTY
     for number, line in enumerate(text.split("\n", LINES_LOOKED_AT)[:LINES_LOOKED_AT]):

@@ -41,6 +41,8 @@ def blocks(stream: BufferedReader, name: str, stored_bytes: int | None) -> Itera
     """Only the last block may end without a newline."""
     rest, total = b"", 0
     while data := read_some(stream, BLOCK_BYTES):
+        if b"\n" not in data:  # Excel's "CSV (Macintosh)"
+            data = data.replace(b"\r", b"\n")
         total += len(data)
         check_expansion(name, total, stored_bytes)
         first, cut = data.find(b"\n"), data.rfind(b"\n") + 1

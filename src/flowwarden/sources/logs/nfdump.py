@@ -7,6 +7,7 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from io import BufferedReader
 from pathlib import Path
 from typing import cast
@@ -54,7 +55,7 @@ def _flows(cells: Cells) -> pl.DataFrame:
     protocol = cells.protocol("pr proto")
     start = _start(cells)
     icmp = protocol.is_in([ICMP, ICMPV6])
-    cells = cells.changed("dp" if cells.has("dp") else "dstPort", _without_dots)
+    cells = cells.changed("dp" if cells.has("dp") else "dstPort", partial(_without_dots, icmp))
     port = cells.port("dp dstPort")  # ICMP: 256 * type + code
     return shaped(
         FLOWS,
@@ -82,10 +83,12 @@ def _start(cells: Cells) -> pl.Series:
     return cells.time("ts", _TIME) if cells.has("ts") else cells.time("firstSeen", f"{_TIME}.%3f")
 
 
-def _without_dots(ports: pl.Series) -> pl.Series:
+def _without_dots(icmp: pl.Series, ports: pl.Series) -> pl.Series:
     """ICMP's type and code, which nfdump may print as 3.1, as the one number that NetFlow has."""
+    if not icmp.any():
+        return ports
     text = ports.cast(pl.String)
-    dotted = text.str.contains(".", literal=True).arg_true()
+    dotted = (icmp & text.str.contains(".", literal=True)).arg_true()
     parts = text.gather(dotted).str.strip_chars().str.split_exact(".", 1).struct.unnest()
     numbers = parts.cast(pl.UInt8, strict=False).cast(pl.Int64)
     joined = (numbers[:, 0] * 256 + numbers[:, 1]).cast(pl.String)

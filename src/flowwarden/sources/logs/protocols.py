@@ -1,5 +1,6 @@
 """IP protocols and ports by the names that Zeek, Suricata, Argus and nfdump give them."""
 
+import re
 import socket
 
 import polars as pl
@@ -38,7 +39,7 @@ def protocol_number(text: str) -> int | None:
     name = text.strip().lower().removesuffix(".0")
     if name.isdecimal():
         return int(name) if len(name) < 4 and int(name) < 256 else None
-    return _BY_NAME.get(name, UNNAMED if name[:1].isalpha() else None)
+    return _BY_NAME.get(name, UNNAMED if re.fullmatch(r"[a-z][a-z0-9/+_-]*", name) else None)
 
 
 def port_numbers(ports: pl.Series) -> pl.Series:

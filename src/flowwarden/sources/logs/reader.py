@@ -133,6 +133,6 @@ class LogReader:
     def _check(self, least: int) -> None:
         if self.damaged > max(least, self.records / 2):
             raise InputError(
-                f"{self.name}: {self.damaged:,} of {counted(self.records, 'record')} cannot be "
-                f"read as a {self.layout.format.name}, beginning with {self.first_fault}"
+                f"{self.name}: {self.damaged:,} of {counted(self.records, 'record')} in this "
+                f"{self.layout.format.name} cannot be read, beginning with {self.first_fault}"
             )

@@ -32,6 +32,7 @@ _MQTT = pl.Struct(
 
 
 def _pick(cells: Cells) -> Cells:
+    cells = cells.changed("event_type", lambda kind: kind.str.strip_chars().str.to_lowercase())
     return cells.without(~cells.raw("event_type").is_in(["flow", "mqtt"]), "other EVE events")
 
 
