@@ -40,7 +40,7 @@ LOG_SIGHTS = frozenset({Sight.PORTS, Sight.PACKETS, Sight.BYTES, Sight.ANSWERS})
 def attack_windows(path: Path, attack: dict[str, Any]) -> Iterator[np.ndarray]:
     """The windows of attacker and target in each second in which they are above a floor."""
     windows = Windows()
-    windows.expect(np.broadcast_to(FLOORS, (1, len(ROLES), *SHAPE)), [], [])
+    windows.expect([np.tile(FLOORS, (1, len(ROLES), 1, 1))] * 2, [], [])
     start, end = (nanoseconds(attack[edge]) // SECOND for edge in ("start", "end"))
     parties = {(attack["attacker"], CLIENT), (attack["target"], SERVER)}
     pointing = [attack["kind"] in feature.kinds for feature in FEATURES]

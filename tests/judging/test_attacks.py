@@ -3,9 +3,10 @@
 import numpy as np
 import pytest
 
+from flowwarden.judging.judge import Judge
 from flowwarden.records import ANSWERED, ARP, OPENED, UDP, EventKind, Sight, SourceInfo
 from flowwarden.text import SECOND
-from tests.judging.traffic import BROKER, INTRUDER, START, Traffic, brief, sensor
+from tests.judging.traffic import BROKER, CAPTURE, INTRUDER, START, Traffic, brief, sensor
 
 
 def only(incidents, kind):
@@ -82,7 +83,7 @@ def test_an_attack_ends_though_its_sensor_goes_on(plant, site):
         plant.publish(100 + second, sensor(3), "plant/3/level", count=2000)
     incident = only(plant.scan(site), "publish-flood")
     assert incident.sources == [sensor(3)]
-    assert incident.end <= (START + 120) * SECOND
+    assert incident.end <= (START + 115) * SECOND
 
 
 def test_an_attack_that_returns_later_is_a_new_incident(plant):
@@ -166,3 +167,48 @@ def test_what_a_source_cannot_see_is_not_judged():
     assert traffic.scan(source=SourceInfo("log", frozenset({Sight.PORTS}))) == []
     coarse = only(traffic.scan(source=SourceInfo("log", resolution=600)), "scan")
     assert all(name.endswith("00s") for name in coarse.features)
+
+
+def test_links_to_neighbouring_addresses_and_ports_stay_apart(plant):
+    for host in range(64):
+        for port in range(1, 65):
+            plant.refused(100 + host, INTRUDER, f"198.51.100.{host}", port)
+    assert only(plant.scan(), "scan").target_count == 64
+
+
+def test_two_attacks_on_one_server_keep_their_own_reasons(plant, site):
+    for step in range(3000):
+        plant.probe(100 + step / 200, spoofed(step), BROKER, 1883)
+        plant.connect(100 + step / 200, INTRUDER, "guess", code=5)
+    found = {incident.kind: incident for incident in plant.scan(site)}
+    assert (found["flood"].source_count, found["brute-force"].sources) == (3000, [INTRUDER])
+    assert not any("login" in reason.feature for reason in found["flood"].reasons)
+
+
+def test_a_days_long_attack_is_one_incident_with_its_whole_count():
+    traffic = Traffic()
+    for at in range(0, 2 * 86_400, 10):
+        traffic.connect(at, INTRUDER, "guess", code=5)
+    incident = only(traffic.scan(), "brute-force")
+    assert "17,280 MQTT logins refused in 48 hours" in incident.reasons[0].text
+    assert incident.revision < 300  # and not one for each of its 2,880 minutes
+
+
+def test_a_long_low_incident_turns_serious_at_once(site):
+    traffic = Traffic().run_plant(0, 6000)
+    for at in range(0, 6000, 2):
+        traffic.publish(at, sensor(3), "plant/3/level", count=12)
+    traffic.publish(4210, sensor(3), "plant/3/level", count=3000)
+    judge = Judge(site, CAPTURE)
+    told = [(batch.watermark, judge.feed(batch)) for batch in traffic.batches(1)]
+    serious = [tick for tick, revisions in told for each in revisions if each.severity != "low"]
+    assert told[3000][0] > next(tick for tick, revisions in told if revisions)
+    assert serious[0] == START + 4211
+
+
+def test_guessing_and_then_a_flood_on_the_same_service_are_two_incidents(plant, site):
+    for attempt in range(160):
+        plant.connect(60 + attempt / 4, INTRUDER, "guess", code=5)
+    for second in range(108, 118):
+        plant.publish(second, INTRUDER, "bulk", count=400)
+    assert [incident.kind for incident in plant.scan(site)] == ["brute-force", "publish-flood"]

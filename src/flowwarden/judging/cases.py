@@ -75,7 +75,9 @@ def _same_cause(case: Finding, new: Finding) -> bool:
         return case.kind == new.kind
     if case.is_attack and new.is_attack:
         if case.kind == new.kind:
-            return by_source or by_target
+            # Many devices that sweep one port at once have caught the same worm.
+            is_worm = case.lead == new.lead == "probed_hosts" and case.services == new.services
+            return by_source or by_target or is_worm
         # The two ends of one attack, or its first and its tenth second, can look like two kinds.
         is_continuous = new.start <= case.end + SAME_BREATH
         is_alike = new.lead in case.footprint or case.lead in new.footprint
@@ -107,7 +109,7 @@ def _merge(case: Finding, new: Finding) -> None:
         if new.device != case.device:
             case.features = {}
         case.kind, case.lead, case.device = new.kind, new.lead, new.device
-        case.strength = new.strength
+        case.strength, case.is_attack = new.strength, new.is_attack
     if new.device == case.device:
         for name, value in new.features.items():
             case.features[name] = max(value, case.features.get(name, 0))
@@ -139,6 +141,11 @@ def _keep_evidence(case: Finding, new: Finding) -> None:
     measures = {(m.address, m.role, m.feature): m for m in case.measures + new.measures}
     ranked = sorted(measures.values(), key=lambda m: (m.address != case.device, -m.strength))
     case.measures = ranked[:MAX_EVIDENCE]
-    reasons = {(r.subject, r.feature.rsplit(".", 1)[0]): r for r in case.reasons + new.reasons}
+    reasons = {(r.subject, _topic(r.feature)): r for r in case.reasons + new.reasons}
     kept = sorted(reasons.values(), key=lambda reason: reason.feature != case.lead)
     case.reasons = kept[:MAX_EVIDENCE]
+
+
+def _topic(feature: str) -> str:
+    """A window's feature without its scale. A fact's may hold any text from the wire."""
+    return feature if ":" in feature else feature.rsplit(".", 1)[0]

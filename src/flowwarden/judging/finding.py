@@ -52,6 +52,7 @@ class Measure:
     first_tick: int
     tick: int
     level: int = LOW
+    case: str = ""  # of the attack that it has been part of
     history: list[list[float]] = field(default_factory=list)  # the tick, then each scale's count
 
     @property
@@ -79,8 +80,4 @@ class Finding:
     flows: list[dict[str, Any]] = field(default_factory=list)
     features: dict[str, float] = field(default_factory=dict)
     continues: str = ""  # the case in which this side's leading feature has been reported before
-
-    @property
-    def is_attack(self) -> bool:
-        """Whether the counts point to a named attack, which then explains lesser findings."""
-        return bool(self.measures) and self.kind != UNUSUAL
+    is_attack: bool = False  # The counts point to a named attack, which explains lesser findings.

@@ -41,7 +41,7 @@ class Identities:
     hardware: dict[str, tuple[str, int]] = field(default_factory=dict)  # and when it last changed
 
     def observe(
-        self, knowledge: Knowledge, windows: Windows, tick: int, seen: Sighting
+        self, knowledge: Knowledge, windows: Windows, tick: int, seen: Sighting, has_client_id: bool
     ) -> Finding | None:
         if seen.kind == EventKind.HARDWARE:
             return self._hardware(knowledge, windows, tick, seen)
@@ -54,7 +54,9 @@ class Identities:
             return None
         if profile:
             return _pose(tick, seen, self.whereabouts(owner.address))
-        self._claim(knowledge, windows, Claim(tick, seen, self.whereabouts(owner.address), False))
+        claim = Claim(tick, seen, self.whereabouts(owner.address), False)
+        # One that has come with a client id of its own is not that device, whatever its topic.
+        self._claim(knowledge, windows, claim, seen.kind == EventKind.CONNECT or not has_client_id)
         return None
 
     def whereabouts(self, learned_address: str) -> str:
@@ -85,12 +87,14 @@ class Identities:
             return sighted(tick, UNUSUAL, LOW, seen, "hardware_address", deed)
         return None
 
-    def _claim(self, knowledge: Knowledge, windows: Windows, claim: Claim) -> None:
+    def _claim(
+        self, knowledge: Knowledge, windows: Windows, claim: Claim, moves: bool = True
+    ) -> None:
         if len(self.claims) >= MAX_CLAIMS or len(self.moved) >= MAX_REMEMBERED:
             return
         self.claims.append(claim)
         learned_at = self.moved.get(claim.home, claim.home)
-        if baseline := knowledge.baselines.get(learned_at):
+        if moves and (baseline := knowledge.baselines.get(learned_at)):
             self.moved.pop(claim.seen.address, None)
             self.moved[claim.seen.address] = learned_at
             _bind(windows, claim.seen.key, baseline)

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from ipaddress import ip_address, ip_network
 
+import numpy as np
+
 from flowwarden.features.windows.keys import address_keys
 from flowwarden.incidents.incident import Reason
 from flowwarden.judging.limits import Limits, limits_of
@@ -53,10 +55,9 @@ class Knowledge:
         return {name: profiles[0] for name, profiles in users.items() if len(profiles) == 1}
 
     @cached_property
-    def patience(self) -> dict[int, int]:
-        """By baseline, for the regular devices. Another source shows another rhythm."""
-        profiles = enumerate(self.model.profiles, 1) if self._is_alike else ()
-        return {row: profile.patience for row, profile in profiles if profile.patience}
+    def patience(self) -> np.ndarray:
+        """By baseline; 0 but for regular devices. Another source shows another rhythm."""
+        return np.array([0, *(each.patience for each in self.model.profiles)]) * self._is_alike
 
     @cached_property
     def networks(self) -> set[str]:

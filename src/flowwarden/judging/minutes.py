@@ -14,6 +14,7 @@ from flowwarden.judging import wording
 from flowwarden.judging.facts import fact
 from flowwarden.judging.finding import LOW, UNUSUAL, Finding, Parties
 from flowwarden.judging.knowledge import Knowledge
+from flowwarden.models.profile import PAUSES_WAITED
 from flowwarden.records import address_text
 from flowwarden.text import SECOND, duration
 
@@ -25,16 +26,25 @@ SIGNS_OF_USE = [declared.CONNECTIONS, declared.PUBLISHES, declared.MQTT_CONNECTS
 class Minutes:
     # Silence is counted in minutes in which the site was heard, so a gap in the capture is none.
     heard: int = 0
-    latest: int = 0  # the start of the last of them
-    last_heard: dict[str, tuple[int, int]] = field(default_factory=dict)  # (that count, its start)
+    addresses: list[str] = field(default_factory=list)  # of the model's devices
+    # By baseline: that count when the device was last heard, or 0, and the start of that minute.
+    last_heard: np.ndarray = field(default_factory=lambda: np.zeros(1, np.int64))
+    last_start: np.ndarray = field(default_factory=lambda: np.zeros(1, np.int64))
     met: set[int] = field(default_factory=set)  # keys of the addresses that are not new any more
+
+    def rebind(self, knowledge: Knowledge) -> None:
+        rows = {address: row for row, address in enumerate(self.addresses, 1)}
+        self.addresses = list(knowledge.baselines)
+        before = [0, *(rows.get(address, 0) for address in self.addresses)]
+        self.last_heard[0] = 0
+        self.last_heard, self.last_start = self.last_heard[before], self.last_start[before]
 
     def findings(self, knowledge: Knowledge, closed: np.ndarray) -> list[Finding]:
         """`closed` holds all the windows of each of its minutes."""
         minutes = closed[closed["scale"] == MINUTE]
         minutes = minutes[np.lexsort((minutes["role"], minutes["key"], minutes["start"]))]
         found = [*self._novel(knowledge, minutes), *self._new_devices(knowledge, minutes)]
-        return found + (list(self._silent(knowledge, minutes)) if knowledge.patience else [])
+        return found + (list(self._silent(knowledge, minutes)) if knowledge.patience.any() else [])
 
     def _novel(self, knowledge: Knowledge, minutes: np.ndarray) -> Iterator[Finding]:
         explained: list[int] = []  # A server's minute is new whenever one of its clients' is.
@@ -72,29 +82,29 @@ class Minutes:
                 )
 
     def _silent(self, knowledge: Knowledge, minutes: np.ndarray) -> Iterator[Finding]:
+        # Others may still be calling a device that is dead.
+        is_alive = (minutes["role"] == CLIENT) | (minutes["counts"][:, declared.DOWNLOAD] > 0)
+        alive = minutes["baseline"] * is_alive
         starts, edges = np.unique(minutes["start"], return_index=True)
+        is_regular = knowledge.patience > 0
         for start, (first, last) in zip(starts.tolist(), pairwise([*edges, None]), strict=True):
-            self.heard, self.latest = self.heard + 1, start
-            rows = minutes[first:last]
-            # Others may still be calling a device that is dead.
-            is_alive = (rows["role"] == CLIENT) | (rows["counts"][:, declared.DOWNLOAD] > 0)
-            for baseline in rows["baseline"][is_alive].tolist():
-                if baseline in knowledge.patience:
-                    address = knowledge.model.profiles[baseline - 1].address
-                    self.last_heard[address] = self.heard, start
-            yield from self._overdue(knowledge)
+            self.heard += 1
+            self.last_heard[alive[first:last]] = self.heard
+            self.last_start[alive[first:last]] = start
+            is_due = self.last_heard + knowledge.patience == self.heard
+            for row in np.flatnonzero(is_due & is_regular & (self.last_heard > 0)).tolist():
+                since, patience = int(self.last_start[row]), int(knowledge.patience[row])
+                yield _silence(self.addresses[row - 1], since + 60, start + 60, patience)
 
-    def _overdue(self, knowledge: Knowledge) -> Iterator[Finding]:
-        for address, (heard, start) in self.last_heard.items():
-            if self.heard - heard == knowledge.patience.get(knowledge.baselines.get(address, 0)):
-                seconds, usual = self.latest - start, 20 * (self.heard - heard)
-                text = (
-                    f"{address} has been silent for {duration(seconds)} while others were heard; "
-                    f"it usually pauses for under {duration(usual)}."
-                )
-                reason = Reason("silence", seconds, usual, text, "fact", address, "seconds")
-                span = (start + 60) * SECOND, (self.latest + 60) * SECOND
-                yield fact(self.latest + 59, "silence", LOW, reason, span)
+
+def _silence(address: str, start: int, end: int, patience: int) -> Finding:
+    usual = 60 * patience // PAUSES_WAITED
+    text = (
+        f"{address} has been silent for {duration(end - start)} while others were heard; "
+        f"it usually pauses for under {duration(usual)}."
+    )
+    reason = Reason("silence", end - start, usual, text, "fact", address, "seconds")
+    return fact(end - 1, "silence", LOW, reason, (start * SECOND, end * SECOND))
 
 
 def _of_minute(row: np.void, kind: str, reason: Reason) -> Finding:

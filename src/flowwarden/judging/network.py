@@ -10,7 +10,7 @@ from flowwarden.features.windows.declared import MINUTE, NAMES, SCALES
 from flowwarden.features.windows.state import FAR_AHEAD, LONG_AGO
 from flowwarden.features.windows.windows import Sighting, Turn, Windows
 from flowwarden.incidents.incident import SEVERITIES, Incident
-from flowwarden.judging.cases import RETOLD_EVERY, SITE_WIDE, Case, Casebook
+from flowwarden.judging.cases import SITE_WIDE, Case, Casebook
 from flowwarden.judging.facts import sighted
 from flowwarden.judging.finding import LOW, UNUSUAL, Finding
 from flowwarden.judging.habits import check_habit
@@ -18,8 +18,9 @@ from flowwarden.judging.identity import Identities
 from flowwarden.judging.knowledge import Knowledge
 from flowwarden.judging.minutes import Minutes
 from flowwarden.judging.names import Names
-from flowwarden.judging.ranges import Examination, Trail
+from flowwarden.judging.ranges import Examination
 from flowwarden.judging.telling import tell
+from flowwarden.judging.trail import Trail
 from flowwarden.models.site import SiteModel
 from flowwarden.models.site_building import SiteBuilder
 from flowwarden.models.site_notes import MAX_LEARNED, Episode, SiteNotes
@@ -45,9 +46,9 @@ class NetworkJudge:
 
     def use(self, model: SiteModel) -> None:
         knowledge = self.knowledge = replace(self.knowledge, model=model)
-        limits = knowledge.limits.low
+        limits = knowledge.limits.low, knowledge.limits.medium
         self.windows.expect(
-            limits if "range" in knowledge.evidence else np.full_like(limits, np.inf),
+            limits if "range" in knowledge.evidence else [limits[0] + np.inf] * 2,
             [profile.address for profile in model.profiles],
             [profile.peers for profile in model.profiles],
         )
@@ -55,6 +56,7 @@ class NetworkJudge:
         scales = every_scale if self.notes else model.knows_site << MINUTE
         self.windows.clock["closed_scales"] = scales
         self.identities.rebind(knowledge, self.windows)
+        self.minutes.rebind(knowledge)
 
     def feed(self, batch: Batch) -> list[Incident]:
         firsts = [int(rows["tick"][0]) for rows in (batch.activity, batch.events) if len(rows)]
@@ -81,10 +83,10 @@ class NetworkJudge:
     def _run_out(self) -> None:
         if self.windows.tick == LONG_AGO:
             return
-        self._take(Batch(self.windows.tick + 3 * SCALES[-1]))
+        self._take(Batch(self.windows.tick + 4 * SCALES[-1]))
         self._close(FAR_AHEAD)
         self.identities.claims.clear()
-        self.minutes.last_heard.clear()
+        self.minutes.last_heard[:] = 0
         upkeep.rewind(self.windows.state)
 
     def _hand_over(self) -> list[Incident]:
@@ -136,7 +138,9 @@ class NetworkJudge:
             self.notes.add_sighting(tick, seen)
         if moved_from := self.identities.moved.get(seen.address):
             seen = seen._replace(baseline=knowledge.baselines[moved_from])
-        finding = self.identities.observe(knowledge, self.windows, tick, seen)
+        finding = self.identities.observe(
+            knowledge, self.windows, tick, seen, seen.address in self.names.clients
+        )
         if finding := finding or check_habit(knowledge, tick, seen):
             self._add_fact(finding)
 
@@ -155,18 +159,20 @@ class NetworkJudge:
         for row in reports:
             side = self.windows.side(row)
             trail = self.trails.get((side.key, side.role), Trail())
-            finding = Examination(self.windows, self.knowledge, side, trail).finding()
+            if findings := Examination(self.windows, self.knowledge, side, trail).findings():
+                found += [(finding, trail) for finding in findings]
+                self.trails[side.key, side.role] = trail
+                trail.thin_out(self.windows.tick)
+                self.windows.follow(row, trail.scale)
             self.windows.report_again(row, trail.gap)
-            if finding:
-                found.append((finding, side, trail))
         changed = {}
         # The strongest first, so that what merely echoes it finds it there.
-        for finding, side, trail in sorted(found, key=lambda f: (-f[0].level, not f[0].is_attack)):
+        for finding, trail in sorted(found, key=lambda f: (-f[0].level, not f[0].is_attack)):
+            finding.hold = max(finding.hold, 2 * SCALES[trail.scale])
             case = self.casebook.add(finding)
-            changed[case.id] = case
-            trail.case, trail.gap = case.id, min(2 * trail.gap, RETOLD_EVERY)
-            self.trails[side.key, side.role] = trail
-            self.windows.follow(side.row, True)
+            changed[case.id], trail.case = case, case.id
+            for measure in finding.measures if finding.is_attack else ():
+                trail.measures[measure.feature].case = case.id
         self._retell(list(changed.values()))
 
     def _retell(self, cases: list[Case]) -> None:
@@ -190,7 +196,8 @@ class NetworkJudge:
                 if trail.case == case.id:
                     del self.trails[key, role]
                     if device := self.windows.find(key):
-                        self.windows.follow(2 * device + role, False)
+                        self.windows.follow(2 * device + role, 0)
+                        self.windows.report_again(2 * device + role, 0)
                         self.windows.spend(2 * device + role)
 
     def _episode(self, case: Case) -> Episode | None:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from flowwarden.features.windows.declared import CLIENT, HOUR, PEERS, PROBED_HOSTS, SCALES
+from flowwarden.features.windows.declared import CLIENT, HOUR, MINUTE, PEERS, PROBED_HOSTS, SCALES
 from flowwarden.features.windows.windows import Links, Side, Windows
 from flowwarden.incidents.flows import MAX_SAMPLES, sample_flow
 from flowwarden.incidents.incident import MAX_LISTED
@@ -47,13 +47,17 @@ def blame(
     others = Parties(
         set(windows.state.devices["key"][peers].tolist()),
         [windows.address(peer) for peer in listed],
-        int(side.counts[PEERS, HOUR]) * side.is_crowded,
+        int(side.counts[PEERS, HOUR]) * (side.is_crowded and len(peers) > MAX_LISTED),
     )
     # A link with an ordinary past says nothing about when this began.
     opened = int(windows.clock["starts"][scale]) * SECOND
     has_past = table["is_usual_port"][numbers] | (firsts < opened - SCALES[scale] * SECOND)
     start = int(np.where(has_past, np.maximum(firsts, opened), firsts).min())
     end = int(lasts.max())
+    # Nor does its last packet say when a burst ended.
+    burst = int(windows.state.sides["last_burst"][side.row]) + 1
+    if burst > windows.clock["starts"][MINUTE] and table["is_usual_port"][numbers].all():
+        end = min(end, burst * SECOND)
     samples = [place for place in order[:MAX_SAMPLES] if table["protocol"][numbers[place]] != ARP]
     return Blame(
         others,
@@ -62,6 +66,11 @@ def blame(
         {divmod(service, 1 << 16) for service in np.unique(services)[:MAX_SERVICES].tolist()},
         [_flow(side, windows.address(peers[place]), table[numbers[place]]) for place in samples],
     )
+
+
+def main_peers(links: Links, shares: np.ndarray) -> np.ndarray:
+    peers = links.peers[shares > 0]
+    return peers[_is_main(peers, shares[shares > 0])] if len(peers) else peers
 
 
 def _is_main(groups: np.ndarray, shares: np.ndarray) -> np.ndarray:

@@ -1,12 +1,15 @@
 """Range and kind: a side that is over its limits becomes a finding."""
 
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 
 from flowwarden.features.windows import declared
 from flowwarden.features.windows.declared import (
     CLIENT,
+    FEATURES,
     FLOORS,
     HOUR,
     MINUTE,
@@ -19,7 +22,8 @@ from flowwarden.features.windows.windows import Links, Side, Windows
 from flowwarden.judging.finding import HIGH, HOLD, LOW, MEDIUM, Finding, Measure, Parties
 from flowwarden.judging.knowledge import Knowledge
 from flowwarden.judging.naming import name_attack
-from flowwarden.judging.parties import blame
+from flowwarden.judging.parties import blame, main_peers
+from flowwarden.judging.trail import Trail
 from flowwarden.text import SECOND
 
 LENGTHS = np.array(SCALES)
@@ -38,15 +42,6 @@ RECONNECTING = {
 }
 
 
-@dataclass
-class Trail:
-    """What has been reported of a side while it is part of an incident."""
-
-    case: str = ""
-    gap: int = 1  # seconds until the next report; it doubles, so a long attack costs little
-    measures: dict[int, Measure] = field(default_factory=dict)
-
-
 class Examination:
     """One look at one side."""
 
@@ -57,23 +52,49 @@ class Examination:
         self.limit = knowledge.limits.low[self.place]
         self.is_over = side.counts > self.limit
 
-    def finding(self) -> Finding | None:
+    def findings(self) -> list[Finding]:
         side = self.side
         self._apply_lessons()
         over = np.flatnonzero(self.is_over.any(axis=1)).tolist()
         going = [f for f in sorted({*over, *self.trail.measures}) if self._is_going(f)]
         if not going:
-            return None
-        links = self.windows.links(side, since=0)
+            return []
+        links = self.windows.links(side)
         if not self.trail.measures and self._may_be_a_scan(links):
-            return None
+            return []
         if side.role == SERVER and (ordinary := [f for f in going if self._is_ordinary(links, f)]):
             self.windows.spend(side.row, ordinary)
             self.is_over[ordinary] = False
             going = [feature for feature in going if feature not in ordinary]
         going = [f for f in going if self.is_over[f].any() or not self._is_excused(links, f)]
         measures = [self._measure(feature) for feature in going]
-        return self._finding(links, measures) if measures else None
+        causes = self._by_time(measures)
+        if side.role == SERVER:
+            causes = (cause for some in causes for cause in self._by_clients(links, some))
+        found = (self._finding(links, cause) for cause in causes)
+        return [finding for finding in found if finding]
+
+    def _by_time(self, measures: list[Measure]) -> Iterator[list[Measure]]:
+        """What has only now begun is another cause than what has just stopped."""
+        has_begun = any(m.first_tick == self.tick and FEATURES[m.feature].kinds for m in measures)
+        stopped = [m for m in measures if m.first_tick < self.tick and not m.latest[0]] * has_begun
+        yield from filter(None, (stopped, [m for m in measures if m not in stopped]))
+
+    def _by_clients(self, links: Links, measures: list[Measure]) -> Iterator[list[Measure]]:
+        """Two attacks on one server share its windows, but not their clients."""
+        left = sorted(
+            measures, key=lambda m: (not FEATURES[m.feature].kinds, -m.level, -m.strength)
+        )
+        while len(left) > 1:
+            shares = [self._blamed_shares(links, measure.feature) for measure in left]
+            is_theirs = np.isin(links.peers, main_peers(links, shares[0]))
+            is_same = [2 * each[is_theirs].sum() >= each.sum() for each in shares[1:]]
+            yield [left[0], *compress(left[1:], is_same)]
+            left = list(compress(left[1:], np.logical_not(is_same)))
+        yield from filter(None, [left])
+
+    def _blamed_shares(self, links: Links, feature: int) -> np.ndarray:
+        return self._shares(links, feature, max(self._scale(feature), self.trail.scale))
 
     def _apply_lessons(self) -> None:
         side = self.side
@@ -186,7 +207,7 @@ class Examination:
         naming = name_attack(knowledge, side, counts, measures)
         lead = naming.lead
         scale = self._scale(lead.feature)
-        shares = self._shares(links, lead.feature, max(scale, MINUTE))
+        shares = self._blamed_shares(links, lead.feature)
         others = blame(self.windows, side, links, shares, (lead.feature, scale))
         if others is None:
             return None
@@ -204,12 +225,13 @@ class Examination:
             start=others.start,
             end=others.end,
             strength=lead.strength,
-            hold=max(HOLD, SCALES[scale]) if level > LOW or naming.is_attack else HOLD,
+            hold=max(HOLD, SCALES[scale] * (level > LOW or naming.is_attack)),
             footprint={name for name, high in zip(NAMES, is_high, strict=True) if high},
             measures=[replace(m) for m in (lead, *(m for m in measures if m is not lead))],
             reasons=naming.reasons,
             services=others.services,
             flows=others.flows,
             features=naming.features,
-            continues=self.trail.case if lead.first_tick < self.tick else "",
+            continues=lead.case,
+            is_attack=naming.is_attack,
         )

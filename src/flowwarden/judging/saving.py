@@ -3,6 +3,8 @@
 from dataclasses import fields, is_dataclass
 from typing import Any
 
+import numpy as np
+
 from flowwarden.features.windows import upkeep
 from flowwarden.features.windows.windows import Sighting
 from flowwarden.incidents.incident import Reason
@@ -11,14 +13,18 @@ from flowwarden.judging.finding import Finding, Measure, Parties
 from flowwarden.judging.identity import Claim, Identities
 from flowwarden.judging.minutes import Minutes
 from flowwarden.judging.network import NetworkJudge
-from flowwarden.judging.ranges import Trail
+from flowwarden.judging.trail import Trail
 from flowwarden.models.site_notes import SiteNotes
 from flowwarden.packing import Packed
 
 _RECORDS = (Case, Claim, Finding, Identities, Measure, Minutes, Parties, Reason, Sighting, Trail)
-_MAKERS: dict[str, Any] = {"list": list, "tuple": tuple, "set": set, "dict": dict} | {
-    record.__name__: lambda values, record=record: record(*values) for record in _RECORDS
-}
+_MAKERS: dict[str, Any] = {
+    "list": list,
+    "tuple": tuple,
+    "set": set,
+    "dict": dict,
+    "array": lambda values: np.array(values, np.int64),
+} | {record.__name__: lambda values, record=record: record(*values) for record in _RECORDS}
 
 
 def pack(judge: NetworkJudge) -> Packed:
@@ -50,6 +56,8 @@ def _plain(value: Any) -> Any:
         members: Any = [getattr(value, part.name) for part in fields(value)]
     elif isinstance(value, dict):
         members = value.items()
+    elif isinstance(value, np.ndarray):
+        return ["array", value.tolist()]
     elif isinstance(value, list | tuple | set):
         members = value
     else:

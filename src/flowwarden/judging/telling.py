@@ -68,9 +68,11 @@ def _reasons(whole: Finding) -> list[Reason]:
     others = [
         replace(reason)
         for reason in whole.reasons
+        if not (whole.is_attack and reason.evidence == "novelty")
         if reason.subject == whole.device or not (ranges and "." in reason.feature)
         if reason.evidence != "kind" or (reason.subject == whole.device and _agrees(reason, whole))
     ]
+    others = list({reason.feature: reason for reason in reversed(others)}.values())[::-1]
     if ranked and NAMES[ranked[0].feature] == whole.lead:
         ranges = ranges[: max(MAX_REASONS - len(others), MAX_REASONS // 2)]
         return (ranges + others)[:MAX_REASONS]

@@ -9,6 +9,7 @@ from flowwarden.features.windows.windows import Peer
 
 MAX_NAMES = 256  # of each sort, for one device
 MAX_PEERS = 256
+PAUSES_WAITED = 3  # times its longest pause, before a regular device counts as silent
 VARIED = 4  # A device that has used this many names of one pattern makes them up as it goes.
 _SERIAL = re.compile(r"(?=[^\W_]*\d)[^\W_]{8,}|\b(?=[a-f]*\d)[\da-f]+\b|\d+", re.IGNORECASE)
 _UUID = re.compile(r"[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}", re.IGNORECASE)

@@ -104,6 +104,8 @@ class SiteModel(Model):
             check_fields(profile)
             for address in (profile.address, *(peer.address for peer in profile.peers)):
                 ip_address(address)
+        if len({profile.address for profile in profiles}) < len(profiles):
+            raise ValueError("a device is listed twice")
         origin = check_fields(Origin(**facts["origin"]))
         if not (1 <= facts["margin"] < np.inf) or (peaks < 0).any() or np.isinf(peaks).any():
             raise ValueError("a range is impossible")

@@ -21,7 +21,7 @@ from flowwarden.features.windows.declared import (
 )
 from flowwarden.features.windows.windows import Peer, Windows
 from flowwarden.learning import peaks as blocks
-from flowwarden.models.profile import MAX_PEERS, Profile
+from flowwarden.models.profile import MAX_PEERS, PAUSES_WAITED, Profile
 from flowwarden.models.site import Origin, SiteModel
 from flowwarden.models.site_notes import Episode, SiteNotes
 from flowwarden.models.window_scorers import Namer, Novelty
@@ -214,7 +214,7 @@ class SiteBuilder:
                 and pause <= heard / 10
                 and minutes * pause >= heard / 2
             ):
-                profile.patience = 3 * max(pause, 2)
+                profile.patience = PAUSES_WAITED * max(pause, 2)
             profiles.append(profile)
         return profiles
 

@@ -150,7 +150,7 @@ class SiteNotes:
         }
         arrays = {"roster": self.roster.view(np.uint8), "sample": self.sample.view(np.uint8)}
         packed = Packed(facts, arrays)
-        packed.put("blocks", Packed({}, {str(s): b.copy() for s, b in self.peaks.blocks.items()}))
+        packed.put("blocks", Packed({}, {str(s): b for s, b in self.peaks.blocks.items()}))
         return packed
 
     @classmethod

@@ -59,6 +59,12 @@ class Novelty:
     def is_new(self, minutes: np.ndarray) -> np.ndarray:
         """Both methods must find a minute surprising."""
         rows = self._rows(minutes)
+        is_new = np.linalg.norm(rows, axis=1) > FARTHER_THAN  # Most minutes are too small to be.
+        if is_new.any():
+            is_new[is_new] = self._is_surprising(rows[is_new])
+        return is_new
+
+    def _is_surprising(self, rows: np.ndarray) -> np.ndarray:
         differences = self.prototypes.differences(rows)
         distances = np.linalg.norm(differences, axis=1)
         # Less of everything is a minute cut short, or silence: nothing new.
@@ -99,7 +105,7 @@ class Novelty:
             float(packed.facts["threshold"]),
         )
         novelty.autoencoder.errors(novelty._rows(np.zeros((1, len(NAMES)))))
-        novelty.is_new(np.zeros((1, len(NAMES))))
+        novelty.is_new(np.full((1, len(NAMES)), 1e9))
         return novelty
 
 

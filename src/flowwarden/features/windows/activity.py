@@ -40,6 +40,7 @@ JITTER = 0.4  # of the mean interval; beacons blur theirs on purpose
 DNS, NTP = 53, 123  # regular by nature, with servers that change
 ECHO, ECHO6, TIMESTAMP = 8, 128, 13  # ICMP types
 DHCP_CLIENT, FIRST_HIGH_PORT = 68, 10_000
+PERSISTENCE = 300  # seconds
 VIDEO_PACKETS = 2000  # a second
 
 
@@ -112,7 +113,8 @@ def _beat(state: State, number: int, time: int) -> None:
 def _answered(state: State, number: int, row: Any) -> None:
     link = state.links[number]
     client, server = state.link_sides[CLIENT, number], state.link_sides[SERVER, number]
-    link.is_answered = state.devices[server >> 1].is_real = True
+    link.is_answered = True
+    state.devices[client >> 1].is_real = state.devices[server >> 1].is_real = True
     if row.protocol == ARP:
         return
     if link.waiting and not row.marks & OPENED:
@@ -149,9 +151,10 @@ def _closed(state: State, number: int, row: Any) -> None:
 @kernel
 def _sent(state: State, number: int, row: Any) -> None:
     tick = state.clock[0].tick
-    if row.src_packets:
+    if row.src_packets and number:
         client = state.devices[state.link_sides[CLIENT, number] >> 1]
-        client.is_real |= number > 0 and (row.marks & OPENED == 0 or tick > client.first + 10)
+        # A forged address comes once, or again by chance; a one-way sender keeps going.
+        client.is_real |= tick - client.first > PERSISTENCE > tick - client.last_sent
         client.last_sent = tick
     if row.dst_packets:
         state.devices[state.link_sides[SERVER, number] >> 1].last_sent = tick

@@ -11,12 +11,12 @@ from flowwarden.features.windows.activity import count_activity, settle
 from flowwarden.features.windows.declared import MINUTE, SCALES, SHAPE
 from flowwarden.features.windows.events import count_event
 from flowwarden.features.windows.lookup import clear
-from flowwarden.features.windows.state import CHANGED, State
+from flowwarden.features.windows.state import CHANGED, STRAY_SECONDS, State
 from flowwarden.jit import entry, kernel
 
 BATCH_DONE, TICK_DONE, CLOSING, SIGHTINGS_FULL, TABLE_FULL = range(5)
-DAY = 86_400
-SWEPT_DAILY_FROM = 10_000  # links; so that months of passers-by do not add up
+SWEPT_AFTER = 10_000  # new links; so that months of passers-by do not add up
+BOTH_LIMITS = 1 | 1 << 32
 LENGTHS = np.array(SCALES)
 
 
@@ -56,10 +56,12 @@ def advance(
             clock.is_checked = True
             if clock.reports or clock.sightings or clock.tick >= clock.wake:
                 return TICK_DONE
-        day = clock.tick // DAY
         if not _move(state, _next_stop(state, upcoming)):
             return CLOSING
-        if clock.tick // DAY != day and clock.links > SWEPT_DAILY_FROM:
+        if (
+            clock.links > clock.links_swept + SWEPT_AFTER
+            and clock.tick >= clock.swept + STRAY_SECONDS
+        ):
             return TABLE_FULL
 
 
@@ -76,19 +78,21 @@ def _is_full(state: State) -> bool:
 
 @kernel
 def _check(state: State) -> None:
-    """Report the sides that are over a limit, and at a minute's end those that are followed."""
-    clock = state.clock[0]
-    ends_minute = clock.followed > 0 and clock.tick == clock.starts[MINUTE] + LENGTHS[MINUTE] - 1
-    which = MINUTE if ends_minute else CHANGED
+    """Report the sides that are over a limit, and at a window's end those that are followed."""
+    clock, ending = state.clock[0], 0
+    for scale in range(MINUTE, SHAPE[1]):
+        if clock.followed and clock.tick == clock.starts[scale] + LENGTHS[scale] - 1:
+            ending = scale
+    which = ending if ending else CHANGED
     for place in range(clock.listed[which]):
         row = state.lists[which, place]
         side = state.sides[row]
         over = _over(state, row)
-        is_due = over & ~np.int64(side.over) or (over and clock.tick >= side.next_report)
-        if is_due or (ends_minute and side.is_followed):
+        is_due = over & ~side.over or (over and clock.tick >= side.next_report)
+        if is_due or 0 < side.followed <= ending:
             state.reports[clock.reports] = row
             clock.reports += 1
-        side.over = side.over & ~side.changed | over
+        side.over = side.over & ~(np.int64(side.changed) * BOTH_LIMITS) | over
         side.used, side.changed = side.used | side.changed, 0
         side.listed &= ~(1 << CHANGED)
     clock.listed[CHANGED] = 0
@@ -106,7 +110,11 @@ def _over(state: State, row: int) -> int:
             count = state.counts[row, feature, scale]
             if side.has_spent:
                 count -= state.spent[row, feature, scale]
-            over |= (count > state.limits[baseline, row & 1, feature, scale]) << feature
+            if count > state.limits[baseline, row & 1, feature, scale]:
+                is_far = count > state.higher_limits[baseline, row & 1, feature, scale]
+                over |= (BOTH_LIMITS if is_far else 1) << feature
+                if scale == 0:
+                    side.last_burst = state.clock[0].tick
     return over
 
 

@@ -83,7 +83,7 @@ FEATURES = (
             floor=(10, 10, 20, 40), kinds=("slow-dos",), needs=_MQTT, roles=()),
     Feature("publishes", "messages", "PUBLISH messages from the client.",
             floor=(150, 600, 3000, 12_000), anywhere=(1100, 9000, 90_000, 540_000),
-            kinds=("publish-flood",), needs=_MQTT),
+            kinds=("publish-flood",), alarm=5, needs=_MQTT),
     Feature("published_bytes", "bytes", "Bytes in the bodies of those messages.",
             floor=(1 * MB, 2 * MB, 6 * MB, 16 * MB),
             anywhere=(5 * MB, 30 * MB, 300 * MB, 1800 * MB), kinds=("publish-flood",), needs=_MQTT),

@@ -91,7 +91,7 @@ def device_of(state: State, high: int, low: int) -> int:
 def link_of(state: State, ends: Any, protocol: int, is_answered: bool, time: int) -> int:
     """The link of (client high, low, server high, low, port), with its windows up to date."""
     service = service_number(protocol, ends[4])
-    key = mix(mix(address_key(ends[0], ends[1]), ends[2]), mix(service, ends[3]))
+    key = mix(mix(address_key(ends[0], ends[1]), service), address_key(ends[2], ends[3]))
     slot = slot_of(state.link_index, state.links, key, state.clock[0].seed)
     number = int(state.link_index[slot])
     if not number:

@@ -19,6 +19,8 @@ MAX_TALLIES = 1 << 20
 MAX_NEW_LINKS = 50_000  # of one side in a minute, unless they are answered
 MAX_TOPICS = 10_000  # remembered of one client in a minute
 MAX_SIGHTINGS = 64  # of one kind, from one client in a minute
+REMEMBERED_SECONDS = 14 * 86_400
+STRAY_SECONDS = 2 * 3600  # for an address or a link that never answered
 LONG_AGO = -(1 << 62)
 FAR_AHEAD = 1 << 62
 CHANGED = len(SCALES)  # Lists 0 to 3 hold the sides active at each scale, and this one in the tick.
@@ -37,6 +39,8 @@ CLOCK = _record(
     closed_scales="i8",  # a bit for each scale whose closed windows the caller wants
     seed="i8",
     unlinked="i8",
+    swept="i8",  # the tick, and the links that were left
+    links_swept="i8",
     next_activity="i8",
     next_event="i8",
     # Rows in use.
@@ -62,14 +66,15 @@ DEVICE = _record(
 )
 SIDE = _record(
     next_report="i8",
+    last_burst="i8",  # the last tick in which its shortest window was over a limit
+    over="i8",  # a bit for each feature that is over its limit, and from bit 32 its higher one
     changed="u4",  # a bit for each feature
-    over="u4",
     used="u4",
     open="i4",
     new_links="i4",
     sightings=("u1", 3),
     listed="u1",  # a bit for each list
-    is_followed="?",  # reported at the end of each minute, over its limits or not
+    followed="u1",  # a scale at whose every end it is reported, over its limits or not; or 0
     has_spent="?",
     is_crowded="?",  # In this minute, some of its flows got no link.
 )
@@ -131,6 +136,7 @@ class State(NamedTuple):
     closed: np.ndarray
     # From the model.
     limits: np.ndarray  # (baselines, roles, features, scales)
+    higher_limits: np.ndarray
     known: np.ndarray  # (2, n): sorted keys of learned addresses, and their baselines
     usual: np.ndarray  # sorted keys of each baseline's peers and ports
 
@@ -162,6 +168,7 @@ def new_state() -> State:
         sightings=np.zeros(1 << 14, SIGHTING),
         closed=np.zeros(1 << 14, CLOSED),
         limits=np.full((1, 2, *SHAPE), np.inf, np.float32),
+        higher_limits=np.full((1, 2, *SHAPE), np.inf, np.float32),
         known=np.zeros((2, 0), np.int64),
         usual=np.zeros(0, np.int64),
     )

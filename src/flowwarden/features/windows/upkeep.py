@@ -3,10 +3,15 @@
 import numpy as np
 
 from flowwarden.features.windows.lookup import fill_index
-from flowwarden.features.windows.state import FAR_AHEAD, LONG_AGO, State
+from flowwarden.features.windows.state import (
+    FAR_AHEAD,
+    LONG_AGO,
+    REMEMBERED_SECONDS,
+    STRAY_SECONDS,
+    State,
+)
 from flowwarden.packing import Packed
 
-REMEMBERED_SECONDS = 14 * 86_400
 SAVED = ("clock", "devices", "sides", "counts", "spent", "links", "link_counts", "tallies")
 
 
@@ -16,17 +21,17 @@ def sweep(state: State) -> None:
     A learned device, or one in an open incident, is never dropped.
     """
     clock, used = state.clock[0], rows_in_use(state)
-    horizon = clock["tick"] - REMEMBERED_SECONDS
+    now = int(clock["tick"])
     devices, links, tallies = used["devices"], used["links"], used["tallies"]
-    is_held = (devices["baseline"] > 0) | used["sides"]["is_followed"].reshape(-1, 2).any(axis=1)
+    is_held = (devices["baseline"] > 0) | used["sides"]["followed"].reshape(-1, 2).any(axis=1)
     last = np.where(is_held, FAR_AHEAD, devices["last"])
-    keep_devices = _newest(devices, last, devices["is_real"] | is_held, state.devices, horizon)
+    keep_devices = _newest(devices, last, devices["is_real"] | is_held, state.devices, now)
     link_sides = state.link_sides[:, : len(links)]
-    keep_links = _newest(links, links["tick"], links["is_answered"], state.links, horizon)
+    keep_links = _newest(links, links["tick"], links["is_answered"], state.links, now)
     keep_links &= keep_devices[link_sides >> 1].all(axis=0)
     keep_links[0] = True
-    is_any = np.ones(len(tallies), bool)
-    keep_tallies = _newest(tallies, tallies["tick"], is_any, state.tallies, horizon)
+    is_any = np.zeros(len(tallies), bool)
+    keep_tallies = _newest(tallies, tallies["tick"], is_any, state.tallies, now)
 
     lost = ~keep_links
     np.subtract.at(used["sides"]["open"], link_sides[1, lost], links["open"][lost])
@@ -43,13 +48,14 @@ def sweep(state: State) -> None:
             _compact(used[name], keep)
         if count:
             clock[count] = keep.sum()
+    clock["swept"], clock["links_swept"] = now, clock["links"]
     _derive(state)
 
 
 def _newest(
-    rows: np.ndarray, last: np.ndarray, is_preferred: np.ndarray, table: np.ndarray, horizon: int
+    rows: np.ndarray, last: np.ndarray, is_preferred: np.ndarray, table: np.ndarray, now: int
 ) -> np.ndarray:
-    keep = last >= horizon
+    keep = last >= now - np.where(is_preferred, REMEMBERED_SECONDS, STRAY_SECONDS)
     if (extra := len(rows) - len(table) // 2) > 0:
         keep[np.lexsort((rows["key"], last, is_preferred))[:extra]] = False
     keep[0] = True
@@ -71,7 +77,7 @@ def _compact(rows: np.ndarray, keep: np.ndarray) -> None:
 def rewind(state: State) -> None:
     """Let the clock start anywhere. Every window must have been closed."""
     clock, used = state.clock[0], rows_in_use(state)
-    clock["tick"] = clock["starts"] = LONG_AGO
+    clock["tick"] = clock["starts"] = clock["swept"] = LONG_AGO
     used["links"]["tick"] = used["links"]["dead_tick"] = LONG_AGO
     for name in ("open", "waiting", "last", "opened"):
         used["links"][name] = 0
@@ -89,8 +95,9 @@ def rows_in_use(state: State) -> dict[str, np.ndarray]:
 
 
 def pack(state: State) -> Packed:
+    """Views of the arrays, to be written out before the next batch."""
     used = rows_in_use(state)
-    arrays = {name: _raw(rows).copy() for name, rows in used.items()}
+    arrays = {name: _raw(rows) for name, rows in used.items()}
     arrays["link_sides"] = state.link_sides[:, : len(used["links"])].copy()
     return Packed({"layout": _layout(state)}, arrays)
 

@@ -7,7 +7,14 @@ from typing import NamedTuple
 import numpy as np
 
 from flowwarden.features.windows import upkeep
-from flowwarden.features.windows.clock import BATCH_DONE, CLOSING, TABLE_FULL, TICK_DONE, advance
+from flowwarden.features.windows.clock import (
+    BATCH_DONE,
+    BOTH_LIMITS,
+    CLOSING,
+    TABLE_FULL,
+    TICK_DONE,
+    advance,
+)
 from flowwarden.features.windows.declared import SHAPE
 from flowwarden.features.windows.keys import address_keys, keys_of
 from flowwarden.features.windows.lookup import USUAL_PEER, USUAL_PORT, recall_all
@@ -86,9 +93,15 @@ class Windows:
         return self.state.devices[: self.clock["devices"]]
 
     def expect(
-        self, limits: np.ndarray, addresses: Sequence[str], peers: Iterable[Sequence[Peer]]
+        self,
+        limits: Sequence[np.ndarray],
+        addresses: Sequence[str],
+        peers: Iterable[Sequence[Peer]],
     ) -> None:
-        """Take a model's limits. Baseline n + 1 is that of `addresses[n]`, who uses `peers[n]`."""
+        """Take a model's two levels of limits.
+
+        Baseline n + 1 is that of `addresses[n]`, who uses `peers[n]`.
+        """
         keys = address_keys(addresses)
         order = np.argsort(keys)
         used = [(baseline, peer) for baseline, some in enumerate(peers, 1) for peer in some]
@@ -98,7 +111,8 @@ class Windows:
             keys_of(USUAL_PORT, owners, [peer.protocol << 16 | peer.port for _, peer in used]),
         )
         self.state = self.state._replace(
-            limits=limits.astype(np.float32),
+            limits=np.ascontiguousarray(limits[0], np.float32),
+            higher_limits=np.ascontiguousarray(limits[1], np.float32),
             known=np.array([keys[order], order + 1], np.int64),
             usual=np.sort(np.concatenate(usual)),
         )
@@ -179,11 +193,11 @@ class Windows:
         address, is_crowded = self.address(row >> 1), bool(self.state.sides[row]["is_crowded"])
         return Side(row, key, address, row & 1, baseline, np.maximum(counts, 0), is_crowded)
 
-    def links(self, side: Side, since: int) -> Links:
+    def links(self, side: Side) -> Links:
         ends = self.state.link_sides[:, : self.clock["links"]]
         numbers = np.flatnonzero(ends[side.role, 1:] == side.row) + 1
         ticks = self.state.links["tick"][numbers]
-        is_recent = ticks >= max(since, self.clock["starts"][-1])
+        is_recent = ticks >= self.clock["starts"][-1]
         numbers = numbers[is_recent]
         return Links(numbers, ends[1 - side.role, numbers] >> 1, ticks[is_recent])
 
@@ -191,10 +205,11 @@ class Windows:
         is_open = links.ticks >= self.clock["starts"][scale]
         return self.state.link_counts[links.numbers, feature, scale] * is_open
 
-    def follow(self, row: int, is_followed: bool) -> None:
+    def follow(self, row: int, scale: int) -> None:
+        """Have the side reported at each end of a window of this scale; 0 for no longer."""
         side = self.state.sides[row]
-        self.clock["followed"] += is_followed - bool(side["is_followed"])
-        side["is_followed"] = is_followed
+        self.clock["followed"] += bool(scale) - bool(side["followed"])
+        side["followed"] = scale
 
     def report_again(self, row: int, seconds: int) -> None:
         self.state.sides[row]["next_report"] = self.tick + seconds
@@ -204,4 +219,4 @@ class Windows:
         self.state.spent[row, features] = self.state.counts[row, features]
         side = self.state.sides[row]
         side["has_spent"] = True
-        side["over"] = int(side["over"]) & ~sum(1 << feature for feature in features)
+        side["over"] = int(side["over"]) & ~sum(BOTH_LIMITS << feature for feature in features)
