@@ -52,7 +52,7 @@ def test_overview(api):
     buckets = overview["timeline"]["buckets"]
     assert [bucket["rate"] for bucket in buckets] == [180] * 10
     assert [bucket["medium"] for bucket in buckets[:5]] == [0, 1, 1, 1, 0]
-    assert overview["health"]["state"] == "Recording"
+    assert overview["health"]["state"] == "Not watching"
 
 
 def test_a_blind_or_lost_sensor_is_not_shown_as_healthy(api, store, monkeypatch):

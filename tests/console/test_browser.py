@@ -100,7 +100,7 @@ def test_from_an_incident_to_its_device_and_the_models(store, page):
     go(page, "Devices")
     expect(page.locator(".map .node.trouble")).to_have_count(4)
     page.locator(".map .node", has_text="pump").locator(".dot").click()
-    for text in ("plant/pump/level", "publishes a minute", "10.0.0.12 had 400"):
+    for text in ("plant/pump/level", "PUBLISH messages", "10.0.0.12 had 400"):
         shows(page, text)
 
     for number in (1, 2):
@@ -116,13 +116,13 @@ def test_the_review_loop_by_keyboard(store, page):
     shows(page, "all 3 look-alikes")
     page.keyboard.press("k")
     page.keyboard.type("Sensor snooping\n")  # no letter of it may act as a shortcut
-    expect(page.locator("p.lead")).to_contain_text(TOPICS)
+    expect(page.locator(".columns > .card")).to_contain_text(TOPICS)
     assert read_lessons(store).kind({UPLOAD: 5e6}, [UPLOAD]) == "sensor-snooping"
 
     page.keyboard.press("s")
-    expect(page.locator("p.lead")).to_contain_text(PORTS)
+    expect(page.locator(".columns > .card")).to_contain_text(PORTS)
     page.keyboard.press("1")
-    expect(page.locator("p.lead")).to_contain_text(TOPICS)
+    expect(page.locator(".columns > .card")).to_contain_text(TOPICS)
     page.get_by_label("How long it is normal").select_option("for a week")
     page.keyboard.press("n")
     shows(page, "Nothing to review")
@@ -130,7 +130,7 @@ def test_the_review_loop_by_keyboard(store, page):
     assert store.value("SELECT expires FROM labels WHERE kind = 'normal'") > NOW
 
     page.keyboard.press("u")
-    expect(page.locator("p.lead")).to_contain_text(TOPICS)
+    expect(page.locator(".columns > .card")).to_contain_text(TOPICS)
     assert read_lessons(store).allowance("10.0.0.12", TOPICS, NOW) == 0
 
     go(page, "Labels")

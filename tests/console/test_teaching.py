@@ -84,6 +84,27 @@ def test_one_normal_silences_a_recurring_burst_and_nothing_else(scan, empty, nam
     assert scan(played(name, METER, 30, **burst)) == [first]
 
 
+def test_the_brokers_novel_minute_does_not_bring_an_excused_burst_back(model, empty):
+    def plant(repeats, start):
+        return [overlay.starting_at(recording("demo/normal"), start + 660 * n) for n in repeats]
+
+    learner = Judge(model, SourceInfo("capture"), learning=True)
+    learner.judge_all([overlay.merged(plant(range(40), START - 90_000))])
+    longer = learner.learned_model()
+    assert "server" in longer.novelty
+
+    def scan_burst(second):
+        judge = Judge(longer, SourceInfo("capture"))
+        judge.teach(read_lessons(empty))
+        burst = played("connect-flood", METER, second, seconds=2)
+        return judge.judge_all([overlay.merged([*plant(range(1), START), burst])])
+
+    (first,) = scan_burst(30)
+    save_incidents(empty, [first])
+    give_answer(empty, [first.id], "normal", "ana")
+    assert told(scan_burst(58)) == told(scan_burst(480)) == []
+
+
 def test_one_label_names_a_new_kind_on_another_device_and_undo_takes_it_back(scan, empty):
     later = (
         played("upload", TANK, 200, fainter=2),

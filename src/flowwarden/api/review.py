@@ -44,8 +44,8 @@ class TableReview:
         labels = found.read(frame)
         # With few labels, none may be normal yet; `make_rows` would refuse a name that it lacks.
         rows = make_rows(frame, labels, (), found)
-        for line in rows.left_out_lines():
-            log.info("%s", line)
+        if rows.left_out:
+            log.info("Not used as features: %s.", listed(list(rows.left_out), 20))
         secrets = [name for name, why in rows.left_out.items() if why == _SECRETS]
         if secrets:
             log.info("Not copied, as they may hold secrets: %s.", listed(secrets))

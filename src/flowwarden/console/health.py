@@ -25,8 +25,8 @@ def describe_health(store: Store) -> Health:
     warnings = [notice["text"] for notice in health["notices"]]
     if health["status"] == "never run":
         if traffic_span(store):
-            return Health("Recording", "idle", "scanned; nothing is being watched", warnings)
-        return Health("Not started", "idle", "nothing is being watched", warnings)
+            return Health("Not watching", "idle", "this is a finished scan", warnings)
+        return Health("Not started", "idle", "waiting for watch or scan", warnings)
     ago = duration(max(time.time_ns() - health["updated_at"], 0) / SECOND)
     match health["status"]:
         case "stopped":

@@ -4,7 +4,7 @@ import json
 import sqlite3
 from dataclasses import dataclass
 
-from flowwarden.incidents.incident import Incident
+from flowwarden.incidents.incident import SEVERITIES, Incident
 from flowwarden.learning.cases import Case
 from flowwarden.learning.lessons import NORMAL, Lessons
 from flowwarden.learning.questions import UNNAMED, choose_groups, contradictions
@@ -44,6 +44,7 @@ class Queue:
 
 def review_queue(store: Store, length: int = QUEUE_LENGTH) -> Queue:
     pool = [json.loads(record) for (record,) in store.execute(_POOL, (MAX_POOL,))]
+    pool.sort(key=lambda each: -SEVERITIES.index(each["severity"]))  # settles ties
     lessons = Lessons([as_label(row) for row in _latest_labels(store)])
     cases, kinds = [Case.from_json(each) for each in pool], [each["kind"] for each in pool]
     own, questions = _own_kinds(store), []

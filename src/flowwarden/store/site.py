@@ -13,6 +13,7 @@ MAX_MARKED = 2_000  # waiting incidents that mark devices: the worst, then the l
 _SAMPLED = 200  # devices whose peers say which server is the site's hub
 _PARTIES_DRAWN = 3  # of each side of an incident
 _GROUPS_DRAWN = 6
+_HOUSEKEEPING = (0, 53, 67, 68, 123)  # ping, DNS, DHCP and NTP: everyone's, so they say nothing
 
 
 @dataclass
@@ -122,13 +123,16 @@ def site_map(store: Store, most: int) -> SiteMap:
 def _arrows(incidents: list[_Parties]) -> list[Edge]:
     worst: dict[tuple[str, ...], str] = {}
     for each in incidents:
+        if each.source == each.target:  # sensors in a table
+            continue
         for pair in product(each.source[:_PARTIES_DRAWN], each.target[:_PARTIES_DRAWN]):
             worst.setdefault(pair, each.severity)
     return [Edge(a, b, severity) for (a, b), severity in worst.items() if a != b]
 
 
 def _servers(peers: str) -> set[str]:
-    return {peer["address"] for peer in json.loads(peers) if peer["role"] == "client"}
+    used = [peer for peer in json.loads(peers) if peer["role"] == "client"]
+    return {peer["address"] for peer in used if peer["port"] not in _HOUSEKEEPING}
 
 
 def _hub(store: Store) -> str | None:

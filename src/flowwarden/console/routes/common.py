@@ -2,7 +2,7 @@
 
 import json
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing
 from datetime import datetime
 from typing import Annotated, Generic, TypeVar
@@ -47,6 +47,10 @@ class Page(BaseModel, Generic[Item]):
     more: bool = Field(default=False, description="Whether counting stopped at `total`.")
 
 
+class ReasonText(BaseModel):
+    text: str
+
+
 class IncidentRow(BaseModel):
     id: str
     kind: str
@@ -60,6 +64,7 @@ class IncidentRow(BaseModel):
     source_count: int
     target_count: int
     names: dict[str, str]
+    reasons: Sequence[ReasonText]
     label: str | None = None
     acknowledged_by: str | None = None
 
@@ -69,11 +74,10 @@ class IncidentRow(BaseModel):
         return self.acknowledged_by is not None
 
 
-class ReasonBody(BaseModel):
+class ReasonBody(ReasonText):
     feature: str
     observed: float
     usual: float | None
-    text: str
     evidence: str
     subject: str
     unit: str

@@ -14,11 +14,13 @@ from flowwarden.console.routes.common import (
     Page,
     label_rows,
 )
+from flowwarden.features.windows.declared import FEATURES
 from flowwarden.store.database import Store
 from flowwarden.store.devices import JSON_COLUMNS
 from flowwarden.store.labels import STANDING
-from flowwarden.store.search import Search, find_incidents, incident_rows
+from flowwarden.store.search import Search, count_waiting, find_incidents, incident_rows
 from flowwarden.store.site import (
+    MAX_MARKED,
     SiteMap,
     device_names,
     in_address_order,
@@ -39,14 +41,22 @@ class DeviceRow(BaseModel):
     known: bool = Field(False, description="Whether it has a learned range of its own.")
     first_seen: datetime | None = None
     last_seen: datetime | None = None
-    waiting: int = Field(0, description="Among the 2,000 most urgent waiting incidents.")
+    waiting: int = Field(0, description="Incidents that name it.")
     severity: str | None = Field(None, description="The worst of those.")
 
 
+class DevicePage(Page[DeviceRow]):
+    marked: int | None = Field(description="If not all waiting incidents count, how many do.")
+
+
 class Usual(BaseModel):
+    """The most that was seen in a minute while learning."""
+
     feature: str
     text: str
-    value: float
+    unit: str
+    client: float | None = None
+    server: float | None = None
 
 
 class Peer(BaseModel):
@@ -69,21 +79,26 @@ class Device(DeviceRow):
 @router.get("/devices")
 def devices(
     store: OpenStore, search: str = "", offset: Offset = 0, limit: Limit = 50
-) -> Page[DeviceRow]:
+) -> DevicePage:
     """Those in trouble first, then by address."""
     troubles, words = troubled_addresses(store), search.casefold().split()
+    names = device_names(store) or dict.fromkeys(troubles, "")  # readings have only sensors
     found = {
         address
-        for address, name in device_names(store).items()
+        for address, name in names.items()
         if all(word in f"{address} {name}".casefold() for word in words)
     }
     ordered = [address for address in troubles if address in found]
     ordered += sorted(found - troubles.keys(), key=in_address_order)
-    items = [DeviceRow(**_stored(store, address)) for address in ordered[offset : offset + limit]]
+    items = [
+        DeviceRow.model_validate({"address": address} | _stored(store, address))
+        for address in ordered[offset : offset + limit]
+    ]
     for item in items:
         if trouble := troubles.get(item.address):
             item.waiting, item.severity = trouble.waiting, trouble.severity
-    return Page(items=items, total=len(ordered), offset=offset, limit=limit)
+    marked = MAX_MARKED if sum(count_waiting(store).values()) > MAX_MARKED else None
+    return DevicePage(marked=marked, items=items, total=len(ordered), offset=offset, limit=limit)
 
 
 @router.get("/device")
@@ -104,7 +119,7 @@ def device(store: OpenStore, address: Annotated[str, Query(min_length=1)]) -> De
         peer["name"] = (
             store.value("SELECT name FROM devices WHERE address = ?", peer["address"]) or ""
         )
-    facts["address"] = address
+    facts["address"], facts["usual"] = address, _usual(facts["usual"])
     return Device(
         **facts,
         timeline=read_timeline(store, address=address),
@@ -117,6 +132,18 @@ def device(store: OpenStore, address: Annotated[str, Query(min_length=1)]) -> De
 def map_of_site(store: OpenStore, most: Annotated[int, Query(ge=10, le=200)] = 41) -> SiteMap:
     """At most `most` nodes. On a larger site, the other devices are grouped by subnet."""
     return site_map(store, most)
+
+
+def _usual(peaks: list[dict[str, Any]]) -> list[Usual]:
+    by_role: dict[str, dict[str, float]] = {}
+    for peak in peaks:
+        role, name, _ = peak["feature"].split(".")
+        by_role.setdefault(name, {})[role] = peak["value"]
+    return [
+        Usual(feature=each.name, text=each.doc.rstrip("."), unit=each.unit, **by_role[each.name])
+        for each in FEATURES
+        if each.name in by_role
+    ]
 
 
 def _stored(store: Store, address: str) -> dict[str, Any]:

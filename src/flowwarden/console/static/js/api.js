@@ -47,6 +47,8 @@ export async function signIn() {
   const given = location.hash.match(/^#token=([\w.~%-]+)$/);
   if (!given) return;
   history.replaceState(null, "", "#/");
-  const session = await (await call("GET", "session", undefined, decodeURIComponent(given[1]))).json();
+  const session = await (
+    await call("GET", "session", undefined, decodeURIComponent(given[1]))
+  ).json();
   localStorage.setItem("token", session.token);
 }

@@ -27,7 +27,7 @@ function build(create, selector, children) {
   return fill(element, children);
 }
 
-/** html("a.button", {href: "#/"}, "Home"). The attributes may be left out. */
+/** html("a.faint", {href: "#/"}, "Home"). The attributes may be left out. */
 export function html(selector, ...children) {
   return build((tag) => document.createElement(tag), selector, children);
 }

@@ -7,8 +7,12 @@ import { number } from "./format.js";
 import { badge, button, incidentAddress, severityBadge, time, toast } from "./parts.js";
 import { reload } from "./router.js";
 
-const EVIDENCE = { range: "Out of range", novelty: "Never seen", kind: "Known attack", fact: "Fact" };
-const PLOTTED = 3;
+const EVIDENCE = {
+  range: "Out of range",
+  novelty: "Never seen",
+  kind: "Known attack",
+  fact: "Fact",
+};
 
 export async function acknowledge(incidents, acknowledged = true) {
   await post("acknowledgements", { incidents, acknowledged });
@@ -33,32 +37,62 @@ function party(addresses, count, names) {
   return (names[addresses[0]] || addresses[0]) + (count > 1 ? ` +${number(count - 1)}` : "");
 }
 
-export function who({ sources, source_count, targets, target_count, names }) {
-  return [party(sources, source_count, names), party(targets, target_count, names)].filter(Boolean).join(" → ");
+/** False for sensors in a table, which are listed on both sides. */
+export const hasDirection = ({ sources, targets }) => String(sources) !== String(targets);
+
+export function who(incident) {
+  const { sources, source_count, targets, target_count, names } = incident;
+  const target = hasDirection(incident) && party(targets, target_count, names);
+  return [party(sources, source_count, names), target].filter(Boolean).join(" → ");
 }
 
 export function incidentList(incidents, { actions = false } = {}) {
-  return html("ul.list", incidents.map((incident) => incidentItem(incident, actions)));
+  return html(
+    "ul.list",
+    incidents.map((incident) => incidentItem(incident, actions)),
+  );
 }
 
 function incidentItem(incident, actions) {
   const settled = incident.acknowledged || incident.label === "normal";
-  const title = html("div.row", html("strong", kindOf(incident)), html("span", who(incident)), stateBadges(incident));
-  const action = html("button.small", { "data-id": incident.id, onclick: () => acknowledge([incident.id]) }, "Acknowledge");
+  const title = html(
+    "div.row",
+    html("strong", kindOf(incident)),
+    html("span", who(incident)),
+    stateBadges(incident),
+  );
+  const action = html(
+    "button.small",
+    { "data-id": incident.id, onclick: () => acknowledge([incident.id]) },
+    "Acknowledge",
+  );
   return html(
     settled ? "li.incident.settled" : "li.incident",
     severityBadge(incident.severity),
-    html("a", { href: incidentAddress(incident.id) }, title, html("p.faint", incident.summary)),
+    html(
+      "a",
+      { href: incidentAddress(incident.id) },
+      title,
+      html("p.faint", incident.reasons[0]?.text ?? incident.summary),
+    ),
     html("div.row.when", time(incident.start), actions && !settled && action),
   );
 }
 
-export function reasonList({ reasons, severity }, plots = PLOTTED) {
-  const plotted = reasons.filter(({ series, evidence }) => series.length > 1 || evidence === "range" || evidence === "novelty").slice(0, plots);
+export function reasonList({ reasons, severity }, plots = 1) {
+  const plotted = reasons
+    .filter(
+      ({ series, evidence }) => series.length > 1 || evidence === "range" || evidence === "novelty",
+    )
+    .slice(0, plots);
   const item = (reason) =>
     html(
       "li.stack.tight",
-      html("div.row.apart", html("p.grow", reason.text), badge("idle", EVIDENCE[reason.evidence] ?? reason.evidence)),
+      html(
+        "div.row.apart",
+        html("p.grow", reason.text),
+        badge("idle", EVIDENCE[reason.evidence] ?? reason.evidence),
+      ),
       plotted.includes(reason) && rangeChart(reason, severity),
     );
   return html("ul.list", reasons.map(item));

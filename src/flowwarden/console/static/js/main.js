@@ -15,7 +15,13 @@ import { card, empty, toast } from "./parts.js";
 import { route } from "./router.js";
 
 // Each returns {element, refresh}, and `onkey` if it has keyboard shortcuts.
-const LISTS = { incidents: incidentsPage, devices: devicesPage, review: reviewPage, labels: labelsPage, models: modelsPage };
+const LISTS = {
+  incidents: incidentsPage,
+  devices: devicesPage,
+  review: reviewPage,
+  labels: labelsPage,
+  models: modelsPage,
+};
 const ITEMS = { incidents: incidentPage, devices: devicePage };
 const POLL_MS = 2000;
 
@@ -37,12 +43,22 @@ async function showStatus() {
 function explain(error) {
   if (error.status === 401) {
     showPulse("idle", "Locked");
-    return empty("This console is locked", "Open the address that ", html("code", "flowwarden console"), " printed. It ends with the token.");
+    return empty(
+      "This console is locked",
+      "Open the address that ",
+      html("code", "flowwarden console"),
+      " printed. It ends with the token.",
+    );
   }
   if (error instanceof Refusal) return empty("This cannot be shown", error.message);
   console.error(error);
   showPulse("bad", "Not connected");
-  return empty("The console does not answer", "Is ", html("code", "flowwarden console"), " still running? This page keeps trying.");
+  return empty(
+    "The console does not answer",
+    "Is ",
+    html("code", "flowwarden console"),
+    " still running? This page keeps trying.",
+  );
 }
 
 async function refresh(cause) {
@@ -75,7 +91,9 @@ async function poll() {
 
 addEventListener("hashchange", navigate);
 addEventListener("reload", () => refresh({ asked: true }));
-addEventListener("unhandledrejection", (event) => toast(`That did not work: ${event.reason.message}`));
+addEventListener("unhandledrejection", (event) =>
+  toast(`That did not work: ${event.reason.message}`),
+);
 addEventListener("keydown", (event) => {
   const typing = event.target.matches("input, select");
   const modified = event.ctrlKey || event.metaKey || event.altKey || event.repeat;

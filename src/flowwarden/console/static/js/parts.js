@@ -7,12 +7,20 @@ export const SEVERITIES = ["high", "medium", "low"];
 
 export const badge = (tone, text) => html(`span.badge.${tone}`, text);
 export const severityBadge = (severity) => html(`span.badge.severity.${severity}`, severity);
-export const chips = (texts) => html("div.row", texts.map((text) => html("span.chip", text)));
-export const time = (when) => html("time", { datetime: when, title: fullMoment(when) }, moment(when));
-export const empty = (title, ...advice) => html("div.empty", html("strong", title), html("p", advice));
-export const button = (text, onclick, style = "") => html(`button.${style}`, { type: "button", onclick }, text);
+export const chips = (texts) =>
+  html(
+    "div.row",
+    texts.map((text) => html("span.chip", text)),
+  );
+export const time = (when) =>
+  html("time", { datetime: when, title: fullMoment(when) }, moment(when));
+export const empty = (title, ...advice) =>
+  html("div.empty", html("strong", title), html("p", advice));
+export const button = (text, onclick, style = "") =>
+  html(`button.${style}`, { type: "button", onclick }, text);
 export const deviceAddress = (address) => `#/devices/${encodeURIComponent(address)}`;
-export const deviceLink = (address, name) => html("a", { href: deviceAddress(address) }, name || address);
+export const deviceLink = (address, name) =>
+  html("a", { href: deviceAddress(address) }, name || address);
 export const incidentAddress = (id) => `#/incidents/${encodeURIComponent(id)}`;
 
 export function heading(title, ...actions) {
@@ -27,7 +35,10 @@ export function card(title, ...content) {
 
 export function facts(pairs) {
   const known = Object.entries(pairs).filter(([, value]) => value);
-  return html("dl.facts", known.map(([name, value]) => [html("dt", name), html("dd", value)]));
+  return html(
+    "dl.facts",
+    known.map(([name, value]) => [html("dt", name), html("dd", value)]),
+  );
 }
 
 /** `columns` holds [heading, cell of a row, classes]. */
@@ -51,21 +62,39 @@ export function searchBox(label, value, onchange) {
     clearTimeout(pause);
     pause = setTimeout(() => event.target.isConnected && onchange(event.target.value), 180);
   };
-  return html("input.grow", { type: "search", "aria-label": label, placeholder: label, maxlength: 200, value, oninput });
+  return html("input.grow", {
+    type: "search",
+    "aria-label": label,
+    placeholder: label,
+    maxlength: 200,
+    value,
+    oninput,
+  });
 }
 
 export function pager({ offset, limit, total, more }, go) {
   if (total <= limit && !offset) return null;
-  const step = (text, to, disabled) => html("button.small", { disabled, onclick: () => go(to) }, text);
+  const step = (text, to, disabled) =>
+    html("button.small", { disabled, onclick: () => go(to) }, text);
   return html(
     "div.row.apart",
-    html("small", `${number(Math.min(offset + 1, total))}–${number(Math.min(offset + limit, total))} of ${number(total)}${more ? "+" : ""}`),
-    html("div.row", step("Previous", Math.max(offset - limit, 0), !offset), step("Next", offset + limit, offset + limit >= total)),
+    html(
+      "small",
+      `${number(Math.min(offset + 1, total))}–${number(Math.min(offset + limit, total))} of ${number(total)}${more ? "+" : ""}`,
+    ),
+    html(
+      "div.row",
+      step("Previous", Math.max(offset - limit, 0), !offset),
+      step("Next", offset + limit, offset + limit >= total),
+    ),
   );
 }
 
 export function legend(entries) {
-  return html("div.row.legend", entries.map(([tone, text]) => html(`span.${tone}`, text)));
+  return html(
+    "div.row.legend",
+    entries.map(([tone, text]) => html(`span.${tone}`, text)),
+  );
 }
 
 let fading;

@@ -6,7 +6,12 @@ import { counted } from "./format.js";
 import { button, select, toast } from "./parts.js";
 import { reload } from "./router.js";
 
-const EXPIRIES = [[null, "until undone"], [1, "for a day"], [7, "for a week"], [30, "for 30 days"]];
+const EXPIRIES = [
+  [null, "until undone"],
+  [1, "for a day"],
+  [7, "for a week"],
+  [30, "for 30 days"],
+];
 const given = []; // the answers of this visit, for the undo key
 
 export async function undo(answer = given.at(-1)) {
@@ -17,10 +22,9 @@ export async function undo(answer = given.at(-1)) {
   reload();
 }
 
-const keyed = (text, key) => [text, html("kbd", { "aria-hidden": true }, key)];
-
 /** Built once for a page, so that live updates never wipe a name that is being typed. */
-export function answerPanel({ skip, answered } = {}) {
+export function answerPanel({ skip, showsKeys } = {}) {
+  const keyed = (text, key) => [text, showsKeys && html("kbd", { "aria-hidden": true }, key)];
   let incidents = [];
   let offered = [];
   let days = null;
@@ -30,20 +34,31 @@ export function answerPanel({ skip, answered } = {}) {
     if (!labelled.length) return;
     incidents = []; // A second key press must not answer again before the next question is shown.
     try {
-      const result = await post("labels", { incidents: labelled, kind, days: kind === "normal" ? days : null });
+      const result = await post("labels", {
+        incidents: labelled,
+        kind,
+        days: kind === "normal" ? days : null,
+      });
       given.push(result.answer);
-      toast(`${counted(labelled.length, "incident")} labelled ${result.kind}.`, button("Undo", () => undo(result.answer), "small"));
+      toast(
+        `${counted(labelled.length, "incident")} labelled ${result.kind}.`,
+        button("Undo", () => undo(result.answer), "small"),
+      );
     } catch (error) {
       incidents = labelled;
       throw error;
     }
     name.value = "";
     name.blur();
-    answered?.();
     reload();
   }
 
-  const name = html("input", { "aria-label": "Another kind", placeholder: "Another kind…", maxlength: 40, required: true });
+  const name = html("input", {
+    "aria-label": "Another kind",
+    placeholder: "Another kind…",
+    maxlength: 40,
+    required: true,
+  });
   const onsubmit = (event) => {
     event.preventDefault();
     return answer(name.value);
@@ -60,7 +75,10 @@ export function answerPanel({ skip, answered } = {}) {
       }),
       skip && button(keyed("Skip", "S"), skip),
     ),
-    html("small", "“Normal” covers only this behaviour of this device, up to about twice this strength."),
+    html(
+      "small",
+      "“Normal” covers only this behaviour of this device, up to about twice this strength.",
+    ),
     html("h3", "Or name the attack"),
     kinds,
     html("form.row", { onsubmit }, name, html("button", keyed("Name it", "K"))),
@@ -69,7 +87,10 @@ export function answerPanel({ skip, answered } = {}) {
   function ask(ids, choices) {
     incidents = ids;
     offered = choices.slice(0, 9);
-    fill(kinds, offered.map((kind, index) => button(keyed(kind, index + 1), () => answer(kind))));
+    fill(
+      kinds,
+      offered.map((kind, index) => button(keyed(kind, index + 1), () => answer(kind))),
+    );
     return element;
   }
 

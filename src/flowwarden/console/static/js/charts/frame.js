@@ -5,7 +5,9 @@ import { clock, compact, day } from "../format.js";
 
 const MINUTE = 60_000;
 const DAY = 1440 * MINUTE;
-const TIME_STEPS = [1 / 60, 1 / 12, 1 / 4, 1 / 2, 1, 2, 5, 15, 30, 60, 180, 360, 720].map((minutes) => minutes * MINUTE);
+const TIME_STEPS = [1 / 60, 1 / 12, 1 / 4, 1 / 2, 1, 2, 5, 15, 30, 60, 180, 360, 720].map(
+  (minutes) => minutes * MINUTE,
+);
 export const LEFT = 42;
 
 /** A chart that is drawn for the room it has, so that its text keeps its size. */
@@ -28,14 +30,20 @@ export function roundTicks(low, high) {
   const step = power * [1, 2, 5, 10].find((factor) => factor * power >= rough);
   const first = Math.floor(low / step);
   const count = Math.max(Math.ceil(high / step) - first, 1) + 1;
-  return Array.from({ length: count }, (_, index) => Number(((first + index) * step).toPrecision(12)));
+  return Array.from({ length: count }, (_, index) =>
+    Number(((first + index) * step).toPrecision(12)),
+  );
 }
 
 export function valueAxis(ticks, y, width) {
   const distinct = new Set(ticks.map(compact)).size === ticks.length;
   return ticks.map((tick) => [
     svg("line.grid", { x1: LEFT, x2: width, y1: y(tick), y2: y(tick) }),
-    svg("text", { x: LEFT - 8, y: y(tick) + 4, "text-anchor": "end" }, distinct ? compact(tick) : tick),
+    svg(
+      "text",
+      { x: LEFT - 8, y: y(tick) + 4, "text-anchor": "end" },
+      distinct ? compact(tick) : tick,
+    ),
   ]);
 }
 
@@ -45,7 +53,8 @@ export function timeAxis(start, end, x, y) {
   const labels = [];
   for (let tick = Math.ceil(start / step) * step; tick <= end; tick += step) {
     const text = tick % DAY ? clock(tick).slice(0, step < MINUTE ? 8 : 5) : day(tick);
-    if (x(tick) < x(end) - 16) labels.push(svg("text", { x: x(tick), y, "text-anchor": "middle" }, text));
+    if (x(tick) < x(end) - 16)
+      labels.push(svg("text", { x: x(tick), y, "text-anchor": "middle" }, text));
   }
   return labels;
 }
@@ -54,5 +63,9 @@ export const points = (pairs) => pairs.map(([x, y]) => `${x.toFixed(1)},${y.toFi
 
 /** A column that shows `text` under the pointer. */
 export function hover(from, to, height, text) {
-  return svg("rect.hover", { x: from, width: Math.max(to - from, 0), y: 0, height }, svg("title", text));
+  return svg(
+    "rect.hover",
+    { x: from, width: Math.max(to - from, 0), y: 0, height },
+    svg("title", text),
+  );
 }

@@ -11,12 +11,26 @@ export function siteMap({ nodes, edges }, height) {
     const quietFirst = edges.toSorted((a, b) => Boolean(a.severity) - Boolean(b.severity));
     return svg(
       "g.map",
-      quietFirst.map((edge) => drawEdge(places.get(edge.source), places.get(edge.target), edge.severity)),
+      quietFirst.map((edge) =>
+        drawEdge(places.get(edge.source), places.get(edge.target), edge.severity),
+      ),
       nodes.map((node) => drawNode(node, places.get(node.address), width)),
     );
   });
-  const key = legend([["high", "High"], ["medium", "Medium"], ["low", "Low"], ["idle", "Quiet"]]);
-  return [picture, html("div.row.apart", key, html("small", "Arrows run from source to target"))];
+  const key = legend([
+    ["high", "High"],
+    ["medium", "Medium"],
+    ["low", "Low"],
+    ["idle", "Quiet"],
+  ]);
+  return [
+    picture,
+    html(
+      "div.row.apart",
+      key,
+      edges.some((edge) => edge.severity) && html("small", "Source → target"),
+    ),
+  ];
 }
 
 /** Two arcs, left and right, evenly spaced from top to bottom so that no labels collide. */
@@ -25,7 +39,8 @@ function arrange([hub, ...others], width, height) {
   const reach = Math.min(width / 2 - labelRoom(width), 330);
   const half = Math.ceil(others.length / 2);
   const places = others.map((node, index) => {
-    const [side, rank, count] = index < half ? [-1, index, half] : [1, index - half, others.length - half];
+    const [side, rank, count] =
+      index < half ? [-1, index, half] : [1, index - half, others.length - half];
     const level = ((rank + 0.5) / count) * 2 - 1;
     const x = middle.x + side * reach * Math.sqrt(1 - 0.8 * level ** 2);
     return [node.address, { x, y: middle.y + level * (height / 2), side }];
@@ -33,7 +48,7 @@ function arrange([hub, ...others], width, height) {
   return new Map([[hub.address, middle], ...places]);
 }
 
-const labelRoom = (width) => Math.min(Math.max(width * 0.28, 100), 190);
+const labelRoom = (width) => Math.min(Math.max(width * 0.3, 104), 190);
 
 function drawEdge(from, to, severity) {
   // Between two outer devices, bend towards the middle but pass beside the hub.
@@ -45,7 +60,7 @@ function drawEdge(from, to, severity) {
   const angle = Math.atan2(to.y - control.y, to.x - control.x);
   const back = (length) => `${to.x - length * Math.cos(angle)},${to.y - length * Math.sin(angle)}`;
   const d = `M${from.x},${from.y} Q${control.x},${control.y} ${back(severity ? 20 : 0)}`;
-  if (!severity) return svg("path.edge", { d });
+  if (!severity) return svg(bent ? "path.edge.aside" : "path.edge", { d });
   const transform = `translate(${back(14)}) rotate(${(angle * 180) / Math.PI})`;
   return [
     svg(`path.edge.trouble.${severity}`, { d }),
@@ -55,9 +70,16 @@ function drawEdge(from, to, severity) {
 
 function drawNode(node, { x, y, side }, width) {
   const name = node.name || node.address;
-  const href = node.group !== null ? `#/devices?search=${encodeURIComponent(node.group)}` : deviceAddress(node.address);
-  const classes = [node.severity && `trouble.${node.severity}`, node.role, !side && "hub"].filter(Boolean);
-  const label = side ? { x: x + side * 15, y: y + 4, "text-anchor": side > 0 ? "start" : "end" } : { x, y: y + 28, "text-anchor": "middle" };
+  const href =
+    node.group !== null
+      ? `#/devices?search=${encodeURIComponent(node.group)}`
+      : deviceAddress(node.address);
+  const classes = [node.severity && `trouble.${node.severity}`, node.role, !side && "hub"].filter(
+    Boolean,
+  );
+  const label = side
+    ? { x: x + side * 15, y: y + 4, "text-anchor": side > 0 ? "start" : "end" }
+    : { x, y: y + 28, "text-anchor": "middle" };
   return svg(
     ["a.node", ...classes].join("."),
     { href },

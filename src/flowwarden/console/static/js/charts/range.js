@@ -19,19 +19,41 @@ export function rangeChart(reason, severity) {
     const x = scale(start, end, LEFT, width - 4);
     const along = (name) => series.map((sample) => [x(sample.time), y(sample[name])]);
     const outside = series.filter(({ seen, low, high }) => seen > high || seen < low);
+    const isAbove = series.every(({ seen, high }) => seen >= high);
     const half = (width - LEFT) / series.length / 2;
     return [
       valueAxis(ticks, y, width),
+      isAbove &&
+        svg(`polygon.area.${severity}`, {
+          points: points([...along("seen"), ...along("high").reverse()]),
+        }),
       svg("polygon.band", { points: points([...along("high"), ...along("low").reverse()]) }),
       svg(`polyline.line.${severity}`, { points: points(along("seen")) }),
-      half > 3 && outside.map(({ time, seen }) => svg(`circle.mark.${severity}`, { cx: x(time), cy: y(seen), r: 2.5 })),
+      half > 3 &&
+        outside.map(({ time, seen }) =>
+          svg(`circle.mark.${severity}`, { cx: x(time), cy: y(seen), r: 2.5 }),
+        ),
       timeAxis(start, end, x, HEIGHT + 18),
-      series.map((sample) => hover(x(sample.time) - half, Math.min(x(sample.time) + half, width), HEIGHT, describe(sample))),
+      series.map((sample) =>
+        hover(
+          x(sample.time) - half,
+          Math.min(x(sample.time) + half, width),
+          HEIGHT,
+          describe(sample),
+        ),
+      ),
     ];
   });
   const seen = reason.unit ? `Seen (${reason.unit})` : "Seen";
-  const key = legend([[severity, seen], ["good", "Usual range"]]);
-  return html("figure.stack.tight", picture, html("div.row.apart", key, logarithmic && html("small", "Logarithmic scale")));
+  const key = legend([
+    [severity, seen],
+    ["good", "Usual range"],
+  ]);
+  return html(
+    "figure.stack.tight",
+    picture,
+    html("div.row.apart", key, logarithmic && html("small", "Logarithmic scale")),
+  );
 }
 
 /** With no history to plot: the value seen beside the usual one. */

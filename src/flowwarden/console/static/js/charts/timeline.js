@@ -22,7 +22,9 @@ export function timelineChart({ buckets, seconds, unit }) {
       svg("line.grid", { x1: LEFT, x2: width, y1: base, y2: base }),
       bars(buckets, edge, base),
       timeAxis(start, end, x, base + 17),
-      buckets.map((bucket, index) => hover(edge(index), edge(index + 1), base, describe(bucket, unit))),
+      buckets.map((bucket, index) =>
+        hover(edge(index), edge(index + 1), base, describe(bucket, unit)),
+      ),
     ];
   });
 }
@@ -31,14 +33,20 @@ const incidentCount = (bucket) => bucket.high + bucket.medium + bucket.low;
 
 function describe(bucket, unit) {
   const count = incidentCount(bucket);
-  const parts = [unit && `${number(bucket.rate)} ${unit} a minute`, count && counted(count, "incident")];
+  const parts = [
+    unit && `${number(bucket.rate)} ${unit} a minute`,
+    count && counted(count, "incident"),
+  ];
   return [moment(bucket.time), ...parts].filter(Boolean).join(", ");
 }
 
 function traffic(buckets, edge, width) {
   const ticks = roundTicks(0, Math.max(...buckets.map((bucket) => bucket.rate)));
   const y = scale(0, ticks.at(-1), TRAFFIC_HEIGHT, 6);
-  const line = buckets.flatMap(({ rate }, index) => [[edge(index + 0.2), y(rate)], [edge(index + 0.8), y(rate)]]);
+  const line = buckets.flatMap(({ rate }, index) => [
+    [edge(index + 0.2), y(rate)],
+    [edge(index + 0.8), y(rate)],
+  ]);
   const area = [[line[0][0], y(0)], ...line, [line.at(-1)[0], y(0)]];
   return [
     valueAxis(ticks, y, width),
@@ -55,7 +63,13 @@ function bars(buckets, edge, base) {
     return SEVERITIES.filter((severity) => bucket[severity]).map((severity) => {
       const height = Math.max(bucket[severity] * each, 2);
       top -= height;
-      return svg(`rect.mark.${severity}`, { x: edge(index + 0.5) - width / 2, y: top, width, height, rx: 1.5 });
+      return svg(`rect.mark.${severity}`, {
+        x: edge(index + 0.5) - width / 2,
+        y: top,
+        width,
+        height,
+        rx: 1.5,
+      });
     });
   });
 }

@@ -1,40 +1,72 @@
 import { get } from "../api.js";
 import { html, region } from "../dom.js";
 import { between, fullMoment, number } from "../format.js";
-import { acknowledge, kindOf, reasonList, stateBadges, who } from "../incident-parts.js";
+import {
+  acknowledge,
+  hasDirection,
+  kindOf,
+  reasonList,
+  stateBadges,
+  who,
+} from "../incident-parts.js";
 import { button, card, deviceLink, facts, severityBadge, table, time, toast } from "../parts.js";
 import { answerPanel, undo } from "../teaching.js";
 
 const PARTIES_SHOWN = 5;
+const SENSORS_PLOTTED = 3;
 const PROTOCOLS = { 1: "ICMP", 6: "TCP", 17: "UDP", 58: "ICMPv6", 255: "ARP" };
 
 export function incidentPage(id) {
   const answers = answerPanel();
   const draw = (detail) => {
     const { incident, advice } = detail;
-    const steps = html("ol.steps", advice.map((step) => html("li", step)));
+    const steps = html(
+      "ol.steps",
+      advice.map((step) => html("li", step)),
+    );
     return [
       header(detail),
       html(
         "div.columns",
-        html("div.stack", card("Why", reasonList(incident)), card("What to check next", steps, wireshark(incident))),
-        html("div.stack", card("Who", parties(incident), times(incident)), verdict(detail, answers)),
+        html(
+          "div.stack",
+          card(
+            "Why",
+            reasonList(incident, incident.kind === "sensor-anomaly" ? SENSORS_PLOTTED : 1),
+          ),
+          card("What to check next", steps, wireshark(incident)),
+        ),
+        html(
+          "div.stack",
+          card("Who", parties(incident), times(incident)),
+          verdict(detail, answers),
+        ),
       ),
       incident.flows.length > 0 && card("Sample flows", flows(incident.flows)),
     ];
   };
-  return { ...region(() => get(`incidents/${encodeURIComponent(id)}`), draw), onkey: answers.onkey };
+  return region(() => get(`incidents/${encodeURIComponent(id)}`), draw);
 }
 
 function header({ incident, acknowledgement }) {
-  const toggle = button(acknowledgement ? "Take back" : "Acknowledge", () => acknowledge([incident.id], !acknowledgement));
-  const by = acknowledgement && html("small", `Acknowledged by ${acknowledgement.author}, `, time(acknowledgement.time));
+  const toggle = button(acknowledgement ? "Take back" : "Acknowledge", () =>
+    acknowledge([incident.id], !acknowledgement),
+  );
+  const by =
+    acknowledgement &&
+    html("small", `Acknowledged by ${acknowledgement.author}, `, time(acknowledgement.time));
   return html(
     "div.stack.tight",
     html("a", { href: "#/incidents" }, "← Incidents"),
     html(
       "div.row.apart",
-      html("div.row", severityBadge(incident.severity), html("h1", kindOf(incident)), html("span.lead.faint", who(incident)), stateBadges(incident)),
+      html(
+        "div.row",
+        severityBadge(incident.severity),
+        html("h1", kindOf(incident)),
+        html("span.lead.faint", who(incident)),
+        stateBadges(incident),
+      ),
       html("div.row", by, toggle),
     ),
     html("p.lead", incident.summary),
@@ -43,11 +75,26 @@ function header({ incident, acknowledgement }) {
 
 function parties(incident) {
   const side = (addresses, count) => {
-    const item = (address) => html("li", deviceLink(address, incident.names[address]), incident.names[address] && html("small", address));
+    const item = (address) =>
+      html(
+        "li",
+        deviceLink(address, incident.names[address]),
+        incident.names[address] && html("small", address),
+      );
     const shown = addresses.slice(0, PARTIES_SHOWN);
-    return count > 0 && html("ul", shown.map(item), count > shown.length && html("li.faint", `and ${number(count - shown.length)} more`));
+    return (
+      count > 0 &&
+      html(
+        "ul",
+        shown.map(item),
+        count > shown.length && html("li.faint", `and ${number(count - shown.length)} more`),
+      )
+    );
   };
-  const [sources, targets] = [side(incident.sources, incident.source_count), side(incident.targets, incident.target_count)];
+  const [sources, targets] = [
+    side(incident.sources, incident.source_count),
+    hasDirection(incident) && side(incident.targets, incident.target_count),
+  ];
   if (!sources || !targets) return html("div.parties.alone", sources, targets);
   return html("div.parties", sources, html(`span.arrow.${incident.severity}`, "→"), targets);
 }
@@ -55,19 +102,43 @@ function parties(incident) {
 function times({ start, end, detected_at, status, id }) {
   return facts({
     Began: fullMoment(start),
-    Detected: `after ${between(start, detected_at)}`,
+    Detected: start === detected_at ? "at once" : `after ${between(start, detected_at)}`,
     [status === "open" ? "So far" : "Lasted"]: between(start, end),
     Id: html("code", id),
   });
 }
 
 function verdict({ incident, label, kinds }, answers) {
-  const outgrown = label && html("p.notice.warn", "It was labelled normal, but has since gone beyond what that covers.");
-  if (!incident.label) return card("Teach the detector", outgrown, answers.ask([incident.id], kinds));
-  const said = html("p.grow", "Labelled ", html("strong", label.kind), ` by ${label.author}, `, time(label.created), ".");
+  const outgrown =
+    label &&
+    html("p.notice.warn", "It was labelled normal, but has since gone beyond what that covers.");
+  if (!incident.label)
+    return card("Teach the detector", outgrown, answers.ask([incident.id], kinds));
+  const said = html(
+    "p.grow",
+    "Labelled ",
+    html("strong", label.kind),
+    ` by ${label.author}, `,
+    time(label.created),
+    ".",
+  );
   const until = label.expires ? ` until ${fullMoment(label.expires)}` : "";
-  const effect = label.kind === "normal" ? `This behaviour of this device, at about this strength, raises nothing${until}.` : "Incidents like this one get this name, on any device.";
-  return card("Taught", html("div.row.apart", said, button("Undo", () => undo(label.answer), "small")), html("small", effect));
+  const excused = label.expired
+    ? "It has expired."
+    : `This behaviour of this device, at about this strength, raises nothing${until}.`;
+  const named = Object.keys(incident.features).length
+    ? "Incidents like this one get this name, on any device."
+    : "";
+  const effect = label.kind === "normal" ? excused : named;
+  return card(
+    "Taught",
+    html(
+      "div.row.apart",
+      said,
+      button("Undo", () => undo(label.answer), "small"),
+    ),
+    html("small", effect),
+  );
 }
 
 function wireshark({ filter }) {
@@ -76,13 +147,22 @@ function wireshark({ filter }) {
   const copy = async () => {
     getSelection().selectAllChildren(code);
     await navigator.clipboard?.writeText(filter); // absent on plain HTTP beyond this machine
-    toast(navigator.clipboard ? "The filter is copied." : "The filter is selected: copy it with the keyboard.");
+    toast(
+      navigator.clipboard
+        ? "The filter is copied."
+        : "The filter is selected: copy it with the keyboard.",
+    );
   };
-  return html("div.stack.tight", html("h3", "Wireshark filter"), html("div.copy", code, button("Copy", copy, "small")));
+  return html(
+    "div.stack.tight",
+    html("h3", "Wireshark filter"),
+    html("div.copy", code, button("Copy", copy, "small")),
+  );
 }
 
 function flows(samples) {
-  const end = (address, port) => html("code", port ? `${address.includes(":") ? `[${address}]` : address}:${port}` : address);
+  const end = (address, port) =>
+    html("code", port ? `${address.includes(":") ? `[${address}]` : address}:${port}` : address);
   return table(
     [
       ["Start", (flow) => time(flow.start)],

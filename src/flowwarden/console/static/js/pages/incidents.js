@@ -5,10 +5,21 @@ import { acknowledge, incidentList } from "../incident-parts.js";
 import { button, card, empty, heading, pager, searchBox, select } from "../parts.js";
 import { route, setFilters } from "../router.js";
 
-const SHOW = [["", "Any state"], ["waiting", "Waiting"], ["ongoing", "Ongoing"], ["acknowledged", "Acknowledged"], ["normal", "Labelled normal"]];
-const LOWEST = [["", "Any severity"], ["medium", "Medium and high"], ["high", "High"]];
+const SHOW = [
+  ["", "Any state"],
+  ["waiting", "Waiting"],
+  ["ongoing", "Ongoing"],
+  ["acknowledged", "Acknowledged"],
+  ["normal", "Labelled normal"],
+];
+const LOWEST = [
+  ["", "Any severity"],
+  ["medium", "Medium and high"],
+  ["high", "High"],
+];
 
-const filter = (label, name, options) => select(label, options, route().filters[name] ?? "", (value) => setFilters({ [name]: value }));
+const filter = (label, name, options) =>
+  select(label, options, route().filters[name] ?? "", (value) => setFilters({ [name]: value }));
 
 export function incidentsPage() {
   const list = region(() => get("incidents", route().filters), draw);
@@ -16,7 +27,8 @@ export function incidentsPage() {
     () => get("kinds"),
     (names) => filter("Kind", "kind", [["", "Any kind"], ...names.map((name) => [name, name])]),
   );
-  const save = (format) => download("export/incidents", { ...route().filters, format }, `incidents.${format}`);
+  const save = (format) =>
+    download("export/incidents", { ...route().filters, format }, `incidents.${format}`);
   const { device, search } = route().filters;
   const only = html("span");
   const widen = () => {
@@ -25,10 +37,16 @@ export function incidentsPage() {
   };
   const element = html(
     "div.stack",
-    heading("Incidents", button("Export CSV", () => save("csv")), button("Export JSON Lines", () => save("jsonl"))),
+    heading(
+      "Incidents",
+      button("Export CSV", () => save("csv")),
+      button("Export JSON Lines", () => save("jsonl")),
+    ),
     html(
       "div.row",
-      searchBox("Search addresses, names and reasons", search, (text) => setFilters({ search: text })),
+      searchBox("Search addresses, names and reasons", search, (text) =>
+        setFilters({ search: text }),
+      ),
       device && fill(only, button(`Only ${device} ✕`, widen)),
       filter("State", "show", SHOW),
       filter("Severity", "severity", LOWEST),
@@ -40,11 +58,22 @@ export function incidentsPage() {
 }
 
 function draw(page) {
-  const waiting = page.items.filter(({ acknowledged, label }) => !acknowledged && label !== "normal").map(({ id }) => id);
-  const all = waiting.length > 1 && button(`Acknowledge these ${waiting.length}`, () => acknowledge(waiting), "small");
+  const waiting = page.items
+    .filter(({ acknowledged, label }) => !acknowledged && label !== "normal")
+    .map(({ id }) => id);
+  const all =
+    waiting.length > 1 &&
+    button(`Acknowledge these ${waiting.length}`, () => acknowledge(waiting), "small");
   const next = pager(page, (offset) => setFilters({ offset }));
-  if (page.items.length) return card([(page.more ? "Over " : "") + counted(page.total, "incident"), all], incidentList(page.items, { actions: true }), next);
+  if (page.items.length)
+    return card(
+      [(page.more ? "Over " : "") + counted(page.total, "incident"), all],
+      incidentList(page.items, { actions: true }),
+      next,
+    );
   const filtered = Object.keys(route().filters).length > 0;
-  const nothing = filtered ? empty("No incident matches", "Try fewer filters.") : empty("No incidents", "They appear here as soon as they are found.");
+  const nothing = filtered
+    ? empty("No incident matches", "Try fewer filters.")
+    : empty("No incidents", "They appear here as soon as they are found.");
   return card(null, nothing, next);
 }

@@ -9,12 +9,28 @@ export function modelsPage() {
 }
 
 function draw(page) {
-  if (!page.total) return card(null, empty("No model is kept here", html("code", "flowwarden watch"), " keeps a version each time it learns the site."));
+  if (!page.total)
+    return card(
+      null,
+      empty(
+        "No model is kept here",
+        html("code", "flowwarden watch"),
+        " keeps a version each time it learns the site.",
+      ),
+    );
   const current = page.items.find((version) => version.in_use);
-  const pinned = "You rolled back, so new versions are kept but not used. Choose the latest to follow them again.";
+  const pinned =
+    "You rolled back, so new versions are kept but not used. Choose the latest to follow them again.";
   return [
     current?.pinned && html("p.notice.warn", pinned),
-    card(null, html("ul.list", page.items.map((version) => item(version, current))), pager(page, (offset) => setFilters({ offset }))),
+    card(
+      null,
+      html(
+        "ul.list",
+        page.items.map((version) => item(version, current)),
+      ),
+      pager(page, (offset) => setFilters({ offset })),
+    ),
     html("small", "Labels are kept apart from models, so rolling back loses none."),
   ];
 }
@@ -31,9 +47,19 @@ function item(version, current) {
     "li.stack.tight",
     html(
       "div.row.apart",
-      html("div.row", html("h2", `Version ${version.version}`), html("span.faint", version.origin, ", ", time(version.created))),
-      version.in_use ? badge("good", "in use") : button(action, () => use(version, current), "small"),
+      html(
+        "div.row",
+        html("h2", `Version ${version.version}`),
+        html("span.faint", version.origin, ", ", time(version.created)),
+      ),
+      version.in_use
+        ? badge("good", "in use")
+        : button(action, () => use(version, current), "small"),
     ),
-    version.changes.length > 0 && html("ul.steps", version.changes.map((change) => html("li", change))),
+    version.changes.length > 0 &&
+      html(
+        "ul.steps",
+        version.changes.map((change) => html("li", change)),
+      ),
   );
 }

@@ -2,7 +2,17 @@ import { get } from "../api.js";
 import { html, region } from "../dom.js";
 import { counted, number } from "../format.js";
 import { reasonList, who } from "../incident-parts.js";
-import { badge, button, card, chips, empty, heading, incidentAddress, severityBadge, time } from "../parts.js";
+import {
+  badge,
+  button,
+  card,
+  chips,
+  empty,
+  heading,
+  incidentAddress,
+  severityBadge,
+  time,
+} from "../parts.js";
 import { reload } from "../router.js";
 import { answerPanel, undo } from "../teaching.js";
 
@@ -16,8 +26,10 @@ export function reviewPage() {
     position = index;
     return body.refresh();
   };
-  const answers = answerPanel({ skip: () => show((position + 1) % queue.questions.length) });
-  const renew = () => (queue = null);
+  const answers = answerPanel({
+    showsKeys: true,
+    skip: () => queue && show((position + 1) % queue.questions.length),
+  });
 
   async function load() {
     if (!queue?.questions.length) {
@@ -35,40 +47,79 @@ export function reviewPage() {
       question
         ? html(
             "div.columns",
-            html("div.stack", questionCard(question, answers.ask(question.members, question.kinds))),
-            card(["Queue", note], html("div", questions.map((each, index) => queueItem(each, index === position, () => show(index))))),
+            questionCard(question),
+            html(
+              "div.stack",
+              answerCard(question, answers.ask(question.members, question.kinds)),
+              card(
+                ["Queue", note],
+                html(
+                  "div",
+                  questions.map((each, index) =>
+                    queueItem(each, index === position, () => show(index)),
+                  ),
+                ),
+              ),
+            ),
           )
-        : card(null, empty("Nothing to review", "Questions appear here when there are incidents without a label.")),
-      contradictions.length > 0 && card("Labels that contradict their neighbours", html("ul.list", contradictions.map(contradiction))),
+        : card(
+            null,
+            empty(
+              "Nothing to review",
+              "Questions appear here when there are incidents without a label.",
+            ),
+          ),
+      contradictions.length > 0 &&
+        card(
+          "Labels that contradict their neighbours",
+          html("ul.list", contradictions.map(contradiction)),
+        ),
     ];
   };
 
   const body = region(load, draw);
   const refresh = ({ asked } = {}) => {
-    if (asked) renew();
+    if (asked) queue = null;
     return body.refresh();
   };
-  const element = html("div.stack", heading("Review", button("Look for new questions", reload)), body.element);
+  const element = html(
+    "div.stack",
+    heading("Review", button("Look for new questions", reload)),
+    body.element,
+  );
   return { element, refresh, onkey: answers.onkey };
 }
 
-function questionCard({ incident, members, devices, why }, panel) {
-  const others = devices.length - DEVICES_SHOWN;
-  const named = [...devices.slice(0, DEVICES_SHOWN), ...(others > 0 ? [`and ${number(others)} more`] : [])];
-  const group = html("div.notice.low.stack.tight", html("p", `Your answer labels all ${number(members.length)} look-alikes, on:`), chips(named));
-  return [
-    card(
-      null,
+function questionCard({ incident }) {
+  return card(
+    null,
+    html(
+      "div.row.apart",
       html(
-        "div.row.apart",
-        html("div.row", severityBadge(incident.severity), html("h2", incident.kind), html("span", who(incident))),
-        html("a", { href: incidentAddress(incident.id) }, time(incident.start)),
+        "div.row",
+        severityBadge(incident.severity),
+        html("h2", incident.kind),
+        html("span", who(incident)),
       ),
-      html("p.lead", incident.summary),
-      reasonList({ ...incident, reasons: incident.reasons.slice(0, 3) }, 1),
+      html("a", { href: incidentAddress(incident.id) }, time(incident.start)),
     ),
-    card(["What is this?", html("small", why)], members.length > 1 && group, panel),
+    incident.summary !== incident.reasons[0]?.text && html("p.lead", incident.summary),
+    reasonList(incident, 2),
+  );
+}
+
+function answerCard({ members, devices, why }, panel) {
+  const others = devices.length - DEVICES_SHOWN;
+  const named = [
+    ...devices.slice(0, DEVICES_SHOWN),
+    ...(others > 0 ? [`and ${number(others)} more`] : []),
   ];
+  const group = html(
+    "div.notice.low.stack.tight",
+    html("p", `Your answer labels all ${number(members.length)} look-alikes, on:`),
+    chips(named),
+  );
+  return card(["What is this?", html("small", why)], members.length > 1 && group, panel);
 }
 
 function queueItem({ incident, members }, current, onclick) {
@@ -83,6 +134,17 @@ function queueItem({ incident, members }, current, onclick) {
 
 function contradiction({ label, neighbours }) {
   const link = html("a", { href: incidentAddress(label.incident) }, label.summary);
-  const text = html("p.faint", "Labelled ", html("strong", label.kind), ` by ${label.author}, but the cases most like it are `, html("strong", neighbours), ".");
-  return html("li.row.apart", html("div.grow", link, text), button("Undo", () => undo(label.answer), "small"));
+  const text = html(
+    "p.faint",
+    "Labelled ",
+    html("strong", label.kind),
+    ` by ${label.author}, but the cases most like it are `,
+    html("strong", neighbours),
+    ".",
+  );
+  return html(
+    "li.row.apart",
+    html("div.grow", link, text),
+    button("Undo", () => undo(label.answer), "small"),
+  );
 }
