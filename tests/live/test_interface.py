@@ -1,5 +1,6 @@
 """The packet ring, on a veth pair in a namespace of its own."""
 
+import json
 import socket
 import time
 from threading import Event
@@ -91,7 +92,8 @@ def test_a_missing_right_is_explained(wire, program, tmp_path):
 
 def test_an_interface_that_goes_down_or_away_is_watched_again(wire, program, tmp_path):
     only_raw = wire.command(SWITCH, program("setpriv"), "--bounding-set", "-all,+net_raw")
-    with Watch("watch", tmp_path, under=only_raw) as watch:
+    (tmp_path / "outputs.toml").write_text('[[file]]\npath = "alerts"')
+    with Watch("watch", tmp_path, "--config", tmp_path / "outputs.toml", under=only_raw) as watch:
         watch.says("Watching")
         link(wire, SWITCH, "set", "dev", "watch", "down")
         watch.says("Blind: watch is down.")
@@ -105,6 +107,11 @@ def test_an_interface_that_goes_down_or_away_is_watched_again(wire, program, tmp
         wire.call(SWITCH, send, [frame()] * 4).result()
         assert "Read 7 packets" in watch.ends().notices
     assert stored(tmp_path, "SELECT cause FROM notices WHERE until > since") == ["down", "down"]
+    alerts = map(json.loads, (tmp_path / "alerts").read_text().splitlines())
+    assert [alert["status"] for alert in alerts if alert["kind"] == "blind"] == [
+        "open",
+        "closed",
+    ] * 2
 
 
 def test_a_burst_of_our_own_alerts_raises_no_incident(wire, tmp_path):

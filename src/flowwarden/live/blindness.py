@@ -21,7 +21,7 @@ class Vitals:
     read: int
     dropped: int = 0  # by the kernel
     evicted: int = 0  # flows, from a full table
-    trouble: str | None = None  # such as "is down"
+    trouble: str | None = None  # such as "eth1 is down"
 
 
 @dataclass
@@ -69,7 +69,7 @@ class Blindness:
         """All that is wrong now, each in a sentence."""
         found, silence = {}, self._silence(vitals, now)
         if vitals.trouble:
-            found["down"] = f"{self._name} {vitals.trouble}. Watching resumes when it is back."
+            found["down"] = f"{vitals.trouble}. Watching resumes when it is back."
         elif silence > self._patience:
             found["silent"] = (
                 f"Nothing has come from {self._name} for {duration(silence)}. "

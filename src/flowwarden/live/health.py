@@ -3,6 +3,7 @@
 import time
 from collections import Counter
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 from flowwarden.incidents.incident import SEVERITIES, Incident, Reason, incident_id
@@ -40,6 +41,8 @@ class Health:
     def report(self, facts: dict[str, Any], stopped: bool = False) -> bool:
         """Returns whether the outputs have something new to deliver."""
         now, vitals = time.monotonic(), self._watched.vitals()
+        if facts["traffic_time"] is None:  # Before its first batch, a source is still connecting.
+            vitals = replace(vitals, trouble=None)
         causes = {} if stopped else self.blindness.causes(vitals, now)
         changed = causes.keys() != self._causes
         health = facts | {

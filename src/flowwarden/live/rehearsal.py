@@ -4,20 +4,25 @@ A kernel that compiled at its first use would stall detection, perhaps a day lat
 also keeps over 100 MB, so it runs in a process of its own.
 """
 
+import hashlib
 import subprocess
 import sys
 from pathlib import Path
 
 import numba
+import numpy as np
 
 from flowwarden.jit import PACKAGE, cache_folder
 from flowwarden.judging.judge import Judge
 from flowwarden.models.site import SiteModel
 from flowwarden.progress import log
+from flowwarden.records import EVENT, Batch, EventKind, SourceInfo
 from flowwarden.sources import interface
 from flowwarden.sources.capture import CaptureSource
+from flowwarden.text import SECOND
 
 _RECORDING = PACKAGE / "data" / "demo" / "normal.pcap.zst"
+_NO_SIGHT = SourceInfo("rehearsal", frozenset())
 _WITH_KERNELS = ("capture", "sources", "features", "features/windows")
 
 
@@ -31,25 +36,45 @@ def compile_ahead() -> None:
         if subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True).returncode == 0:
             marker.touch()
             return
-    _rehearse()
+    rehearse()
 
 
 def _marker() -> Path | None:
-    """Named after all that the compiled code depends on. None if nothing can be kept."""
-    folders = [folder for name in _WITH_KERNELS if (folder := cache_folder(PACKAGE / name))]
-    names = [sys.implementation.cache_tag, numba.__version__, *(folder.name for folder in folders)]
-    return folders[0] / "_".join(names) if folders else None
+    """Named after all that Numba's cache depends on. None if nothing can be kept."""
+    folders = [PACKAGE / name for name in _WITH_KERNELS]
+    files = sorted((file, file.stat().st_mtime) for each in folders for file in each.glob("*.py"))
+    digest = hashlib.sha256(repr((sys.version, numba.__version__, files)).encode())
+    cache = cache_folder(folders[0])
+    return cache and cache / f"rehearsed-{digest.hexdigest()[:16]}"
 
 
-def _rehearse() -> None:
+def rehearse() -> None:
+    """Learn and judge a recording, and then some readings that move together."""
     interface.warm_up()
-    batches = list(CaptureSource([_RECORDING], bodies=True).batches())
-    judge = Judge(SiteModel.builtin(), CaptureSource.info, learning=True)
-    judge.judge_all(batches)
-    judge.use(judge.learned_model())
-    judge.restore(judge.pack())
-    judge.judge_all(batches)
+    recording = list(CaptureSource([_RECORDING], bodies=True).batches())
+    for info, batches in ((CaptureSource.info, recording), (_NO_SIGHT, [_related_readings()])):
+        judge = Judge(SiteModel.builtin(), info, learning=True)
+        judge.judge_all(batches)
+        judge.use(judge.learned_model())
+        judge.restore(judge.pack())
+        judge.judge_all(batches)
+
+
+def _related_readings(seconds: int = 3000) -> Batch:
+    """The topics a, b and c, once a second each, with bodies of four digits."""
+    ticks = np.arange(seconds).repeat(3)
+    noise = np.random.default_rng(0).normal(0, 10, len(ticks))
+    values = 5000 + 2000 * np.sin(ticks / 20) + noise
+    text = "".join(f"{'abc'[place % 3]}{value:.0f}" for place, value in enumerate(values))
+    events = np.zeros(len(ticks), EVENT)
+    events["tick"], events["time"] = ticks, ticks * SECOND
+    events["kind"], events["from_client"] = EventKind.PUBLISH, True
+    events["text_hash"], events["text_size"] = np.arange(len(ticks)) % 3, 1
+    events["text_start"] = 5 * np.arange(len(ticks))
+    events["detail_start"] = events["text_start"] + 1
+    events["detail_size"] = events["value"] = 4
+    return Batch(seconds, events=events, text=np.frombuffer(bytearray(text, "ascii"), np.uint8))
 
 
 if __name__ == "__main__":
-    _rehearse()
+    rehearse()

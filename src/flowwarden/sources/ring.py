@@ -74,8 +74,8 @@ class Ring:
             if socket.if_nametoindex(self.name) != self._index:
                 self._bind()
         except OSError:
-            return "has disappeared"
-        return None if flags & _UP_AND_RUNNING == _UP_AND_RUNNING else "is down"
+            return f"{self.name} has disappeared"
+        return None if flags & _UP_AND_RUNNING == _UP_AND_RUNNING else f"{self.name} is down"
 
     def close(self) -> None:
         del self.bytes, self.words, self._owners

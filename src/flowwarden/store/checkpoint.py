@@ -28,7 +28,7 @@ def read_checkpoint(store: Store) -> Packed | None:
             for name, (kind, shape) in saved.facts["forms"].items()
         }
         return Packed(saved.facts["state"], arrays)
-    except (IsalError, KeyError, TypeError) as error:
+    except (IsalError, KeyError, TypeError) as error:  # type: ignore[misc]
         raise ValueError("the checkpoint is damaged") from error
 
 
