@@ -80,10 +80,9 @@ def _our_replay(network: Network, capture: Path, folder: Path) -> tuple[int, flo
 def _suricata_replay(
     network: Network, capture: Path, folder: Path
 ) -> tuple[int, float, float, int]:
-    ring = ("interface=watch", "use-mmap=yes", "tpacket-v3=yes", "ring-size=40000", "threads=1")
-    options = [word for setting in ring for word in ("--set", f"af-packet.0.{setting}")]
-    (settings := folder / "suricata.yaml").write_text(SURICATA_SETTINGS)
-    options += ["-c", settings, "-S", "/dev/null", "-k", "none", "-l", folder]
+    ring = "{interface: watch, threads: 1, use-mmap: yes, tpacket-v3: yes, ring-size: 40000}"
+    (settings := folder / "suricata.yaml").write_text(f"{SURICATA_SETTINGS}af-packet: [{ring}]\n")
+    options = ("-c", settings, "-S", "/dev/null", "-k", "none", "-l", folder)
     log = folder / "suricata.txt"
     with log.open("w") as out:
         command = (program("suricata"), "--af-packet=watch", "--runmode", "workers", *options)
