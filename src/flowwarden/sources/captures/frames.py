@@ -28,6 +28,7 @@ _CONNECT_FLAGS = {
 
 
 def _table(columns: Columns, fields: tuple[Field, ...]) -> pl.DataFrame:
+    """A column that is left out is null."""
     return conform(pl.DataFrame(columns), fields)
 
 
@@ -71,8 +72,10 @@ def _mean_and_deviation(total: np.ndarray, squares: np.ndarray, count: np.ndarra
 
 def _sizes(side: str, totals: np.ndarray) -> Columns:
     packets, size = totals["packets"].copy(), totals["bytes"].copy()
-    mean, deviation = _mean_and_deviation(size, totals["squares"], packets)
-    spread = {"min": totals["smallest"], "max": totals["largest"], "mean": mean, "std": deviation}
+    spread = {}
+    if packets.any():
+        spread["min"], spread["max"] = totals["smallest"], totals["largest"]
+        spread["mean"], spread["std"] = _mean_and_deviation(size, totals["squares"], packets)
     return {
         f"{side}_packets": packets,
         f"{side}_bytes": size,
@@ -82,6 +85,8 @@ def _sizes(side: str, totals: np.ndarray) -> Columns:
 
 
 def _gaps(totals: np.ndarray, count: np.ndarray) -> Columns:
+    if not count.any():
+        return {}
     mean, deviation = _mean_and_deviation(totals["gap_sum"], totals["gap_squares"], count)
     spread = {
         "min": totals["shortest_gap"],
@@ -95,6 +100,8 @@ def _gaps(totals: np.ndarray, count: np.ndarray) -> Columns:
 def _mqtt_totals(all_totals: np.ndarray) -> Columns:
     """Null for a flow in which no MQTT was seen."""
     seen = (all_totals["messages"] > 0) | (all_totals["violations"] > 0)
+    if not seen.any():
+        return {}
     totals = all_totals[seen]
     counts = "messages connects refusals subscribes publishes published_bytes violations"
     starts = np.arange(len(totals)) * MAX_CLIENT_ID
