@@ -37,7 +37,7 @@ def seconds(work, repeats=3):
 
 
 def rbm_epoch(rows, labels):
-    epochs = 3
+    epochs = 10
     ours = StackedRBM(units=50, batch=100, epochs=epochs)
     peer = BernoulliRBM(50, batch_size=100, n_iter=epochs, learning_rate=1e-3, random_state=0)
     times = (seconds(lambda model=model: model.fit(rows), 2) / epochs for model in (ours, peer))

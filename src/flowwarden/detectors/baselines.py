@@ -3,6 +3,7 @@
 import warnings
 
 import numpy as np
+from sklearn.base import BaseEstimator
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.naive_bayes import GaussianNB
@@ -80,7 +81,7 @@ class SVM(Detector):
         if self.kernel == "rbf":
             return self._radial(examples, scale)
         linear = LinearSVC(C=self.C, dual=False, tol=1e-3)
-        linear.fit(scale.transform(examples.rows), examples.labels)
+        _fit_within_budget(linear, scale.transform(examples.rows), examples.labels)
         return Chain((scale, softmax_of(linear.coef_.T, linear.intercept_)))
 
     def _radial(self, examples: Examples, scale: Scale) -> Chain:
@@ -108,7 +109,12 @@ class MLP(Detector):
         network = MLPClassifier(
             (self.units,), learning_rate_init=3e-3, max_iter=self.epochs, random_state=self._seed()
         )
-        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-            network.fit(scale.transform(examples.rows), examples.labels)
+        _fit_within_budget(network, scale.transform(examples.rows), examples.labels)
         (inner, outer), (inner_bias, outer_bias) = network.coefs_, network.intercepts_
         return Chain((scale, Layer(inner, inner_bias, "relu"), softmax_of(outer, outer_bias)))
+
+
+def _fit_within_budget(estimator: BaseEstimator, rows: np.ndarray, labels: np.ndarray) -> None:
+    """Stopping at the limit of iterations is intended."""
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        estimator.fit(rows, labels)

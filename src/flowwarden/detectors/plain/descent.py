@@ -2,9 +2,11 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Protocol
 
 import numpy as np
+from threadpoolctl import ThreadpoolController
 
 from flowwarden.detectors.plain.scorer import blocks
 
@@ -64,9 +66,18 @@ class Schedule:
     updates: int = 10_000
 
     def batches(self, count: int, random: np.random.Generator) -> Iterator[tuple[int, np.ndarray]]:
-        """The epoch and the row indices of each update."""
+        """The epoch and the row indices of each update.
+
+        Meanwhile BLAS keeps to one thread: products this small are slower when shared out.
+        """
         within_budget = min(MAX_EPOCHS, max(1, self.updates // -(-count // self.batch)))
-        for epoch in range(within_budget if self.epochs is None else self.epochs):
-            order = random.permutation(count)
-            for block in blocks(count, self.batch):
-                yield epoch, order[block]
+        with _libraries().limit(limits=1, user_api="blas"):
+            for epoch in range(within_budget if self.epochs is None else self.epochs):
+                order = random.permutation(count)
+                for block in blocks(count, self.batch):
+                    yield epoch, order[block]
+
+
+@cache
+def _libraries() -> ThreadpoolController:
+    return ThreadpoolController()
