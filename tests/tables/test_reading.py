@@ -114,3 +114,8 @@ def test_cicids2017_as_published(data, day, rows):
     assert frame.shape == (rows, 79)
     assert frame.columns == [name.strip() for name in theirs.columns]
     assert frame.drop("Label").to_numpy() == pytest.approx(theirs.iloc[:, :-1].to_numpy())
+
+
+def test_a_file_cut_inside_its_last_row_says_so(tmp_path, caplog):
+    assert read_table(saved(tmp_path, CLEAN + "5,0.")).row(3) == (5, 0, None)
+    assert "some lines end early" in caplog.text

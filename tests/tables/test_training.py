@@ -85,6 +85,24 @@ def test_a_constant_column_a_class_of_one_row_and_two_normal_classes(table):
     assert (verdicts["prediction"].mode()[0], verdicts["is_attack"].mode()[0]) == ("flood", False)
 
 
+@pytest.mark.parametrize("feature", ["rate", "level"])
+def test_one_feature_is_enough_be_it_a_number_or_text(table, feature):
+    level = pl.when(pl.col("rate") > 5).then(pl.lit("high")).otherwise(pl.lit("low"))
+    rows = table.filter(pl.col("label") != "scan").with_columns(level=level)
+    verdicts = flowwarden.train(rows.select(feature, "label")).predict(rows)
+    assert (verdicts["prediction"] == rows["label"]).mean() > 0.97
+
+
+def test_files_of_one_class_each(tmp_path, table):
+    for (name,), rows in table.group_by("label"):
+        rows.with_columns(type="label", label=int(name != "normal")).write_csv(
+            tmp_path / f"{name}-1.csv"
+        )
+    for label in (None, "file"):
+        model = flowwarden.train(tmp_path, label=label, **QUICK)
+        assert (model.classes, len(model.encoder.columns)) == (["normal", "flood", "scan"], 4)
+
+
 def test_a_tiny_table_works():
     model = flowwarden.train(traffic(normal=6, flood=3))
     assert called(model, "flood").get("normal", 0) < 0.2

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain, islice
 from pathlib import Path
 
 import numpy as np
@@ -25,6 +26,8 @@ from flowwarden.streams import is_pipe, name_of
 from flowwarden.tables.reading import Table, as_frame, join_batches, named_batches
 from flowwarden.tables.wording import listed
 
+BY_NAME = ("file", "folder")
+BATCHES_LOOKED_AT = 6
 log = logging.getLogger("flowwarden")
 
 
@@ -101,33 +104,37 @@ class LabelledSource:
         return None if self.labelling.label_list is None else LabelList(self.labelling.label_list)
 
     def batches(self) -> Iterator[tuple[pl.DataFrame, pl.Series]]:
-        by_name = self.label in ("file", "folder")
-        for path, frame in self.source.batches(apart=by_name):
-            try:
-                labels = self._labels(path, frame)
-            except InputError as error:
-                raise InputError(f"{name_of(path)}: {error}" if path else str(error)) from error
-            yield frame, labels
+        batches = self.source.batches(apart=self.label in BY_NAME)
+        # A file sorted by class does not show in its first rows which column holds the classes.
+        first = list(islice(batches, BATCHES_LOOKED_AT))
+        try:
+            self.columns = self._find_columns(join_batches(frame for _, frame in first))
+        except InputError as error:
+            raise InputError(f"{self.source.names[0]}: {error}") from error
+        for path, frame in chain(first, batches):
+            yield frame, self._labels(path, frame)
         if self._list and (unmatched := self._list.unmatched()):
             if not self._list.matches.any():
                 raise InputError("no entry of the label list matches a row; are its times in UTC?")
             log.warning("These entries of the label list match no row: %s.", listed(unmatched))
 
-    def _labels(self, path: Path | None, frame: pl.DataFrame) -> pl.Series:
-        if self._list:
-            return self._list.read(frame)
-        if path and self.label in ("file", "folder") and not find_column(frame.columns, self.label):
-            return _all(label_of_file(path, self.label == "folder"), frame)
-        self.columns = self.columns or self._find_columns(frame)
-        if self.columns is None:
-            return _all("normal", frame)
-        return self.columns.read(frame) if self.columns.main in frame else _all(None, frame)
-
     def _find_columns(self, frame: pl.DataFrame) -> LabelColumns | None:
+        by_name = self.label in BY_NAME and not find_column(frame.columns, str(self.label))
+        if self._list or (by_name and self.source.frame is None):
+            return None
         usual = self.labelling.usual
         if self.label is None and usual and usual.main in frame:
             return usual
         return (find_labels if self.labelling.all_normal else require_labels)(frame, self.label)
+
+    def _labels(self, path: Path | None, frame: pl.DataFrame) -> pl.Series:
+        if self._list:
+            return self._list.read(frame)
+        if self.columns:
+            return self.columns.read(frame) if self.columns.main in frame else _all(None, frame)
+        if path and self.label in BY_NAME:
+            return _all(label_of_file(path, self.label == "folder"), frame)
+        return _all("normal", frame)
 
     def read(self, seed: int) -> "Loaded":
         sample = Sample(seed)

@@ -15,6 +15,7 @@ from flowwarden.tables.reading import column_key
 from flowwarden.tables.wording import listed
 
 MAX_CATEGORIES = 64  # the commonest of each column
+MAX_ONE_HOT, ONE_HOT_CELLS = 4096, 250_000_000  # of all columns together
 MEANINGFUL_GAPS = 0.05  # With this share of empty cells, being empty is a value of its own.
 SMALL = 0.005
 _MEAN, _SPREAD, _FILL, _LOW, _HIGH, _UNIT = range(6)
@@ -33,8 +34,11 @@ class TableEncoder:
     @classmethod
     def fit(cls, features: pl.DataFrame) -> Self:
         """Give training rows only."""
-        numbers = [column.name for column in features if _holds_numbers(column)]
-        categories = {c.name: _commonest(c) for c in features.drop(numbers)}
+        is_number = {column.name: _holds_numbers(column) for column in features}
+        numbers = [name for name in features.columns if is_number[name]]
+        text = [column for column in features if not is_number[column.name]]
+        room = min(MAX_ONE_HOT, ONE_HOT_CELLS // max(1, features.height)) // max(1, len(text))
+        categories = {c.name: _commonest(c)[: max(2, room)] for c in text}
         scales = [
             _scale(as_numbers(features[name]).cast(pl.Float32).to_numpy()) for name in numbers
         ]

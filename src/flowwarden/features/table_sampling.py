@@ -8,7 +8,7 @@ import polars as pl
 from flowwarden.tables.reading import join_batches
 
 MAX_CELLS = 40_000_000
-MIN_ROWS = 2_000
+MIN_ROWS, MAX_ROWS = 2_000, 1_000_000
 
 
 class Sample:
@@ -38,7 +38,7 @@ class Sample:
 
     @property
     def _limit(self) -> int:
-        return max(MIN_ROWS, self._cells // self._frames[0].width)
+        return min(max(MIN_ROWS, self._cells // self._frames[0].width), MAX_ROWS)
 
     def _thin(self) -> None:
         frame, tickets = join_batches(self._frames), pl.concat(self._tickets)

@@ -56,6 +56,7 @@ class _Parser:
         self.types: dict[str, pl.DataType] = {}
         self.text: set[str] = set()  # columns that have held something other than numbers
         self.decimal: str | None = None
+        self.has_short_rows = False
         self.lines_before = layout.lines_above
 
     def parse(self, block: bytes) -> pl.DataFrame:
@@ -63,7 +64,9 @@ class _Parser:
         if frame is None:
             frame = self._as_text(block)
         self.lines_before += frame.height
-        frame = self._with_numbers(self._without_footer(self._rows_only(frame)))
+        frame = self._without_footer(self._rows_only(frame))
+        self._notice_short_rows(frame, block)
+        frame = self._with_numbers(frame)
         self.types = {
             name: kind if kind.is_numeric() else pl.String() for name, kind in frame.schema.items()
         }
@@ -145,6 +148,13 @@ class _Parser:
             return frame
         log.info("%s: the closing line %r is not a row.", self.name, first[-1])
         return frame.head(-1)
+
+    def _notice_short_rows(self, frame: pl.DataFrame, block: bytes) -> None:
+        if self.has_short_rows or not frame.to_series(-1).has_nulls():
+            return
+        if block.count(self.layout.separator.encode()) < frame.height * (frame.width - 1):
+            self.has_short_rows = True
+            log.warning("%s: some lines end early; their missing cells count as empty.", self.name)
 
     def _with_numbers(self, frame: pl.DataFrame) -> pl.DataFrame:
         columns = [c for c in frame.select(pl.col(pl.String)) if c.name not in self.text]
