@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Any
 
+from flowwarden.ahead import read_ahead
 from flowwarden.api.inputs import as_paths, is_traffic
 from flowwarden.api.names import NameList, read_names
 from flowwarden.errors import InputError
@@ -10,7 +11,6 @@ from flowwarden.files import PathLike, check_output, expand, is_frame
 from flowwarden.learning.peaks import DEFAULT_FALSE_ALERTS
 from flowwarden.models.file import Model
 from flowwarden.progress import log, with_progress
-from flowwarden.sources.ahead import read_ahead
 from flowwarden.sources.recognise import open_source
 from flowwarden.streams import is_pipe
 from flowwarden.text import counted, duration, now

@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from flowwarden.ahead import read_ahead
 from flowwarden.api.inputs import as_paths, is_traffic
 from flowwarden.api.load import load
 from flowwarden.api.names import NameList, read_names
@@ -11,7 +12,6 @@ from flowwarden.files import PathLike
 from flowwarden.incidents.incident import Incident
 from flowwarden.models.file import Model
 from flowwarden.progress import log, with_progress
-from flowwarden.sources.ahead import read_ahead
 from flowwarden.sources.recognise import open_source, recognise
 
 if TYPE_CHECKING:

@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 from threadpoolctl import threadpool_limits
 
+from flowwarden.ahead import read_ahead
 from flowwarden.errors import InputError
 from flowwarden.features.sensor_columns import holds_readings
 from flowwarden.features.sensor_readings import Check
@@ -27,7 +28,6 @@ from flowwarden.learning.sensor_history import habits_of, history_of
 from flowwarden.learning.sensor_limits import MIN_READINGS, limits_of
 from flowwarden.learning.sensor_trial import fit_best
 from flowwarden.models.sensors import SensorModel
-from flowwarden.sources.ahead import read_ahead
 from flowwarden.tables.wording import listed
 from flowwarden.text import SECOND, counted, duration, rfc3339
 

@@ -10,11 +10,11 @@ from pathlib import Path
 from threading import Event
 from typing import Any
 
+from flowwarden.ahead import read_ahead
 from flowwarden.errors import InputError
 from flowwarden.files import STDIN
 from flowwarden.live.blindness import Vitals
 from flowwarden.records import Batch
-from flowwarden.sources.ahead import read_ahead
 from flowwarden.sources.source import Source
 from flowwarden.streams import is_pipe, name_of
 

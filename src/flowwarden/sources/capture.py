@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+from flowwarden.ahead import read_ahead
 from flowwarden.capture import state
 from flowwarden.capture.engine import Engine, Exported, Exporter
 from flowwarden.capture.packet import Skipped
 from flowwarden.errors import InputError
 from flowwarden.files import Inputs, expand
 from flowwarden.records import Batch, SourceInfo, Summary
-from flowwarden.sources.ahead import read_ahead
 from flowwarden.sources.captures.file import CaptureFile, in_time_order
 from flowwarden.sources.captures.parser import BUFFER_BYTES, Chunk, link_name, unreadable_link
 from flowwarden.text import counted
