@@ -51,6 +51,8 @@ def serve(
     guard = Guard(_token(), frozenset(name.lower() for name in (exposure.host, *exposure.names)))
     config = _configure(create_app(state, guard), exposure)
     with _listen(exposure.host, port) as listener:
+        # Connections inherit this. Without it, a response's body waits 40 ms behind its headers.
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         address = _address(listener, config.is_ssl)
         log.info("The console is at this address, which holds its token. Ctrl-C stops it.")
         print(f"{address}#token={guard.token}", flush=True)
