@@ -71,6 +71,15 @@ def test_a_leap_from_a_cycle_that_was_seen_twice_lasts_as_long_as_the_forgery():
     assert incident.severity != "low" and incident.end // 10**9 % 1000 == 699
 
 
+def test_a_jump_quotes_the_reading_that_it_left():
+    walk = np.cumsum(np.random.default_rng(2).normal(0, 0.1, 400)).round(2)
+    walk[300:] += 9 + np.arange(100) / 10
+    messages = [(t, BOILER, "t", value) for t, value in enumerate(walk)]
+    (incident,) = incidents(learned(messages[:60]).model(), messages[60:])
+    (jump,) = (reason for reason in incident.reasons if reason.feature == "reading_jump")
+    assert jump.usual == walk[299]
+
+
 def test_a_frozen_value(model):
     (incident,) = incidents(model, plant(1000, 1400, during("heat", lambda v: 70.123)))
     assert incident.reasons[0].feature == "reading_frozen" and incident.severity != "low"

@@ -121,7 +121,7 @@ def _verdict(limit: Record, trail: Record, watch: Record) -> tuple:
     outside = max(limit.low - value, value - limit.high) - coarse
     watch.crept = outside > 0 and (watch.crept or outside <= limit.margin / 2)
     escaped = outside > limit.margin and not (limit.wandering and watch.crept)
-    away = abs(value - watch.anchor) - coarse
+    away = abs(value - watch.anchor) - coarse if watch.doubted < _MAX_DOUBTED else 0.0
     if away > limit.jump:
         away /= max(watch.waited / limit.interval, 1)
     if away > limit.jump and abs(value - limit.mean) < abs(watch.anchor - limit.mean) - limit.jump:
@@ -173,7 +173,7 @@ def _heat(limit: Record, trail: Record, watch: Record, outside: bool, jumped: bo
     elif watch.heat:
         watch.heat = watch.heat * _FADING if watch.heat > 0.1 else 0.0
     watch.doubted = watch.doubted + 1 if jumped else 0
-    if not jumped or watch.doubted > _MAX_DOUBTED:
+    if not jumped:
         watch.anchor = trail.last
 
 
