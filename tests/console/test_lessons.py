@@ -58,6 +58,15 @@ def test_unusual_incidents_fall_into_their_true_groups_by_shape_and_strength():
     assert sorted(sorted(group.members) for group in groups) == expected
 
 
+def test_readings_are_look_alikes_only_of_one_sensor_and_about_one_size():
+    cases = [
+        Case(sensor, {}, (Finding(sensor, "reading_range", seen, 10),))
+        for sensor, seen in (("tank", 13), ("tank", 14), ("tank", 90), ("pump", 13))
+    ]
+    groups = group_look_alikes(cases, ["sensor-anomaly"] * 4)
+    assert sorted(sorted(group.members) for group in groups) == [[0, 1], [2], [3]]
+
+
 def test_the_nameless_are_asked_about_first_and_what_is_taught_last():
     cases = [case("a", {UPLOAD: 9e6}), case("b", {PORTS: 900}), case("c", {TOPICS: 400})]
     lessons = Lessons([label("theft", "d", {UPLOAD: 8e6})])

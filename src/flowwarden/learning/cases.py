@@ -53,7 +53,7 @@ class Case:
     @classmethod
     def from_json(cls, record: Mapping[str, Any]) -> Self:
         """From an incident's JSON, or from `to_json`."""
-        device = record["device"]
+        device = record["device"] or next((each["subject"] for each in record["reasons"]), "")
         findings = tuple(
             Finding(each["subject"] or device, each["feature"], each["observed"], each["usual"])
             for each in record["reasons"]
@@ -76,7 +76,9 @@ class Case:
 
     @cached_property
     def strength(self) -> float:
-        """In powers of ten above what is too little to matter."""
+        """In powers of ten: above what is too little to matter, or else away from the usual."""
+        if self.findings and not self.features:
+            return log10(abs(self.findings[0].observed - (self.findings[0].usual or 0)) or 1)
         return log10(max([1.0, *_levels(self.features).values()]))
 
 

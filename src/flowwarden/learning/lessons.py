@@ -22,6 +22,14 @@ NEAR = 0.85  # the cosine from which a case counts as one of those that were lab
 CONFIDENT = 0.8
 UNITS = 96
 MAX_SHAPES_A_KIND = 200  # the latest that differ
+# A reading that strays trips all these checks, though its incident quotes two at most. Its way
+# back trips the last two again, from the other side.
+_STRAYING = {
+    "reading_range": (1,),
+    "reading_level": (1,),
+    "reading_jump": (1, -1),
+    "reading_relation": (1, -1),
+}
 
 
 @dataclass(frozen=True)
@@ -100,7 +108,9 @@ def _amounts(case: Case) -> Iterator[tuple[tuple[str, str], float]]:
             yield (case.device, feature), value
             yield from (((case.device, name), value * times) for name, times in _repeats(feature))
     for subject, feature, observed, usual in case.findings:
-        yield (subject, feature), _amount(feature, observed, usual)
+        amount = _amount(feature, observed, usual)
+        for name, signs in (_STRAYING if feature in _STRAYING else {feature: (1,)}).items():
+            yield from (((subject, name), sign * amount) for sign in signs)
 
 
 @cache

@@ -29,7 +29,8 @@ def group_look_alikes(cases: Sequence[Case], kinds: Sequence[str]) -> list[Group
     families = defaultdict(list)
     for place, (case, kind) in enumerate(zip(cases, kinds, strict=True)):
         # A reading is only like one of the same sensor, whereas any device can flood.
-        families[kind, case.device if kind == "sensor-anomaly" else ""].append(place)
+        sensor = case.findings[0].subject if kind == "sensor-anomaly" else ""
+        families[kind, sensor].append(place)
     rows = case_rows(cases)
     return [
         Group([places[member] for member in members])

@@ -56,8 +56,9 @@ def give_answer(
             expires = (traffic_span(store) or (now, now))[1] + round(days * _DAY)
         answer = (store.value("SELECT max(answer) FROM labels") or 0) + 1
         for incident in incidents:
-            evidence = Case.from_json(incident.to_json()).to_json() | {"summary": incident.summary}
-            given = (answer, incident.id, kind, incident.device, author, now, expires)
+            case = Case.from_json(incident.to_json())
+            evidence = case.to_json() | {"summary": incident.summary}
+            given = (answer, incident.id, kind, case.device, author, now, expires)
             store.execute(_INSERT, (*given, json.dumps(evidence)))
             show_label(store, incident)
     return answer

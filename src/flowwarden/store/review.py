@@ -50,7 +50,7 @@ def review_queue(store: Store, length: int = QUEUE_LENGTH) -> Queue:
     own, questions = _own_kinds(store), []
     for group in choose_groups(cases, kinds, lessons, length):
         members = [pool[place] for place in group.members]
-        devices = (each["names"].get(each["device"]) or each["device"] for each in members)
+        devices = (pool[p]["names"].get(cases[p].device) or cases[p].device for p in group.members)
         incident = read_incident(store, members[0]["id"])
         if incident is None:  # dropped by retention this moment
             continue
