@@ -8,6 +8,7 @@ import struct
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from xopen import zstd
 
 from flowwarden.capture.limits import MAX_BLOCK, MAX_FRAME, MAX_INTERFACES
 from flowwarden.errors import InputError
@@ -26,6 +27,7 @@ FORMS = {
     "gzip": gzip.compress(pcap(PACKETS)),
     "bzip2": bz2.compress(pcapng(PACKETS)),
     "xz": lzma.compress(pcap(PACKETS)),
+    "zstd": zstd.compress(pcap(PACKETS)),
 }
 
 

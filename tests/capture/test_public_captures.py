@@ -6,6 +6,7 @@ import subprocess
 import polars as pl
 import pytest
 
+from benchmarks.generate_capture import generate
 from flowwarden.errors import InputError
 from flowwarden.fields import PACKET_FIELDS
 from flowwarden.records import ARP, TCP, UDP
@@ -79,6 +80,14 @@ def test_a_link_type_that_is_not_read_is_named(data, name):
 )
 def test_flows_and_their_clients(data, name, count, client):
     assert Reading(data / "captures" / name).flows["src_ip"].to_list() == [client] * count
+
+
+def test_the_generated_capture_gives_the_flows_it_was_made_of(tmp_path):
+    made = generate(tmp_path / "site.pcap", 20_000, seed=3, duration_s=600)
+    flows = Reading(tmp_path / "site.pcap").flows
+    assert flows.height == sum(made.values())
+    assert flows["mqtt_connects"].sum() == made["mqtt"]
+    assert flows["answered"].not_().sum() == made["syn"]
 
 
 def comparable(value):

@@ -148,7 +148,7 @@ class CaptureSource:
             stamps = counted(mended, "wild timestamp")
             summary.notes.append(f"The time of the packet before was used in place of {stamps}.")
         summary.notes += [
-            f"Warning: {file.name} is cut off inside a packet; all before the cut was read."
+            f"Warning: {file.name} is cut off, so its last packets are missing; the rest was read."
             for file in self._files
             if file.cut
         ]
