@@ -86,6 +86,8 @@ class Cells:
 
     def opened(self, name: str, prefix: str = "") -> Self:
         """With the fields of a JSON object as columns, each called `name.field`."""
+        if not self.has(name):
+            return self
         inner = self.raw(name).struct.unnest()
         inner.columns = [column_key(f"{prefix or name}.{key}") for key in inner.columns]
         return replace(self, frame=self.frame.hstack(inner))

@@ -65,7 +65,8 @@ def check_expansion(name: str, total: int, stored_bytes: int | None) -> None:
 
 def in_few_lines(block: bytes) -> Iterator[tuple[bytes, int]]:
     """Parts of a block and their line counts. Memory goes by the lines, however short they are."""
-    count = int(np.count_nonzero(np.frombuffer(block, np.uint8) == 10))
+    pieces = np.array_split(np.frombuffer(block, np.uint8), 1 + (len(block) >> 18))
+    count = sum(int(np.count_nonzero(piece == 10)) for piece in pieces)  # 5 times bytes.count
     count += not block.endswith(b"\n")
     if count <= MAX_BLOCK_LINES or block.isspace():
         yield block, count

@@ -89,7 +89,13 @@ def json_cells(block: bytes, count: int, first_line: int, layout: Layout) -> Cel
     spelled = {column_key(name): name for name in reversed(layout.names)}
     plain = layout.names if layout.format.whole_table else layout.format.fields.split()
     names = [spelled.get(column_key(name), name) for name in [*plain, *label_names(layout)]]
-    schema = dict.fromkeys(names, pl.String) | dict(layout.format.nested)
+    # Building the empty columns of a deep object would take longer than parsing.
+    nested = {
+        name: kind
+        for name, kind in layout.format.nested.items()
+        if re.search(rb'"%b" *:' % name.encode(), block)
+    }
+    schema = dict.fromkeys(names, pl.String) | nested
     try:
         frame = pl.read_ndjson(block, schema=schema, ignore_errors=True)
     except pl.exceptions.PolarsError:

@@ -62,6 +62,8 @@ def _flows(cells: Cells) -> pl.DataFrame:
 def _messages(cells: Cells) -> pl.DataFrame:
     """An event holds a message and its answers."""
     cells = cells.only(cells.raw("event_type") == "mqtt").opened("mqtt")
+    if not cells.frame.height:
+        return shaped(MESSAGES, cells).clear()
     holds = {name: cells.raw(f"mqtt.{name}").is_not_null() for name in MESSAGE_TYPES}
     empty = ~pl.DataFrame(holds).select(pl.any_horizontal(pl.all())).to_series()
     cells.without(empty, "MQTT events with no message")

@@ -31,8 +31,8 @@ from flowwarden.sources.timeline.record import (
 )
 from flowwarden.text import SECOND
 
-FIRST_CONNECTIONS, MAX_CONNECTIONS = 1 << 12, 1 << 20
-WAYS = 8  # places that a connection may have in the table
+WAYS = 12  # places that a connection may have in the table
+FIRST_CONNECTIONS, MAX_CONNECTIONS = WAYS << 8, WAYS << 16
 _LOGIN = Service.LOGIN.value
 
 CONNECTION = np.dtype(

@@ -49,7 +49,7 @@ class Sorter:
 
     def _take(self) -> pl.DataFrame:
         held, self._held, self._held_rows = self._held, [], 0
-        rows = pl.concat(held, how="diagonal_relaxed")
+        rows = pl.concat(held, how="diagonal_relaxed", rechunk=True)
         keys = rows[self.key].to_numpy()  # NumPy's stable sort is quick on what is nearly in order.
         return rows if (keys[1:] >= keys[:-1]).all() else rows[keys.argsort(kind="stable")]
 
