@@ -66,8 +66,8 @@ def run(study: Study) -> Iterator[Finding]:
     yield Finding(
         "Learning curves",
         f"A committee of {members}, by the honest protocol. Each strategy spreads its choice.",
-        averaged(curves, ("strategy", "percent_labelled"), FIGURES[:2]),
-        ("percent_labelled", "macro_f1", "strategy"),
+        averaged(curves, ("strategy", "share", "labels"), FIGURES[:2]),
+        ("labels", "macro_f1", "strategy"),
     )
     yield Finding(
         "The committee's doubt as an anomaly score",
@@ -115,9 +115,13 @@ def _curves(data: Split, members: int, seed: int) -> Iterator[Record]:
     for strategy in ("random", *DOUBTS):
         log.info("... asking by %s, seed %d", strategy, seed)
         rounds = ask(start, data, strategy, PERCENTAGES, seed)
-        for percent, (committee, _) in zip(PERCENTAGES, rounds, strict=True):
+        for percent, (committee, known) in zip(PERCENTAGES, rounds, strict=True):
             metrics = data.judge(committee.predict(data.test))
-            yield metrics | {"strategy": strategy, "percent_labelled": float(percent)}
+            yield metrics | {
+                "strategy": strategy,
+                "share": f"{percent}%",
+                "labels": int(known.sum()),
+            }
 
 
 def _left_out(data: Split, classes: list[str], members: int, seed: int) -> Iterator[Record]:
