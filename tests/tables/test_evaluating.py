@@ -54,6 +54,8 @@ def test_captures_are_labelled_by_file(data):
     verdicts = flowwarden.predict(scan, model)
     assert verdicts["src_port"].equals(flowwarden.read_flows(scan)["src_port"])
     assert verdicts["is_attack"].mean() > 0.95
+    with pytest.raises(InputError, match="columns that the model needs"):
+        flowwarden.predict(data / "logs/zeek/slips-test10-conn.log", model)
 
 
 def test_captures_are_labelled_by_a_list(data):

@@ -103,6 +103,12 @@ def test_files_of_one_class_each(tmp_path, table):
         assert (model.classes, len(model.encoder.columns)) == (["normal", "flood", "scan"], 4)
 
 
+def test_one_wrong_label_among_few_normal_rows_hides_no_attack():
+    rows = traffic(normal=40, flood=200)
+    model = flowwarden.train(rows.with_columns(rows["label"].clone().scatter(100, "normal")))
+    assert called(model, "flood").get("normal", 0) < 0.1
+
+
 def test_a_tiny_table_works():
     model = flowwarden.train(traffic(normal=6, flood=3))
     assert called(model, "flood").get("normal", 0) < 0.2

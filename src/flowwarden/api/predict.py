@@ -106,7 +106,7 @@ def fitting(
     model: TableModel, source: RowSource, path: Path | None, frame: pl.DataFrame
 ) -> pl.DataFrame:
     """The frame, if it is the kind of row that the model learned."""
-    lacking = model.encoder.lacking(frame)
+    lacking = model.encoder.lacking(frame) or _unseen(model, source, frame)
     if not lacking:
         return frame
     place = name_of(path) if path else listed(source.names)
@@ -118,3 +118,12 @@ def fitting(
         )
     columns = counted(len(lacking), "column")
     raise InputError(f"{place}: lacks {columns} that the model needs: {listed(lacking)}")
+
+
+def _unseen(model: TableModel, source: RowSource, frame: pl.DataFrame) -> list[str]:
+    """A log's flows have a capture's columns, but most of them are empty."""
+    if source.kind != "log" or frame.is_empty():
+        return []
+    present = [name for name in model.encoder.columns if name in frame]
+    empty = [name for name in present if frame[name].null_count() == frame.height]
+    return empty if 2 * len(empty) > len(present) else []

@@ -27,6 +27,7 @@ _UNLABELLED = [
     "#n/a",
     "null",
     "(empty)",
+    "unknown",
     "unlabelled",
     "unlabeled",
 ]

@@ -13,7 +13,7 @@ from flowwarden.detectors.plain.scorer import sample
 from flowwarden.detectors.registry import make_detector
 from flowwarden.learning.calibration import Calibration, threshold_for
 from flowwarden.learning.contrast import fit_contrast
-from flowwarden.learning.deciders import Alarm, Auto, Witnesses
+from flowwarden.learning.deciders import Alarm, Auto, Witnesses, credible
 from flowwarden.learning.examples import Examples
 from flowwarden.learning.novelty import Districts, Space, remoteness
 
@@ -56,7 +56,8 @@ def fit_auto(examples: Examples, false_alarms: float, seed: int) -> tuple[Auto, 
 
     with_contrast = bool(examples.is_normal.sum() < AMPLE_NORMAL_ROWS)
     fit = partial(_fit_witnesses, classifier=picked, with_contrast=with_contrast, seed=seed)
-    odds, suspicion, novelty = _held_out_scores(examples, fit, false_alarms, seed)
+    scores = _held_out_scores(examples, fit, false_alarms, seed)
+    odds, suspicion, novelty = scores[:, credible(scores[0], false_alarms)]
     calibrations = Calibration.fit(suspicion), Calibration.fit(novelty)
     witnesses = fit(examples)
     joined = witnesses.join(

@@ -48,6 +48,18 @@ class Alarm:
         return cls(Calibration.unpack(packed), float(packed.facts["threshold"]))
 
 
+def credible(odds: np.ndarray, false_alarms: float) -> np.ndarray:
+    """Marks the held-out normal rows to set a threshold on, given the classifier's log-odds.
+
+    Where they are so few that the highest score is the threshold, one row with a wrong label
+    would put every attack below it. So one row that looks like a known attack is excused.
+    """
+    kept = np.ones(len(odds), bool)
+    if len(odds) > 1 and len(odds) * false_alarms < 2 and odds.max() > 0:
+        kept[odds.argmax()] = False
+    return kept
+
+
 def attack_odds(probabilities: np.ndarray, normal_count: int = 1) -> np.ndarray:
     """The log-odds of any attack against any normal class."""
     attack, normal = probabilities[:, normal_count:], probabilities[:, :normal_count]

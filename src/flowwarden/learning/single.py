@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from flowwarden.detectors.registry import make_detector
-from flowwarden.learning.deciders import Alarm, Single, attack_odds
+from flowwarden.learning.deciders import Alarm, Single, attack_odds, credible
 from flowwarden.learning.examples import Examples, row_marks
 
 Chunks = Iterable[tuple[np.ndarray, np.ndarray]]  # rows, and their classes
@@ -28,4 +28,5 @@ def fit_single(
             estimator.partial_fit(rows[fresh], classes[fresh])
     classifier = estimator.scorer()
     odds = attack_odds(classifier.probabilities(held_rows), examples.normal_count)
-    return Single(classifier, Alarm.fit(odds, false_alarms), examples.normal_count)
+    alarm = Alarm.fit(odds[credible(odds, false_alarms)], false_alarms)
+    return Single(classifier, alarm, examples.normal_count)
