@@ -25,6 +25,7 @@ from flowwarden.text import SECOND
 
 DETECTORS = (Regression.name, *NETWORKS)
 MIN_ROWS = 200
+_AIM = 1 / 3  # of the budget, since a tail that is extrapolated may be wrong either way
 BLOCK = 24  # rows that count as one chance of a false incident
 _FOLDS = 4
 _TOP = 0.985  # of the blocks
@@ -92,7 +93,7 @@ def fit_relations(history: History, plan: Plan) -> Relations | None:
         kept &= tight & ((predictor.sensitivity(len(members)) > 0).sum(axis=1) > 1)
     if not kept.any():
         return None
-    chance = _chance(history.step, plan.false_incidents)
+    chance = BLOCK * history.step / DAY * plan.false_incidents * _AIM
     limits = _limits(held_out[kept] / scales[kept, None].astype(np.float32), chance)
     # A switch is wrong only if the other state was the likelier one.
     flips = np.where(is_switch(habits), (habits["high"] - habits["low"]) / spreads, 0)
@@ -100,15 +101,6 @@ def fit_relations(history: History, plan: Plan) -> Relations | None:
     holds = holds_of(habits, history.step)
     learned = members, centres, spreads, holds, scales[kept], tight[kept], limits
     return Relations(history.step, history.rows, predictor.only(kept), *learned)
-
-
-def _chance(step: int, false_incidents: float) -> float:
-    """That a normal block raises an incident.
-
-    Hourly rows spend the whole budget. Quicker ones spend less, since with them a higher limit
-    delays detection only by minutes.
-    """
-    return BLOCK * step / DAY * false_incidents * min(24 * step / DAY, 1) ** 0.25
 
 
 def calibrated(peaks: np.ndarray, chance: float) -> float:
