@@ -94,6 +94,12 @@ def test_a_jump_closes_everything_and_goes_on_in_a_new_batch(read, jump):
     assert "without a packet, 1 time" in reading.notes
 
 
+def test_a_clock_that_keeps_jumping_does_not_cost_a_table_for_each_jump(read):
+    frame = ethernet(datagram())
+    reading = read([(YEAR * (number // 2 % 2), frame) for number in range(2000)])
+    assert [table.height for table in reading.source().flow_frames()] == [1000]
+
+
 def test_frames_from_memory_with_heartbeats_give_what_the_file_gives(read):
     reading, engine, batches = read(SITE), Engine(), []
     for data, frames in reading.source().chunks():

@@ -152,12 +152,20 @@ class Exporter(_Stages):
     """Turns frames into finished flows, MQTT messages, or TCP segments with their messages."""
 
     def feed(self, data: np.ndarray, frames: np.ndarray) -> Iterator[Exported]:
-        return (self.take() for _ in self._run_frames(data, frames))
+        return (self._take() for _ in self._run_frames(data, frames) if self._is_full())
 
     def finish(self) -> Iterator[Exported]:
-        return (self.take() for _ in self._run_signal(END, 0))
+        """Yields at least once, if only no rows."""
+        yield from (self._take() for _ in self._run_signal(END, 0) if self._is_full())
+        yield self._take()
 
-    def take(self) -> Exported:
+    def _is_full(self) -> bool:
+        """The kernel also pauses at each jump of the clock, which is no reason for a new table."""
+        now = self._state
+        rows = max(now["exported"], now["message_count"])
+        return rows >= state.MAX_BATCH_ROWS or now["filled"]["text"] >= state.MAX_BATCH_TEXT
+
+    def _take(self) -> Exported:
         now = self._state
         of_flows = now["purpose"] == state.EXPORTING_FLOWS
         rows = Exported(

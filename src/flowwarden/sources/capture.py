@@ -127,8 +127,6 @@ class CaptureSource:
                 self._note_progress()
                 yield rows
         yield from exporter.finish()
-        if not exporter.counters["flows"]:
-            yield exporter.take()
         self.conclude(exporter)
 
     def _note_progress(self) -> None:
