@@ -5,11 +5,11 @@ import io
 import logging
 import re
 from collections.abc import Iterator
-from itertools import chain
 from typing import IO
 
 import polars as pl
 
+from flowwarden.ahead import read_ahead
 from flowwarden.errors import InputError
 from flowwarden.tables.layout import Layout, find_layout
 from flowwarden.tables.numbers import is_missing, looks_numeric, proves_decimal, spelled_numbers
@@ -27,7 +27,9 @@ def read_delimited(stream: IO[bytes], name: str, block_bytes: int) -> Iterator[p
     layout = find_layout(first, name)
     parser = _Parser(layout, name)
     body = b"".join(first.split(b"\n", layout.lines_above)[layout.lines_above :])
-    yield from map(parser.parse, chain([body], blocks))
+    yield parser.parse(body)
+    # Not from a pipe: a thread that waits on one would hold its lock when the run ends.
+    yield from map(parser.parse, read_ahead(blocks) if stream.seekable() else blocks)
 
 
 def _blocks(stream: IO[bytes], name: str, size: int) -> Iterator[bytes]:
