@@ -89,3 +89,12 @@ def test_the_same_scans_and_floods(name, exporter, tmp_path, program):
     assert RECORDINGS[name] in [kind for kind, *_ in expected] or not RECORDINGS[name]
     assert scans_and_floods(exported) == expected
     assert read_flows(exported).height
+
+
+def test_an_interval_with_no_flows_and_the_file_in_progress_are_no_fault(data, tmp_path, program):
+    real = data / "logs/nfdump/slips-test1-malicious.nfdump"
+    command = [program("nfdump"), "-r", real, "-w", tmp_path / "nfcapd.1", "proto 200"]
+    subprocess.run(command, check=True, capture_output=True)
+    (tmp_path / "nfcapd.2").write_bytes(real.read_bytes())
+    (tmp_path / "nfcapd.current.77").write_bytes(real.read_bytes()[:40])
+    assert read_flows(tmp_path).height == read_flows(real).height

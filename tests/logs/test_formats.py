@@ -50,7 +50,7 @@ def test_an_export_reads_back(log, tmp_path, ending):
 
 
 def test_columns_added_to_an_export_are_kept(log, tmp_path):
-    flows = read_flows(log(ZEEK_HEADER, zeek_line())).with_columns(Verdict=pl.lit("ok"), weight=2.5)
+    flows = read_flows(log(ZEEK_HEADER, zeek_line())).with_columns(Verdict=pl.lit("ok"), line=2.5)
     flows.write_parquet(path := tmp_path / "mine.parquet")
     assert_frame_equal(read_flows(path), flows)
 

@@ -8,7 +8,7 @@ import polars as pl
 from flowwarden.fields import COUNT, FLOW_FIELDS, MQTT_FIELDS, TEXT, TIME, Field, conform
 from flowwarden.records import ANSWERED, ICMP, ICMPV6, MIDSTREAM, REFUSED, TCP, UDP, Service
 from flowwarden.sources.logs.addresses import HALVES, usual_spelling
-from flowwarden.sources.logs.cells import Cells
+from flowwarden.sources.logs.cells import Cells, column_key
 from flowwarden.sources.logs.format import FLOWS, MESSAGE_TYPES
 from flowwarden.sources.logs.layout import Layout
 from flowwarden.sources.logs.logset import LogSet
@@ -17,7 +17,6 @@ from flowwarden.sources.timeline.linking import Linker
 from flowwarden.sources.timeline.ordering import Sorter
 from flowwarden.sources.timeline.preparing import given_of, prepared
 from flowwarden.sources.timeline.record import ALONE, HAS_FLAGS, REPLY
-from flowwarden.tables.reading import column_key
 from flowwarden.text import SECOND
 
 MAX_CLIENTS = 1 << 17  # connections whose client id is remembered

@@ -50,6 +50,7 @@ class FollowedLogs:
         self.timeline = Timeline(info.resolution, any(f.format.one_way for f in tails.layouts))
         self.held = pl.DataFrame(schema={"order": pl.Int64})
         self.late = 0
+        self._notes: list[str] = []
         self.newest = 0  # the latest tick that the log has spoken of
         self._newest_at = time.monotonic()
         self._until = 0  # Records before this tick have been linked, and no more can be.
@@ -64,6 +65,7 @@ class FollowedLogs:
             for part in parts:
                 self._take(part)
             self._release(self._due())
+            self._note_losses()
             yield from self.timeline.batches(self._until, self.tails.ended)
             yield Batch(self.timeline.watermark)
             if self.tails.ended:
@@ -109,15 +111,14 @@ class FollowedLogs:
             self.timeline.watermark = self._until
         if ticks[-1] > self.newest:
             self.newest, self._newest_at = ticks[-1], time.monotonic()
-        self._count_late(int((ticks < self._until).sum()))
+        self.late += int((ticks < self._until).sum())
 
-    def _count_late(self, count: int) -> None:
-        if not count:
-            return
-        self.late += count
-        ending = f"over {duration(self.info.lateness)} late, and counted as they arrived."
-        self.summary.notes[:] = [text for text in self.summary.notes if not text.endswith(ending)]
-        self.summary.notes.append(f"{counted(self.late, 'record')} came {ending}")
+    def _note_losses(self) -> None:
+        wait = duration(self.info.lateness)
+        late = f"{counted(self.late, 'record')} came over {wait} late, and counted as they arrived."
+        notes = [late] * bool(self.late) + self.timeline.notes()
+        self.summary.notes[:] = [n for n in self.summary.notes if n not in self._notes] + notes
+        self._notes = notes
 
     def position(self) -> dict[str, Any]:
         packed = Packed(

@@ -18,7 +18,13 @@ from flowwarden.text import SECOND
 MAX_COUNT = 1 << 50
 MAX_SECONDS = 7e9  # since 1970: the year 2191
 _UNSET = ["-", "(empty)"]
-column_key = lru_cache(4096)(reading.column_key)
+
+
+@lru_cache(4096)
+def column_key(name: str) -> str:
+    """A column's name without case or punctuation, and never `line`, which is ours."""
+    key = reading.column_key(name)
+    return "line_" if key == "line" else key
 
 
 @dataclass

@@ -43,14 +43,15 @@ def from_cells(cells: Cells, layout: Layout) -> Records:
     picked = format.pick(cells)
     flows = format.flows and _finished(_labelled(format.flows(picked), picked, layout), cells)
     messages = format.messages and _finished(format.messages(picked), cells)
-    spelled = {column_key(name): name for name in layout.names if name != "line"}
-    table = cells.frame.rename(spelled, strict=False) if format.whole_table else None
+    table = cells.frame if format.whole_table else None
     lost, first_fault = pl.Series(dtype=pl.UInt32), ""
     if cells.faults:
         lost = pl.concat([lines for _, lines in cells.faults]).unique()
         what, lines = min(cells.faults, key=lambda fault: fault[1].sort()[0])
         first_fault = f"line {lines.sort()[0]:,}, where {what}"
     flows, messages, table = (_without(frame, lost) for frame in (flows, messages, table))
+    spelled = {column_key(name): name for name in layout.names}
+    table = table if table is None else table.rename(spelled, strict=False)
     counts = cells.records, cells.passed_over, len(lost)
     return Records(format, flows, messages, table, *counts, first_fault)
 

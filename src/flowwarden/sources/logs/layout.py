@@ -60,6 +60,8 @@ def _binary_layout(path: Path, head: bytes) -> Layout | Unfit:
     if not head.startswith(b"PAR1"):
         if is_pipe(path):
             return Unfit("is an nfcapd file; name the file instead of piping it", True)
+        if path.name.startswith("nfcapd.current"):
+            return Unfit("is still being written by nfcapd", True)
         return Layout(nfdump.NFCAPD, "nfcapd", nfdump.PRINTED, ",")
     if is_pipe(path):
         return Unfit("is Parquet; name the file instead of piping it")

@@ -126,7 +126,8 @@ def _good_json(block: bytes, first_line: int, lines: list[int], damaged: list[in
 
 def _is_object(text: str) -> bool:
     def in_range(number: str) -> None:
-        if not abs(float(number)) < 1e300 or (number.isdecimal() and int(number) >> 64):
+        is_whole = number.lstrip("-").isdecimal()
+        if not abs(float(number)) < (9e18 if is_whole else 1e300):
             raise ValueError(number)
 
     try:
@@ -138,5 +139,4 @@ def _is_object(text: str) -> bool:
 
 def table_cells(frame: pl.DataFrame, first_line: int) -> Cells:
     keyed = {column_key(column.name): column for column in frame}
-    keyed.pop("line", None)
     return Cells(pl.DataFrame(keyed).with_row_index("line", first_line), records=frame.height)

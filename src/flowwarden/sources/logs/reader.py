@@ -8,6 +8,8 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
+import polars as pl
+
 from flowwarden.errors import InputError
 from flowwarden.records import Summary
 from flowwarden.sources.logs import nfdump
@@ -118,8 +120,8 @@ class LogReader:
     def _counted(self, outcome: Callable[[], Records]) -> Records:
         try:
             records = outcome()
-        except InputError as error:
-            raise InputError(f"{self.name}: {error}") from error
+        except (InputError, pl.exceptions.ComputeError) as error:
+            raise InputError(f"{self.name}: {str(error).splitlines()[0][:300]}") from error
         self.records += records.read
         self.damaged += records.damaged
         self.summary.read += records.read

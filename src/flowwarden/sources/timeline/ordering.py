@@ -7,9 +7,9 @@ from typing import IO
 
 import polars as pl
 
-RUN_ROWS = 1 << 19
+RUN_ROWS = 1 << 18
 PIECE_ROWS = 1 << 13
-STEP_ROWS = 1 << 15
+STEP_ROWS = 1 << 16
 
 
 class Sorter:
