@@ -64,7 +64,8 @@ def varied(recorded: np.ndarray, random: np.random.Generator) -> np.ndarray:
     shares = np.where(ALWAYS_WHOLE, 1, np.minimum(np.array(SCALES) / seconds, 1))
     rows[::2] = np.minimum(rows, rows[:, :, -1:] * shares)[::2]
     rows = rows * factors(1.0) * factors(0.5, len(FEATURES))
-    rows[1::3, IS_MQTT] = 0  # the same over TLS, or against another service
+    rows[1::3, IS_MQTT] = 0  # the same over TLS
+    rows[1::6, declared.BROKER_SESSIONS] = 0  # or against another service
     rows[:, SIZES] *= factors(1.5)
     rows[:, INCIDENTAL] *= factors(1.5, len(INCIDENTAL))
     is_visible = declared.visible(SourceInfo("log", LOG_SIGHTS))

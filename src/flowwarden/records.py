@@ -7,6 +7,7 @@ Times are int64 UTC nanoseconds, and a tick is a whole second since the epoch. A
 from collections import Counter
 from dataclasses import dataclass, field
 from enum import IntEnum, StrEnum
+from functools import lru_cache
 from ipaddress import IPv6Address, ip_address
 
 import numpy as np
@@ -149,11 +150,13 @@ class Summary:
         return [f"Read {self.read:,} {self.unit}{plural}; skipped {skipped}.", *self.notes]
 
 
+@lru_cache(maxsize=1 << 14)
 def address_text(high: int, low: int) -> str:
     address = IPv6Address(int(high) << 64 | int(low))
     return str(address.ipv4_mapped or address)
 
 
+@lru_cache(maxsize=1 << 14)
 def address_halves(text: str) -> tuple[int, int]:
     address = ip_address(text)
     number = int(address) | (IPV4_PREFIX if address.version == 4 else 0)

@@ -68,7 +68,7 @@ def _scan_readings(inputs: Any, model: Any, state: PathLike | None) -> list[Inci
     if is_traffic(inputs):
         raise InputError("this model is of a table of readings, and the input is network traffic")
     record = _record(state)
-    incidents = scan_readings(model, as_frame(inputs))
+    incidents = scan_readings(model, as_frame(inputs), record.lessons if record else None)
     if record:
         record.save(incidents, model)
     return incidents

@@ -12,6 +12,7 @@ MAX_EVIDENCE = 40  # measures, and other reasons, that a case keeps
 SIDE_EFFECTS_LAST = 90 * SECOND
 SAME_BREATH = 3 * SECOND
 RETOLD_EVERY = 60  # seconds, for an incident that only grows
+DISTINCT = {"scan", "brute-force", "publish-flood"}  # None can be mistaken for another.
 SITE_WIDE = ("new-device", "silence")  # Several at once have one cause.
 
 
@@ -41,7 +42,7 @@ class Casebook:
 
     def add(self, finding: Finding) -> Case:
         case = self.open.get(finding.continues)
-        if case and finding.is_attack and case.whole.sources.meets(finding.sources):
+        if case and _may_be_one(case.whole, finding) and case.whole.sources.meets(finding.sources):
             _merge(case.whole, finding)
             return case
         for belongs, join in ((_same_cause, _merge), (_side_effect, _note)):
@@ -67,6 +68,10 @@ class Casebook:
         return any(key in whole.sources.keys or key in whole.targets.keys for whole in wholes)
 
 
+def _may_be_one(case: Finding, new: Finding) -> bool:
+    return new.is_attack and (case.kind == new.kind or not {case.kind, new.kind} <= DISTINCT)
+
+
 def _same_cause(case: Finding, new: Finding) -> bool:
     by_source, by_target = case.sources.meets(new.sources), case.targets.meets(new.targets)
     if case.kind == "new-device" and by_source and len(case.sources) == 1:
@@ -81,7 +86,7 @@ def _same_cause(case: Finding, new: Finding) -> bool:
         # The two ends of one attack, or its first and its tenth second, can look like two kinds.
         is_continuous = new.start <= case.end + SAME_BREATH
         is_alike = new.lead in case.footprint or case.lead in new.footprint
-        return by_source and by_target and is_continuous and is_alike
+        return by_source and by_target and is_continuous and is_alike and _may_be_one(case, new)
     if case.is_attack:
         return False
     if new.is_attack:  # What looked merely odd turns out to be the start of an attack.

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from flowwarden.features.windows.declared import FEATURES, FLOORS, MINUTE, ROLES, cell_name
+from flowwarden.features.windows.declared import FEATURES, FLOORS, MINUTE, NAMES, ROLES, cell_name
 from flowwarden.features.windows.windows import Side
 from flowwarden.incidents.incident import Reason
 from flowwarden.judging import wording
@@ -49,7 +49,9 @@ def name_attack(
         kind = max(candidates, key=lambda candidate: chances.get(candidate, 0))
         if chances.get(kind, 0) > CONFIDENT:
             reasons.append(wording.kind_reason(side.address, kind, chances[kind]))
-    lead = next((m for m in pointing if kind in FEATURES[m.feature].kinds), ranked[0])
+    leads = [measure for measure in pointing if kind in FEATURES[measure.feature].kinds] or ranked
+    said_better = wording.implied_by(leads)
+    lead = next(measure for measure in leads if NAMES[measure.feature] not in said_better)
 
     novelty = knowledge.novelty.get(ROLES[side.role])
     if novelty and not candidates and novelty.is_new(side.counts[None, :, MINUTE])[0]:

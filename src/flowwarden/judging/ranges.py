@@ -34,6 +34,7 @@ SCAN_LINKS = 100
 RECONNECTING = {
     declared.CONNECTIONS: 3,
     declared.SESSIONS: 3,
+    declared.BROKER_SESSIONS: 3,
     declared.PEERS: 1,
     declared.OPEN_CONNECTIONS: 3,
     declared.MQTT_CONNECTS: 3,

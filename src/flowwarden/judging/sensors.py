@@ -17,6 +17,7 @@ from flowwarden.features.sensor_table import SensorTable, read_sensors
 from flowwarden.incidents.incident import Incident
 from flowwarden.judging.sensor_incidents import SensorIncidents
 from flowwarden.judging.sensor_monitor import Monitor, Observed
+from flowwarden.learning.lessons import Lessons
 from flowwarden.learning.peaks import DEFAULT_FALSE_ALERTS
 from flowwarden.learning.sensor_fitting import (
     DETECTORS,
@@ -60,9 +61,11 @@ def learn_readings(
     return model
 
 
-def scan_readings(model: SensorModel, frame: pl.DataFrame) -> list[Incident]:
+def scan_readings(
+    model: SensorModel, frame: pl.DataFrame, lessons: Lessons | None = None
+) -> list[Incident]:
     """The incidents in their final form, in order of time."""
-    return judge_table(model, read_and_tell(frame)).incidents
+    return judge_table(model, read_and_tell(frame), lessons).incidents
 
 
 def predict_readings(model: SensorModel, frame: pl.DataFrame) -> pl.DataFrame:
@@ -93,8 +96,9 @@ class Verdict:
         return scores[first]
 
 
-def judge_table(model: SensorModel, table: SensorTable) -> Verdict:
+def judge_table(model: SensorModel, table: SensorTable, lessons: Lessons | None = None) -> Verdict:
     incidents = SensorIncidents(model)
+    incidents.lessons = lessons
     closed: list[Incident] = []
     parts = []
     for observed, until in _observe(model, table):

@@ -8,26 +8,12 @@ from flowwarden.incidents.flows import PROTOCOL_NAMES, with_community_id
 from flowwarden.incidents.incident import SEVERITIES, Incident, Reason
 from flowwarden.judging.cases import Case
 from flowwarden.judging.finding import Finding, Parties
-from flowwarden.judging.wording import KIND_PHRASES, range_reason
+from flowwarden.judging.wording import KIND_PHRASES, implied_by, range_reason
 from flowwarden.records import ARP, TCP, UDP
 from flowwarden.text import SECOND, counted
 
 MAX_REASONS = 8
 MAX_IN_FILTER = 5
-# A reason that would only say the same again is left out.
-_CONNECTING = ("sessions", "connections")
-IMPLIES = {
-    "sessions": ("connections",),
-    "logins": _CONNECTING,
-    "open_connections": (*_CONNECTING, "mqtt_connects"),
-    "mqtt_connects": _CONNECTING,
-    "refused_logins": (*_CONNECTING, "mqtt_connects"),
-    "violations": _CONNECTING,
-    "unanswered": ("lone_packets",),
-    "dead_ports": ("unanswered", "lone_packets"),
-    "probed_hosts": ("peers", "unanswered", "lone_packets"),
-    "published_bytes": ("upload", "download"),
-}
 
 
 def tell(case: Case, status: str, name_of: Callable[[str], str]) -> Incident:
@@ -63,7 +49,7 @@ def _reasons(whole: Finding) -> list[Reason]:
     seconds = max((whole.end - whole.start) / SECOND, 1)
     measures = {measure.feature: measure for measure in reversed(whole.measures)}
     ranked = sorted(measures.values(), key=lambda m: (NAMES[m.feature] != whole.lead, -m.strength))
-    implied = {name for m in ranked for name in IMPLIES.get(NAMES[m.feature], ())} - {whole.lead}
+    implied = implied_by(ranked) - {whole.lead}
     ranges = [range_reason(m, seconds) for m in ranked if NAMES[m.feature] not in implied]
     others = [
         replace(reason)

@@ -23,6 +23,7 @@ from flowwarden.text import SECOND, duration
 DEEDS = {
     "connections": ("made {} connections", "took {} connections"),
     "sessions": ("made {} TCP connections to one service", "accepted {} TCP connections"),
+    "broker_sessions": ("made {} connections to a broker", "accepted {} connections as a broker"),
     "unanswered": (
         "made {} failed or half-open connections to one service",
         "got {} failed or half-open connections",
@@ -70,6 +71,25 @@ KIND_PHRASES = {
     "publish-flood": "a publish flood",
     "malformed": "fuzzing with malformed MQTT",
 }
+# A reason that would only say the same again is left out.
+_CONNECTING = ("broker_sessions", "sessions", "connections")
+IMPLIES = {
+    "sessions": ("connections",),
+    "broker_sessions": ("sessions", "connections"),
+    "logins": _CONNECTING,
+    "open_connections": (*_CONNECTING, "mqtt_connects"),
+    "mqtt_connects": _CONNECTING,
+    "refused_logins": (*_CONNECTING, "mqtt_connects"),
+    "violations": _CONNECTING,
+    "unanswered": ("lone_packets",),
+    "dead_ports": ("unanswered", "lone_packets"),
+    "probed_hosts": ("peers", "unanswered", "lone_packets"),
+    "published_bytes": ("upload", "download"),
+}
+
+
+def implied_by(measures: list[Measure]) -> set[str]:
+    return {name for measure in measures for name in IMPLIES.get(NAMES[measure.feature], ())}
 
 
 def amount(feature: int, count: float) -> str:

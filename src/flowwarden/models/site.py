@@ -2,7 +2,6 @@
 
 from dataclasses import asdict, dataclass, field, fields
 from functools import cache
-from ipaddress import ip_address
 from typing import TYPE_CHECKING, Any, Self, cast
 
 import numpy as np
@@ -13,8 +12,8 @@ from flowwarden.models.file import BUILTIN, Model, read_model
 from flowwarden.models.profile import Profile
 from flowwarden.models.window_scorers import Namer, Novelty
 from flowwarden.packing import Packed, check_fields
+from flowwarden.records import address_halves
 from flowwarden.text import SECOND, duration, rfc3339
-
 
 if TYPE_CHECKING:
     from flowwarden.models.sensors import SensorModel
@@ -103,7 +102,7 @@ class SiteModel(Model):
         for profile in profiles:
             check_fields(profile)
             for address in (profile.address, *(peer.address for peer in profile.peers)):
-                ip_address(address)
+                address_halves(address)
         if len({profile.address for profile in profiles}) < len(profiles):
             raise ValueError("a device is listed twice")
         origin = check_fields(Origin(**facts["origin"]))

@@ -37,6 +37,7 @@ LONGEST_LOGIN = 60 * SECOND
 FEWEST_LOGIN_PACKETS = 12  # A scan or a health check reads the greeting with fewer.
 LOGIN = int(Service.LOGIN)
 JITTER = 0.4  # of the mean interval; beacons blur theirs on purpose
+MQTT, MQTT_TLS = 1883, 8883
 DNS, NTP = 53, 123  # regular by nature, with servers that change
 ECHO, ECHO6, TIMESTAMP = 8, 128, 13  # ICMP types
 DHCP_CLIENT, FIRST_HIGH_PORT = 68, 10_000
@@ -126,6 +127,8 @@ def _answered(state: State, number: int, row: Any) -> None:
     if row.protocol != TCP:
         return
     add(state, number, features.SESSIONS, 1)
+    if link.dst_port == MQTT or link.dst_port == MQTT_TLS:
+        add(state, number, features.BROKER_SESSIONS, 1)
     link.open += 1
     state.sides[server].open += 1
     if not row.marks & CLOSED:

@@ -44,6 +44,10 @@ FEATURES = (
     Feature("sessions", "connections", "New TCP connections that were accepted.",
             floor=(12, 15, 60, 200), anywhere=(500, 3000, 20_000, 120_000), kinds=("flood",),
             alarm=8, needs=_ANSWERS, per_service=True),
+    Feature("broker_sessions", "connections",
+            "Those to ports 1883 and 8883, which show MQTT's churn in a log or under TLS.",
+            floor=(12, 20, 80, 300), anywhere=(60, 150, 1200, 7000), kinds=("flood",), alarm=4,
+            needs=(Sight.ANSWERS, Sight.PORTS), per_service=True),
     Feature("unanswered", "attempts",
             "New flows that were refused, ignored or left half open, beyond an outage's retries.",
             floor=(100, 300, 1500, 6000), anywhere=(250, 750, 4000, 20_000), kinds=("flood",),
@@ -103,6 +107,7 @@ NAMES = tuple(feature.name for feature in FEATURES)
 (
     CONNECTIONS,
     SESSIONS,
+    BROKER_SESSIONS,
     UNANSWERED,
     PEERS,
     DEAD_PORTS,
