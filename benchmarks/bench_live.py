@@ -11,6 +11,7 @@ import tempfile
 import time
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from benchmarks.bench_captures import SURICATA_SETTINGS, generated
@@ -18,7 +19,7 @@ from benchmarks.live_month import DAYS, days_of_traffic
 from benchmarks.measure import WORK, print_table
 from lab.network import SWITCH, Network, program, stop, why_unavailable
 from lab.receivers import wait_for
-from lab.trials import ATTACKERS, attack_trial, kill_trial, outage_trial
+from lab.trials import ATTACKS, attack_trial, kill_trial, outage_trial
 from lab.watching import Watch, stored, veth_pair
 
 SECONDS_IDLE = 60
@@ -35,14 +36,17 @@ def megabytes(process: subprocess.Popen, name: str) -> int:
 
 
 def latency(folder: Path) -> None:
+    """Three runs of each, since it depends on where in a window the attack starts."""
+    fast_floods = [replace(plan, rate=5 * plan.rate) for plan in ATTACKS[:2]]
     rows = []
-    for name in ATTACKERS:
-        (folder / name).mkdir()
-        trial = attack_trial(folder / name, [name])
-        seconds = trial.seconds_to_webhook[name]
-        same = ", ".join(trial.differences()) or "none"
-        rows.append((name, "missed" if seconds is None else f"{seconds:.1f}", same))
-    print_table(("Attack", "Seconds to the webhook", "Differences from a scan"), rows)
+    for plan in (*ATTACKS, *fast_floods):
+        short = [replace(plan, seconds=6)]
+        trials = [attack_trial(Path(tempfile.mkdtemp(dir=folder)), short) for _ in range(3)]
+        seconds = [trial.seconds_to_webhook[plan.name] for trial in trials]
+        times = ", ".join("missed" if each is None else f"{each:.1f}" for each in seconds)
+        differences = ", ".join(each for trial in trials for each in trial.differences())
+        rows.append((plan.name, f"{plan.rate:,}", times, differences or "none"))
+    print_table(("Attack", "A second", "Seconds to the webhook", "Differences from a scan"), rows)
 
 
 def replay(folder: Path) -> None:

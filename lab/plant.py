@@ -26,7 +26,8 @@ _PORTS = {
 class Lab:
     """`with Lab() as lab:` gives a plant whose sensors are connected and publishing."""
 
-    def __init__(self, site: Site | None = None, seed: int = 0) -> None:
+    def __init__(self, site: Site | None = None, seed: int = 0, idle: bool = False) -> None:
+        self._idle = idle  # Then only the broker runs, until `start_hosts`.
         self.site = site or Site()
         self.addresses = self.site.addresses
         self.network = Network(self.addresses)
@@ -45,10 +46,11 @@ class Lab:
         with self._cleanup:
             self._folder = Path(self._cleanup.enter_context(tempfile.TemporaryDirectory()))
             self._cleanup.enter_context(self.network)
-            self._cleanup.callback(self._finish_tasks)
+            self._cleanup.callback(self.finish_tasks)
             self._configure_broker()
             self._start_broker()
-            self._start_hosts()
+            if not self._idle:
+                self.start_hosts()
             self._cleanup = self._cleanup.pop_all()
         return self
 
@@ -111,7 +113,7 @@ class Lab:
         self._broker = self.network.start(BROKER, *command, stderr=subprocess.DEVNULL)
         self.network.call(BROKER, _await_broker).result()
 
-    def _start_hosts(self) -> None:
+    def start_hosts(self) -> None:
         for host, ports in _PORTS.items():
             for port in ports:
                 listener = self.network.call(host, services.listen, port).result()
@@ -126,7 +128,7 @@ class Lab:
             if not device.ready.wait(30):
                 raise RuntimeError(f"the sensor {host} did not start")
 
-    def _finish_tasks(self) -> None:
+    def finish_tasks(self) -> None:
         self.stopping.set()
         for task in self._tasks:
             task.result(timeout=60)

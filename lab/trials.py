@@ -14,21 +14,24 @@ from typing import Any
 from flowwarden.store.checkpoint import read_checkpoint
 from flowwarden.store.database import open_store
 from flowwarden.text import SECOND, nanoseconds
-from lab import exercises
+from lab.exercises import Exercise, exercise, start
 from lab.network import MIRROR, SWITCH
 from lab.plant import Lab
 from lab.receivers import WebhookReceiver, free_port, wait_for
 from lab.watching import FLOWWARDEN, Watch, final_forms, link, stored, webhook_settings
 
 # Each of the five MQTT attacks, from a host of its own.
-ATTACKERS = {
-    "connect-flood": "intruder",
-    "publish-flood": "pump",
-    "slow-dos": "laptop",
-    "malformed": "door",
-    "brute-force": "tank",
-}
-
+ATTACKS = [
+    exercise(name, attacker=attacker, seconds=10)
+    for name, attacker in {
+        "connect-flood": "intruder",
+        "publish-flood": "pump",
+        "slow-dos": "laptop",
+        "malformed": "door",
+        "brute-force": "tank",
+    }.items()
+]
+_NOON = 1_700_049_600
 _EXACT = ("kind", "severity", "revision", "status", "sources", "targets", "filter")
 
 
@@ -47,27 +50,25 @@ class AttackTrial:
             found += [
                 f"{id} {name}"
                 for name in ("start", "end", "detected_at")
-                if abs(nanoseconds(live[name]) - nanoseconds(scanned[name])) > SECOND / 10
+                if abs(nanoseconds(live[name]) - nanoseconds(scanned[name])) > SECOND / 20
             ]
         return found
 
 
-def attack_trial(folder: Path, names: Sequence[str], seconds: float = 10) -> AttackTrial:
+def attack_trial(folder: Path, plans: Sequence[Exercise]) -> AttackTrial:
     """Attack Mosquitto while `watch`, with no model, and tcpdump listen at the mirror port."""
-    with Lab() as lab:
+    with Lab(idle=True) as lab:
         link(lab.network, SWITCH, "set", "lo", "up")
         with lab.network.call(SWITCH, WebhookReceiver).result() as receiver:
             options = webhook_settings(folder, receiver.url)
             on_switch = lab.network.command(SWITCH)
             with Watch(MIRROR, folder / "state", *options, under=on_switch) as watch:
                 watch.says("Watching")
+                # All traffic starts after both listen, and ends before either stops.
                 with lab.recording(folder / "mirror.pcap"):
-                    time.sleep(2)
-                    plans = [
-                        exercises.exercise(name, attacker=ATTACKERS[name], seconds=seconds)
-                        for name in names
-                    ]
-                    labels = [run.result() for run in [exercises.start(lab, p) for p in plans]]
+                    lab.start_hosts()
+                    labels = [run.result() for run in [start(lab, plan) for plan in plans]]
+                    lab.finish_tasks()
                 watch.ends()
     scan = [*FLOWWARDEN, "scan", folder / "mirror.pcap", "--format", "jsonl"]
     lines = subprocess.run(scan, capture_output=True, check=True).stdout.splitlines()
@@ -84,14 +85,14 @@ def attack_trial(folder: Path, names: Sequence[str], seconds: float = 10) -> Att
 
 def zeek_minute(minute: int) -> list[str]:
     """conn.log lines: five sensors fetch a page each second, and a new stranger scans a server."""
-    start, lines = 1_700_049_600 + 60 * minute, []
+    began, lines = _NOON + 60 * minute, []
     for second in range(60):
         asked = [(f"10.0.0.{10 + sensor}", 80, "SF", 5) for sensor in range(5)]
         if minute % 5 == 1 and 20 <= second < 24:
             asked += [(f"10.0.1.{minute % 250}", 200 * second + n, "REJ", 1) for n in range(200)]
         for number, (client, port, ending, packets) in enumerate(asked):
             record = {
-                "ts": start + second + number / 1000,
+                "ts": began + second + number / 1000,
                 "uid": f"C{minute}x{second}x{number}",
                 "id.orig_h": client,
                 "id.orig_p": 20_000 + 300 * second + number,
@@ -149,7 +150,7 @@ def kill_trial(folder: Path, kills: int, seed: int = 0) -> KillTrial:
             learned.append(_seconds_learned(state))
         judged = minutes
         write(20)  # so that all before is past the wait for late records
-        limit = (1_700_049_600 + 60 * judged) * SECOND
+        limit = (_NOON + 60 * judged) * SECOND
         site = "FROM traffic WHERE span = 60 AND address = ''"
         with Watch(log, state, *options) as watch:
             watch.says("Watching")

@@ -1,10 +1,10 @@
 """Short forms of the benchmark's trials."""
 
-from lab.trials import ATTACKERS, attack_trial, kill_trial, outage_trial
+from lab.trials import ATTACKS, attack_trial, kill_trial, outage_trial
 
 
 def test_five_attacks_reach_a_webhook_as_a_scan_sees_them(root, tmp_path):
-    trial = attack_trial(tmp_path, list(ATTACKERS))
+    trial = attack_trial(tmp_path, ATTACKS)
     assert None not in trial.seconds_to_webhook.values(), trial.seconds_to_webhook
     assert trial.differences() == []
 
