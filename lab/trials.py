@@ -18,7 +18,15 @@ from lab.exercises import Exercise, exercise, start
 from lab.network import MIRROR, SWITCH
 from lab.plant import Lab
 from lab.receivers import WebhookReceiver, free_port, wait_for
-from lab.watching import FLOWWARDEN, Watch, final_forms, link, stored, webhook_settings
+from lab.watching import (
+    FLOWWARDEN,
+    SECONDS_TO_COMPILE,
+    Watch,
+    final_forms,
+    link,
+    stored,
+    webhook_settings,
+)
 
 # Each of the five MQTT attacks, from a host of its own.
 ATTACKS = [
@@ -138,7 +146,7 @@ def kill_trial(folder: Path, kills: int, seed: int = 0) -> KillTrial:
             with Watch(log, state, *options) as watch:
                 if not learned:
                     watch.says("Watching")
-                    wait_for(lambda: _seconds_learned(state))
+                    wait_for(lambda: _seconds_learned(state), SECONDS_TO_COMPILE)
                 elif chance.random() < 0.8:  # Otherwise it is killed as it starts.
                     watch.says("Watching")
                 for _ in range(chance.randrange(1, 20)):

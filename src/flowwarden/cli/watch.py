@@ -88,4 +88,9 @@ def watch(
         stop=stop,
         on_ready=finish_on_a_signal,
     ):
+        if format == Format.TABLE:
+            going_on = "Opened" if incident.revision == 1 else "Updated"
+            typer.secho(
+                f"{'Closed' if incident.status == 'closed' else going_on} {incident.id}", dim=True
+            )
         print_incident(incident, format)

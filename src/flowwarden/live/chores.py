@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable
 
 MAX_SHARE_OF_TIME = 0.02
+MAX_STRETCH = 5  # of a pause, for work that takes more
 
 
 class Chore:
@@ -20,4 +21,4 @@ class Chore:
         self._work()
         self._pause = min(1.5 * self._pause, self._longest)
         rest = (time.thread_time() - began) / MAX_SHARE_OF_TIME
-        self._due = time.monotonic() + max(self._pause, rest)
+        self._due = time.monotonic() + min(max(self._pause, rest), MAX_STRETCH * self._pause)

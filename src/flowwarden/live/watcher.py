@@ -46,7 +46,7 @@ class Watcher:
         self._traffic = TrafficTally(self.store)
         self._labels: object = None
         self._watermark: int | None = None
-        self._read_at_checkpoint = -1
+        self._is_saved = False  # An idle run writes no checkpoints.
 
     def resume(self, checkpoint: Packed | None) -> list[Incident]:
         """Take up the last run's learning. Its open incidents go on only if its input does."""
@@ -89,6 +89,7 @@ class Watcher:
     def _judge(self, batch: Batch) -> Iterator[Incident]:
         yield from self._report(self.judge.feed(batch))
         self._watermark = batch.watermark
+        self._is_saved &= not (len(batch.activity) or len(batch.events))
         self._traffic.add(batch)
         if self._traffic.is_large:
             self._save_site()
@@ -146,13 +147,12 @@ class Watcher:
         self._traffic.clear()
 
     def _save_state(self, changed: bool = False) -> None:
-        read = self.watched.source.summary.read
-        if changed or read != self._read_at_checkpoint:
+        if changed or not self._is_saved:
             state = Packed({"bookmark": self.watched.bookmark(), "learning": self.learning.facts()})
             state.put("judge", self.judge.pack())
             self._save_site()  # first, since traffic before the bookmark is not read again
             save_checkpoint(self.store, state)
-            self._read_at_checkpoint = read
+            self._is_saved = True
             del state
             give_back_memory()
 
