@@ -118,11 +118,22 @@ class Quality:
                     name,
                     f"{sum(each.is_found for each in laid)} of {len(laid)}",
                     sum(each.is_called_rightly for each in laid),
+                    sum(
+                        bool(e.named.incidents)
+                        for e in self._attacks(evidence)
+                        if not e.attack.is_counted
+                    ),
                     *_by_severity([each for watch in watches for each in watch.false_incidents]),
                     *_lab_drill(evidence),
                 )
             )
-        public = ("Found", "Called rightly", "False medium or high", "False low")
+        public = (
+            "Found",
+            "Called rightly",
+            "Injection noticed",
+            "False medium or high",
+            "False low",
+        )
         print_table(
             ("Evidence", *public, "Drill caught", "Drill called rightly", "Drill only low"), rows
         )
