@@ -48,7 +48,7 @@ def test_compare_gives_each_detector_the_same_test(table, tmp_path):
 def test_captures_are_labelled_by_file(data):
     captures = data / "captures/labelled"
     normal, scan = captures / "benign-schlage-lock-01.pcap", captures / "nfstream-synscan.pcap"
-    model = flowwarden.train([normal, scan], detector="lightgbm")
+    model = flowwarden.train([normal, scan], false_alarms=0.05)
     assert model.classes == ["normal", "nfstream-synscan"]
     assert not {"src_ip", "src_port", "dst_ip", "start", "end"} & set(model.encoder.columns)
     verdicts = flowwarden.predict(scan, model)

@@ -28,6 +28,7 @@ SPELLINGS = {
     "padded title": "Export,,\n,,\n" + CLEAN,
     "separator hint": "sep=;\n" + CLEAN.replace(",", ";"),
     "units": CLEAN.replace("label\n", "label\nbytes,1/s,\n").replace("30,,", "30,NA,"),
+    "no units": CLEAN.replace("label\n", "label\n-,-,\n"),
     "totals": CLEAN + "Total,1234.75,\n",
     "code fence": f"```csv\n{CLEAN}```\n",
     "empty rows": CLEAN.replace("\n", "\n\n,,\n"),

@@ -104,6 +104,8 @@ def _is_units(rows: list[list[str]]) -> bool:
     """Whether the first row has words, and no value, wherever the next rows have values."""
     if len(rows) < 3:
         return False
+    if set(rows[0]) == {"", "-"}:  # no column has a unit
+        return True
     over_values = [
         cell
         for cell, *under in zip(*rows[:10], strict=False)
