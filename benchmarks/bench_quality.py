@@ -15,10 +15,11 @@ from benchmarks.quality.data import SPOOFED_FLOOD, traffic
 from benchmarks.quality.ours import CAPTURE, Laid, Watch, laid_over, learn, moment_in
 from flowwarden.evaluation import drill_attacks, overlay
 from flowwarden.evaluation.drill_site import survey
-from flowwarden.evaluation.drill_trials import Stage
+from flowwarden.evaluation.drill_trials import Stage, Trial
 from flowwarden.incidents.incident import Incident, at_least
 from flowwarden.judging.judge import Judge
 from flowwarden.judging.knowledge import EVIDENCE
+from flowwarden.models.site import SiteModel
 from flowwarden.records import OPENED, Batch
 from flowwarden.text import rfc3339
 from lab.exercises import EXERCISES
@@ -109,7 +110,7 @@ class Quality:
     def ablation(self) -> None:
         choices = {"All": EVIDENCE, "Range alone": frozenset({"range"})}
         choices |= {f"Without {name}": EVIDENCE - {name} for name in sorted(EVIDENCE)}
-        rows = []
+        rows, drills = [], []
         for name, evidence in choices.items():
             laid = _counted(self._attacks(evidence))
             watches = [Watch(site, self.models[site], evidence) for site in self.alone]
@@ -124,9 +125,12 @@ class Quality:
                         if not e.attack.is_counted
                     ),
                     *_by_severity([each for watch in watches for each in watch.false_incidents]),
-                    *_lab_drill(evidence),
                 )
             )
+            real = [
+                t for s in self.alone for t in _drill(traffic(s.scanned), self.models[s], evidence)
+            ]
+            drills.append((name, *_drill_cells(real), *_drill_cells(_lab_drill(evidence))))
         public = (
             "Found",
             "Called rightly",
@@ -134,9 +138,10 @@ class Quality:
             "False medium or high",
             "False low",
         )
-        print_table(
-            ("Evidence", *public, "Drill caught", "Drill called rightly", "Drill only low"), rows
-        )
+        print_table(("Evidence", *public), rows)
+        drilled = ("caught", "called rightly", "only low")
+        header = [f"{site}: {what}" for site in ("Devices", "Demo") for what in drilled]
+        print_table(("Evidence, in drills", *header), drills)
 
     def _attacks(self, evidence: frozenset[str] = EVIDENCE) -> list[Laid]:
         if evidence not in self._laid:
@@ -187,13 +192,19 @@ def _lasting(flood: Batch) -> Batch:
     return overlay.slowed(flood, FLOOD_SECONDS / (opened[-1] - opened[0] + 1))
 
 
-def _lab_drill(evidence: Set[str]) -> tuple[str, int, int]:
+def _drill(days: Batch, model: SiteModel, evidence: Set[str]) -> list[Trial]:
+    site = survey(Judge(model, CAPTURE), [days], 1, 0)
+    stage = Stage(model, CAPTURE, site, 0, evidence)
+    return [t for attack in drill_attacks.ATTACKS for t in stage.trials(attack, site.devices, 2)]
+
+
+def _lab_drill(evidence: Set[str]) -> list[Trial]:
     """The real devices' captures hold no MQTT payloads, so the demo's site stands in for those."""
     normal = traffic(FOLDERS["demo"] / "normal.pcap.zst")
-    model = learn(normal)
-    site = survey(Judge(model, CAPTURE), [normal], 1, 0)
-    stage = Stage(model, CAPTURE, site, 0, evidence)
-    trials = [t for attack in drill_attacks.ATTACKS for t in stage.trials(attack, site.devices, 2)]
+    return _drill(normal, learn(normal), evidence)
+
+
+def _drill_cells(trials: list[Trial]) -> tuple[str, int, int]:
     caught = [trial for trial in trials if trial.seconds is not None]
     rightly = sum(EXERCISES[trial.attack].kind in (trial.kind, "unusual") for trial in caught)
     low = sum(trial.severity == "low" for trial in trials)
