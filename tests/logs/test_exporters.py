@@ -69,12 +69,12 @@ def wait_until(condition):
     time.sleep(0.2)
 
 
-def scans_and_floods(path):
+def incidents_of(path, kinds=("scan", "flood")):
     incidents = scan(path).select("kind", "severity", "sources", "source_count", "targets")
     return sorted(
         (kind, sources if count < 10 else ["many"], targets if len(targets) < 10 else ["many"])
         for kind, severity, sources, count, targets in incidents.rows()
-        if kind in ("scan", "flood") and severity != "low"
+        if kind in kinds and severity != "low"
     )
 
 
@@ -85,9 +85,12 @@ def test_the_same_scans_and_floods(name, exporter, tmp_path, program):
     with xopen(str(files("flowwarden") / f"data/{name}.pcap.zst"), "rb") as packed:
         capture.write_bytes(packed.read())
     exported = exporter(capture, tmp_path, program)
-    expected = scans_and_floods(capture)
+    expected = incidents_of(capture)
     assert RECORDINGS[name] in [kind for kind, *_ in expected] or not RECORDINGS[name]
-    assert scans_and_floods(exported) == expected
+    if exporter is through_netflow:  # It shows MQTT password guessing only as many connections.
+        guessing = incidents_of(capture, ["brute-force"])
+        expected += [("flood", sources, targets) for _, sources, targets in guessing]
+    assert incidents_of(exported) == sorted(expected)
     assert read_flows(exported).height
 
 
