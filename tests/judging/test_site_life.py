@@ -131,3 +131,8 @@ def test_a_device_that_takes_the_brokers_address_is_named(plant):
     plant.event(10, EventKind.HARDWARE, sensor(1), value=0xB)
     plant.event(100, EventKind.HARDWARE, BROKER, value=0xB)
     assert brief(plant.scan()) == [("impersonation", "medium", [sensor(1)], [BROKER])]
+
+
+def test_a_device_that_was_only_briefly_there_while_learning_is_not_new(plant):
+    earlier = Traffic().run_plant(-7200, 0).run_plant(-3000, -2900, [20])
+    assert plant.run_plant(300, 400, [20]).scan(earlier.learn()) == []

@@ -87,9 +87,6 @@ def test_the_same_scans_and_floods(name, exporter, tmp_path, program):
     exported = exporter(capture, tmp_path, program)
     expected = incidents_of(capture)
     assert RECORDINGS[name] in [kind for kind, *_ in expected] or not RECORDINGS[name]
-    if exporter is through_netflow:  # It shows MQTT password guessing only as many connections.
-        guessing = incidents_of(capture, ["brute-force"])
-        expected += [("flood", sources, targets) for _, sources, targets in guessing]
     assert incidents_of(exported) == sorted(expected)
     assert read_flows(exported).height
 

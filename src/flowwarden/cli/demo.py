@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from flowwarden.cli.display import print_count, print_incident
+from flowwarden.cli.display import print_all
 
 RECORDINGS = Path(__file__).parent.parent / "data" / "demo"
 
@@ -29,9 +29,7 @@ def demo(
         state = Path(folder) if console else None
         incidents = find_incidents(RECORDINGS / "attacked.pcap.zst", model, state=state)
         typer.echo(err=True)
-        for incident in incidents:
-            print_incident(incident)
-        print_count(incidents)
+        print_all(incidents)
         typer.echo("Next, try your own traffic: flowwarden scan CAPTURE", err=True)
         if state:
             from flowwarden.console.server import serve

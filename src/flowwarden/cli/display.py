@@ -1,5 +1,6 @@
 """Incidents in the terminal."""
 
+import os
 import shutil
 import sys
 import textwrap
@@ -29,7 +30,16 @@ def print_incident(incident: Incident, format: str = Format.TABLE) -> None:
     typer.echo(_block(incident) if format == Format.TABLE else LINES[format](incident))
 
 
-def print_count(incidents: list[Incident]) -> None:
+def print_all(incidents: list[Incident], format: str = Format.TABLE) -> None:
+    try:
+        for incident in incidents:
+            print_incident(incident, format)
+    except BrokenPipeError:  # as with `| head`, which is no failure of the scan
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    _print_count(incidents)
+
+
+def _print_count(incidents: list[Incident]) -> None:
     counts = Counter(incident.severity for incident in incidents)
     parts = ", ".join(f"{counts[name]} {name}" for name in reversed(SEVERITIES) if counts[name])
     typer.echo(

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from flowwarden.cli.display import Format, print_count, print_incident
+from flowwarden.cli.display import Format, print_all
 from flowwarden.cli.options import Inputs, Names
 from flowwarden.incidents.incident import at_least
 
@@ -37,8 +37,6 @@ def scan(
     from flowwarden.api.scan import find_incidents
 
     incidents = find_incidents(inputs, model, state=state, names=names)
-    for incident in incidents:
-        print_incident(incident, format)
-    print_count(incidents)
+    print_all(incidents, format)
     if fail_on and any(at_least(incident.severity, fail_on) for incident in incidents):
         raise typer.Exit(1)

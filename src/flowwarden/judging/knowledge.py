@@ -64,6 +64,10 @@ class Knowledge:
         """Those of the learned clients."""
         return {self.network(profile.address) for profile in self.model.profiles if profile.peers}
 
+    @cached_property
+    def visitors(self) -> set[str]:
+        return set(self.model.visitors)
+
     @staticmethod
     def network(address: str) -> str:
         return str(ip_network((address, 64 if ":" in address else 24), strict=False))

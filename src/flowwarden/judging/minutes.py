@@ -75,7 +75,11 @@ class Minutes:
             address = address_text(row["high"], row["low"])
             parsed = ip_address(address)
             is_inside = parsed.is_private or knowledge.network(address) in knowledge.networks
-            if is_inside and not (parsed.is_link_local or parsed.is_unspecified):
+            if (
+                is_inside
+                and address not in knowledge.visitors
+                and not (parsed.is_link_local or parsed.is_unspecified)
+            ):
                 text = f"{address} is new here: it was not among the devices that were learned."
                 yield _of_minute(
                     row, "new-device", Reason("new_device", 1, 0, text, "fact", address)

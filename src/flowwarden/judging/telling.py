@@ -100,7 +100,7 @@ def _filter(whole: Finding) -> str:
     groups = [p.listed for p in (whole.sources, whole.targets) if 0 < len(p) <= MAX_IN_FILTER]
     terms = [
         _any_of([f"{'ipv6' if ':' in address else 'ip'}.addr=={address}" for address in group])
-        for group in groups or [whole.targets.listed or whole.sources.listed]
+        for group in groups or [(whole.sources.listed or whole.targets.listed)[:MAX_IN_FILTER]]
     ]
     if service := _only_port(whole):
         terms.append(f"{PROTOCOL_NAMES[service[0]]}.port=={service[1]}")

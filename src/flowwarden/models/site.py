@@ -56,6 +56,7 @@ class SiteModel(Model):
     namer: Namer
     origin: Origin
     sensors: "SensorModel | None" = None  # the numbers inside MQTT messages
+    visitors: list[str] = field(default_factory=list)  # clients seen too briefly for a baseline
 
     kind = "site"
 
@@ -77,6 +78,7 @@ class SiteModel(Model):
                 {part.name: getattr(profile, part.name) for part in fields(Profile)}
                 for profile in self.profiles
             ],
+            "visitors": self.visitors,
             "origin": asdict(self.origin),
         }
         packed = Packed(facts, {"peaks": self.peaks.astype(np.float32)})
@@ -116,6 +118,7 @@ class SiteModel(Model):
             Namer.unpack(packed.part("namer")),
             origin,
             _sensors(packed.part("sensors")) if "sensors" in facts else None,
+            [str(address) for address in facts["visitors"]],
         )
 
     def describe(self) -> dict[str, object]:

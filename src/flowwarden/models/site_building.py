@@ -88,13 +88,15 @@ class SiteBuilder:
             left_out=[episode.text for episode in self.left_out],
             learned_as_normal=normal,
         )
+        peers = self._peers(windows)
         return SiteModel(
             self._peaks(stack.max(axis=0), rows, seconds),
             blocks.margin_for(excesses, seconds / 86_400, false_alerts_per_day),
-            self._profiles(rows, self._peers(windows), name_of),
+            self._profiles(rows, peers, name_of),
             self._novelty(rows, seconds, false_alerts_per_day),
             namer,
             origin,
+            visitors=self._visitors(rows, peers),
         )
 
     def _sort_episodes(self, spans: np.ndarray) -> list[str]:
@@ -217,6 +219,10 @@ class SiteBuilder:
                 profile.patience = PAUSES_WAITED * max(pause, 2)
             profiles.append(profile)
         return profiles
+
+    def _visitors(self, rows: np.ndarray, peers: dict[int, list[Peer]]) -> list[str]:
+        others = np.delete(self.notes.roster, rows)[["key", "high", "low"]].tolist()
+        return sorted(address_text(high, low) for key, high, low in others if peers.get(key))
 
     def _novelty(self, rows: np.ndarray, seconds: int, budget: float) -> dict[str, Novelty]:
         sample, roster = self.notes.sample, self.notes.roster

@@ -104,6 +104,9 @@ class Novelty:
             Calibration.unpack(packed.part("distances")),
             float(packed.facts["threshold"]),
         )
+        units, centres = novelty.units, novelty.prototypes.centres  # the latter are logarithms
+        if not (((units >= 1) & (units < 1e12)).all() and (np.abs(centres) < 99).all()):
+            raise ValueError("a count is impossible")
         novelty.autoencoder.errors(novelty._rows(np.zeros((1, len(NAMES)))))
         novelty.is_new(np.full((1, len(NAMES)), 1e9))
         return novelty

@@ -46,7 +46,7 @@ FEATURES = (
             alarm=8, needs=_ANSWERS, per_service=True),
     Feature("broker_sessions", "connections",
             "Those to ports 1883 and 8883, which show MQTT's churn in a log or under TLS.",
-            floor=(12, 20, 80, 300), anywhere=(60, 150, 1200, 7000), kinds=("flood",), alarm=4,
+            floor=(12, 20, 80, 300), anywhere=(120, 900, 9000, 54_000), kinds=("flood",), alarm=4,
             needs=(Sight.ANSWERS, Sight.PORTS), per_service=True),
     Feature("unanswered", "attempts",
             "New flows that were refused, ignored or left half open, beyond an outage's retries.",
