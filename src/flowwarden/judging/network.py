@@ -23,7 +23,7 @@ from flowwarden.judging.telling import tell
 from flowwarden.judging.trail import Trail
 from flowwarden.models.site import SiteModel
 from flowwarden.models.site_building import SiteBuilder
-from flowwarden.models.site_notes import MAX_LEARNED, Episode, SiteNotes
+from flowwarden.models.site_notes import Episode, SiteNotes
 from flowwarden.records import Batch, EventKind
 from flowwarden.text import SECOND, rfc3339
 
@@ -207,13 +207,15 @@ class NetworkJudge:
         ):
             return None
         summary = tell(case, "closed", self.name_of).summary
+        devices = self.windows.devices  # Forged addresses are never learned, and are very many.
+        real = set(devices["key"][devices["is_real"] | (devices["baseline"] > 0)].tolist())
         return Episode(
             f"{whole.kind} {whole.device}",
             f"{rfc3339(whole.start)[:19]}Z: {summary}",
             whole.start // SECOND,
             whole.end // SECOND,
-            sorted(whole.sources.keys)[:MAX_LEARNED],
-            sorted(whole.targets.keys)[:MAX_LEARNED],
+            sorted(whole.sources.keys & real),
+            sorted(whole.targets.keys & real),
             sorted(whole.footprint | {NAMES[measure.feature] for measure in whole.measures}),
             may_be_normal=is_first_learning,
         )
