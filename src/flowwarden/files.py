@@ -2,15 +2,19 @@
 
 import glob
 import os
+import re
 import secrets
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import TypeVar, cast
 
 from flowwarden.errors import InputError
+from flowwarden.remote import RemoteFile, remote_files
 
 PathLike = str | os.PathLike[str]
 Inputs = PathLike | Iterable[PathLike]
+Item = TypeVar("Item")
 STDIN = Path("-")
 
 
@@ -20,12 +24,27 @@ def is_frame(inputs: object) -> bool:
 
 
 def expand(inputs: Inputs) -> list[Path]:
-    """The files that files, globs and folders name, each once. `-` stays as `STDIN`."""
-    names = [inputs] if isinstance(inputs, str | os.PathLike) else list(inputs)
+    """The files that files, globs, folders and URLs name, each once. `-` stays as `STDIN`."""
+    names = [inputs] if isinstance(inputs, str | os.PathLike | RemoteFile) else list(inputs)
     if not names:
         raise InputError("no input was given; name a file, a folder, a glob or -")
-    found = [file for name in names for file in _files(Path(name).expanduser())]
+    found = [file for name in names for file in _named(name)]
     return list({file.resolve(): file for file in found}.values())
+
+
+def _named(name: PathLike) -> list[Path]:
+    if isinstance(name, str) and re.match(r"[a-zA-Z][\w+.-]+://", name):
+        if name.startswith("file://"):
+            return _files(Path(name.removeprefix("file://")))
+        return cast(list[Path], remote_files(name))
+    return [cast(Path, name)] if isinstance(name, RemoteFile) else _files(Path(name).expanduser())
+
+
+def each_in_turn(
+    read: Callable[[Path], Iterable[Item]], paths: list[Path]
+) -> Iterator[tuple[Path, Item]]:
+    """What `read` gives of one file after another, each item with its file."""
+    return ((path, item) for path in paths for item in read(path))
 
 
 def _files(path: Path) -> list[Path]:
@@ -57,7 +76,8 @@ def check_output(output: PathLike, inputs: Iterable[Path] = ()) -> Path:
         raise InputError(f"{path}: the folder {path.parent} does not exist")
     if path.exists() and not path.is_file():
         raise InputError(f"{path}: is not an ordinary file; name a file to write")
-    if path.exists() and any(file.exists() and path.samefile(file) for file in inputs):
+    local = (file for file in inputs if isinstance(file, Path) and file.exists())
+    if path.exists() and any(map(path.samefile, local)):
         raise InputError(f"{path}: is also an input; write to another file")
     return path
 

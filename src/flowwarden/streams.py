@@ -7,7 +7,7 @@ import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any, cast
+from typing import Any, BinaryIO, cast
 
 from isal.igzip_lib import IsalError
 from xopen import xopen, zstd
@@ -55,14 +55,17 @@ def is_pipe(path: Path) -> bool:
 
 
 @contextmanager
-def open_input(path: Path) -> Iterator[io.BufferedReader]:
-    """The decompressed bytes of a file or pipe. Reading them may raise any of `DAMAGE`."""
+def open_input(path: Path, raw: BinaryIO | None = None) -> Iterator[io.BufferedReader]:
+    """The decompressed bytes of a file or pipe. Reading them may raise any of `DAMAGE`.
+
+    `raw` is the file, if the caller has opened it to see how far it has been read.
+    """
     if is_pipe(path):
         pipe = _looked_at.pop(path) if path in _looked_at else _Pipe(path)
         yield io.BufferedReader(pipe)
         return
     with ExitStack() as stack:
-        raw = stack.enter_context(path.open("rb"))
+        raw = raw or stack.enter_context(path.open("rb"))
         stream = stack.enter_context(xopen(raw, "rb", threads=0))
         yield cast(io.BufferedReader, stream)
 

@@ -1,20 +1,31 @@
 """Captures and logs as tables: one row for each connection, or for each MQTT message."""
 
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 import polars as pl
 
+from flowwarden.api.spreading import spreading
 from flowwarden.errors import InputError
 from flowwarden.files import Inputs, PathLike, expand
 from flowwarden.progress import with_progress
 from flowwarden.sources.recognise import Found, recognise
 from flowwarden.tables.writing import check_table_output, write_frames
 
+if TYPE_CHECKING:
+    from flowwarden.cluster.cluster import Cluster
 
-def read_flows(inputs: Inputs) -> pl.DataFrame:
-    """One row for each connection in captures or flow logs. A log's labels are kept as columns."""
+
+def read_flows(
+    inputs: Inputs, *, workers: int | None = None, scheduler: str | None = None
+) -> pl.DataFrame:
+    """One row for each connection in captures or flow logs. A log's labels are kept as columns.
+
+    `workers` and `scheduler` are as for `scan`.
+    """
     found = recognise(inputs)
-    flows = pl.concat(_flow_frames(found), how="diagonal_relaxed")
+    with spreading(workers, scheduler) as cluster:
+        flows = pl.concat(_flow_frames(found, cluster), how="diagonal_relaxed")
     return flows.sort("start", maintain_order=True) if found.kind == "capture" else flows
 
 
@@ -23,17 +34,20 @@ def read_mqtt(inputs: Inputs, per_packet: bool = False) -> pl.DataFrame:
     return pl.concat(mqtt_frames(inputs, per_packet))
 
 
-def write_flows(inputs: Inputs, output: PathLike) -> int:
+def write_flows(
+    inputs: Inputs, output: PathLike, *, workers: int | None = None, scheduler: str | None = None
+) -> int:
     """Write what `read_flows` gives to Parquet, CSV or JSON lines. Returns the number of rows."""
     paths = expand(inputs)
     check_table_output(output, paths)
     found = recognise(paths)
-    frames = _flow_frames(found)
-    if found.kind != "capture":
-        from flowwarden.sources.log_exports import in_one_schema
+    with spreading(workers, scheduler) as cluster:
+        frames = _flow_frames(found, cluster)
+        if found.kind != "capture":
+            from flowwarden.sources.log_exports import in_one_schema
 
-        frames = in_one_schema(frames, found.layouts.values())
-    return write_frames(frames, output)
+            frames = in_one_schema(frames, found.layouts.values())
+        return write_frames(frames, output)
 
 
 def write_mqtt(inputs: Inputs, output: PathLike, per_packet: bool = False) -> int:
@@ -43,9 +57,9 @@ def write_mqtt(inputs: Inputs, output: PathLike, per_packet: bool = False) -> in
     return write_frames(mqtt_frames(paths, per_packet), output)
 
 
-def flow_frames(inputs: Inputs) -> Iterator[pl.DataFrame]:
+def flow_frames(inputs: Inputs, cluster: "Cluster | None" = None) -> Iterator[pl.DataFrame]:
     """The rows of `read_flows` in bounded memory; at least one frame."""
-    return _flow_frames(recognise(inputs))
+    return _flow_frames(recognise(inputs), cluster)
 
 
 def mqtt_frames(inputs: Inputs, per_packet: bool = False) -> Iterator[pl.DataFrame]:
@@ -63,11 +77,11 @@ def mqtt_frames(inputs: Inputs, per_packet: bool = False) -> Iterator[pl.DataFra
     return with_progress(log_exports.mqtt_frames(logs), logs.summary)
 
 
-def _flow_frames(found: Found) -> Iterator[pl.DataFrame]:
+def _flow_frames(found: Found, cluster: "Cluster | None") -> Iterator[pl.DataFrame]:
     if found.kind == "capture":
-        source = found.captures()
+        source = cluster.captures(found) if cluster else found.captures()
         return with_progress(source.flow_frames(), source.summary)
     from flowwarden.sources import log_exports
 
-    logs = found.logs()
+    logs = cluster.logs(found) if cluster else found.logs()
     return with_progress(log_exports.flow_frames(logs), logs.summary)

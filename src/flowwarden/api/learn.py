@@ -1,19 +1,22 @@
 """`learn`: what is normal, from input with no labels."""
 
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from flowwarden.ahead import read_ahead
 from flowwarden.api.inputs import as_paths, is_traffic
 from flowwarden.api.names import NameList, read_names
+from flowwarden.api.spreading import reader, spreading, traffic
 from flowwarden.errors import InputError
 from flowwarden.files import PathLike, check_output, expand, is_frame
 from flowwarden.learning.peaks import DEFAULT_FALSE_ALERTS
 from flowwarden.models.file import Model
 from flowwarden.progress import log, with_progress
-from flowwarden.sources.recognise import open_source
 from flowwarden.streams import is_pipe
 from flowwarden.text import counted, duration, now
+
+if TYPE_CHECKING:
+    from flowwarden.cluster.cluster import Cluster
 
 MAX_LISTED = 20
 
@@ -27,30 +30,35 @@ def learn(
     false_alarms: float = 0.01,
     detector: str = "auto",
     seed: int = 0,
+    workers: int | None = None,
+    scheduler: str | None = None,
 ) -> Model:
     """Learn normal traffic, readings or rows, and save the model if `output` is given.
 
     `inputs` are paths or a frame. `false_alarms` and `seed` are for the rows of a data set, which
-    have no days, and `detector` is for a table of readings.
+    have no days, and `detector` is for a table of readings. `workers` and `scheduler` are as
+    for `scan`.
     """
     if not 0 < false_alerts_per_day < float("inf"):
         raise InputError("false alerts per day must be above 0, such as 0.1 for one in ten days")
     paths = [] if is_frame(inputs) else expand(inputs)
     if output is not None:
         check_output(output, paths)
-    if is_traffic(paths or inputs):
-        _refuse_detector(detector)
-        with as_paths(paths or inputs) as files:
-            model = _learn_site(files, false_alerts_per_day, read_names(names))
-    else:
-        table, has_readings = _look_at(paths or inputs)
-        if has_readings:
-            model = _learn_readings(table, paths, detector, false_alerts_per_day)
-        else:
-            from flowwarden.api.train import learn_rows
-
+    with spreading(workers, scheduler) as cluster:
+        cluster = cluster if paths else None
+        if is_traffic(paths or inputs):
             _refuse_detector(detector)
-            model = learn_rows(table, false_alarms=false_alarms, seed=seed)
+            with as_paths(paths or inputs) as files:
+                model = _learn_site(files, false_alerts_per_day, read_names(names), cluster)
+        else:
+            table, has_readings = _look_at(paths or inputs)
+            if has_readings:
+                model = _learn_readings(table, paths, detector, false_alerts_per_day, cluster)
+            else:
+                from flowwarden.api.train import learn_rows
+
+                _refuse_detector(detector)
+                model = learn_rows(table, false_alarms=false_alarms, seed=seed, cluster=cluster)
     if output is not None:
         model.save(output)
     return model
@@ -72,20 +80,24 @@ def _look_at(table: Any) -> tuple[Any, bool]:
     return table, holds_readings(next(read_batches(table[:1])))
 
 
-def _learn_readings(table: Any, paths: list[Path], detector: str, budget: float) -> Model:
+def _learn_readings(
+    table: Any, paths: list[Path], detector: str, budget: float, cluster: "Cluster | None"
+) -> Model:
     from flowwarden.judging.sensors import learn_readings
     from flowwarden.tables.reading import as_frame
 
-    model = learn_readings(as_frame(table), detector, budget)
+    model = learn_readings(as_frame(table, reader(cluster)), detector, budget)
     model.origin |= {"inputs": _shortened([path.name for path in paths]), "created": now()}
     return model
 
 
-def _learn_site(paths: list[Path], budget: float, names: dict[str, str]) -> Model:
+def _learn_site(
+    paths: list[Path], budget: float, names: dict[str, str], cluster: "Cluster | None"
+) -> Model:
     from flowwarden.judging.judge import Judge
     from flowwarden.models.site import SiteModel
 
-    source = open_source(paths, bodies=True)
+    source = traffic(paths, bodies=True, cluster=cluster)
     judge = Judge(SiteModel.builtin(), source.info, learning=True, names=names)
     judge.judge_all(with_progress(read_ahead(source.batches()), source.summary))
     try:

@@ -7,10 +7,12 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain, islice
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 import polars as pl
 
+from flowwarden.api.spreading import reader
 from flowwarden.errors import InputError
 from flowwarden.features.table_columns import find_column
 from flowwarden.features.table_labels import LabelColumns, class_key, find_labels
@@ -26,13 +28,17 @@ from flowwarden.streams import is_pipe, name_of
 from flowwarden.tables.reading import Table, as_frame, join_batches, named_batches
 from flowwarden.tables.wording import listed
 
+if TYPE_CHECKING:
+    from flowwarden.cluster.cluster import Cluster
+
 BY_NAME = ("file", "folder")
 BATCHES_LOOKED_AT = 6
 log = logging.getLogger("flowwarden")
 
 
 class RowSource:
-    def __init__(self, inputs: Table) -> None:
+    def __init__(self, inputs: Table, cluster: "Cluster | None" = None) -> None:
+        self.cluster = cluster
         self.frame = as_frame(inputs) if is_frame(inputs) else None
         self.paths = expand(inputs) if self.frame is None else []
         found = recognise(self.paths) if self.paths else None
@@ -58,14 +64,19 @@ class RowSource:
             yield None, with_published_names(self.frame)
         elif self.kind == "table":
             summary = Summary("row")
-            for path, frame in with_progress(named_batches(self.paths), summary):
+            batches = named_batches(self.paths, each=reader(self.cluster))
+            for path, frame in with_progress(batches, summary):
                 summary.read += frame.height
                 yield path, with_published_names(frame)
         else:
             from flowwarden.api.flows import flow_frames  # compiled code that a table never needs
 
-            for paths in [[path] for path in self._traffic] if apart else [self.paths]:
-                yield from ((paths[0] if apart else None, frame) for frame in flow_frames(paths))
+            if apart:
+                yield from reader(self.cluster)(flow_frames, self._traffic)
+            else:
+                # Workers would give a capture's flows in another order, and so another model.
+                cluster = self.cluster if self.kind == "log" else None
+                yield from ((None, frame) for frame in flow_frames(self.paths, cluster))
 
 
 @dataclass(frozen=True)

@@ -7,16 +7,18 @@ from flowwarden.ahead import read_ahead
 from flowwarden.api.inputs import as_paths, is_traffic
 from flowwarden.api.load import load
 from flowwarden.api.names import NameList, read_names
+from flowwarden.api.spreading import reader, spreading, traffic
 from flowwarden.errors import InputError
-from flowwarden.files import PathLike
+from flowwarden.files import PathLike, is_frame
 from flowwarden.incidents.incident import Incident
 from flowwarden.models.file import Model
 from flowwarden.progress import log, with_progress
-from flowwarden.sources.recognise import open_source, recognise
+from flowwarden.sources.recognise import recognise
 
 if TYPE_CHECKING:
     import polars as pl
 
+    from flowwarden.cluster.cluster import Cluster
     from flowwarden.store.scans import ScanRecord
 
 
@@ -26,15 +28,22 @@ def scan(
     *,
     state: PathLike | None = None,
     names: NameList = None,
+    workers: int | None = None,
+    scheduler: str | None = None,
 ) -> "pl.DataFrame":
     """One row for each incident in captures, flow logs or sensor readings.
 
     With no `model`, the built-in one judges. `state` is a folder to keep the incidents in, whose
-    labels are heeded. `names` gives devices their names.
+    labels are heeded. `names` gives devices their names. The reading is spread over as many
+    `workers` on this machine, or over those of the Dask `scheduler` at that address.
     """
     from flowwarden.incidents.frame import incident_frame
 
-    return incident_frame(find_incidents(inputs, model, state=state, names=names))
+    return incident_frame(
+        find_incidents(
+            inputs, model, state=state, names=names, workers=workers, scheduler=scheduler
+        )
+    )
 
 
 def find_incidents(
@@ -43,6 +52,8 @@ def find_incidents(
     *,
     state: PathLike | None = None,
     names: NameList = None,
+    workers: int | None = None,
+    scheduler: str | None = None,
 ) -> list[Incident]:
     """As `scan`, but as objects: the final form of each incident, in order of start."""
     chosen = None if model is None else load(model)
@@ -51,31 +62,42 @@ def find_incidents(
             f"{_name(model)} judges single rows, not devices over time; use `flowwarden predict`, "
             "or `flowwarden learn` on normal traffic"
         )
-    if chosen and chosen.kind == "sensors":
-        return _scan_readings(inputs, chosen, state)
-    with as_paths(inputs) as paths:
-        return _scan_traffic(paths, chosen, state, read_names(names))
+    with spreading(workers, scheduler) as cluster:
+        if chosen and chosen.kind == "sensors":
+            return _scan_readings(inputs, chosen, state, cluster)
+        with as_paths(inputs) as paths:
+            # A frame's scratch file is on this machine alone.
+            cluster = None if is_frame(inputs) else cluster
+            return _scan_traffic(paths, chosen, state, read_names(names), cluster)
 
 
 def _name(model: object) -> str:
     return "this model" if isinstance(model, Model) else f"{model}: this model"
 
 
-def _scan_readings(inputs: Any, model: Any, state: PathLike | None) -> list[Incident]:
+def _scan_readings(
+    inputs: Any, model: Any, state: PathLike | None, cluster: "Cluster | None"
+) -> list[Incident]:
     from flowwarden.judging.sensors import scan_readings
     from flowwarden.tables.reading import as_frame
 
     if is_traffic(inputs):
         raise InputError("this model is of a table of readings, and the input is network traffic")
     record = _record(state)
-    incidents = scan_readings(model, as_frame(inputs), record.lessons if record else None)
+    incidents = scan_readings(
+        model, as_frame(inputs, reader(cluster)), record.lessons if record else None
+    )
     if record:
         record.save(incidents, model)
     return incidents
 
 
 def _scan_traffic(
-    paths: list[Path], model: Any, state: PathLike | None, names: dict[str, str]
+    paths: list[Path],
+    model: Any,
+    state: PathLike | None,
+    names: dict[str, str],
+    cluster: "Cluster | None",
 ) -> list[Incident]:
     from flowwarden.judging.judge import Judge
     from flowwarden.models.site import SiteModel
@@ -86,7 +108,7 @@ def _scan_traffic(
             "for other rows, use `flowwarden predict`"
         )
     model, record = model or SiteModel.builtin(), _record(state)
-    source = open_source(paths, bodies=model.sensors is not None)
+    source = traffic(paths, model.sensors is not None, cluster)
     judge = Judge(model, source.info, names=names)
     batches = with_progress(read_ahead(source.batches()), source.summary)
     if record:

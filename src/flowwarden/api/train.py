@@ -3,21 +3,26 @@
 import logging
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 import polars as pl
 
 from flowwarden.api.rows import LabelledSource, Labelling, Loaded, RowSource
+from flowwarden.api.spreading import spreading
 from flowwarden.errors import InputError
 from flowwarden.evaluation.remarks import model_remarks
 from flowwarden.features.table_rows import Rows
 from flowwarden.files import PathLike, check_output
-from flowwarden.learning.single import can_stream
+from flowwarden.learning.single import absorb_in_turn, can_stream
 from flowwarden.models.table import TableModel
 from flowwarden.models.table_fitting import Labelled, Recipe, fit_model
 from flowwarden.tables.reading import Table
 from flowwarden.tables.wording import listed
 from flowwarden.text import counted
+
+if TYPE_CHECKING:
+    from flowwarden.cluster.cluster import Cluster
 
 MIN_ROWS_TO_LEARN = 20
 log = logging.getLogger("flowwarden")
@@ -33,16 +38,24 @@ def train(
     detector: str = "auto",
     false_alarms: float = 0.01,
     seed: int = 0,
+    workers: int | None = None,
+    scheduler: str | None = None,
 ) -> TableModel:
     """Learn from labelled, or partly labelled, tables, frames, flow logs or captures.
 
     `label` names the column of classes, or is "file" or "folder"; `label_list` labels rows by
     address and time instead. `normal` names the classes that are not attacks. The threshold lets
     the share `false_alarms` of held-out normal rows through. The model is saved to `output`.
+    `workers` and `scheduler` are as for `scan`.
     """
     recipe = Recipe(detector, false_alarms, seed)
-    source = _source(inputs, output, Labelling(label, normal, label_list))
-    loaded = source.read(seed)
+    with spreading(workers, scheduler) as cluster:
+        source = _source(inputs, output, Labelling(label, normal, label_list), cluster)
+        return _finish(_train(source, recipe), output)
+
+
+def _train(source: LabelledSource, recipe: Recipe) -> TableModel:
+    loaded, detector = source.read(recipe.seed), recipe.detector
     more: Labelled = ()
     if (
         loaded.is_sample
@@ -54,15 +67,20 @@ def train(
         more = _rest(source, loaded.numbers)
     else:
         say_if_sampled(loaded)
-    return _finish(train_on(loaded.rows, source, recipe, more), output)
+    return train_on(loaded.rows, source, recipe, more)
 
 
 def learn_rows(
-    inputs: Table, output: PathLike | None = None, *, false_alarms: float = 0.01, seed: int = 0
+    inputs: Table,
+    output: PathLike | None = None,
+    *,
+    false_alarms: float = 0.01,
+    seed: int = 0,
+    cluster: "Cluster | None" = None,
 ) -> TableModel:
     """Learn what normal rows are like. Rows that carry an attack's label are left out."""
     recipe = Recipe("auto", false_alarms, seed)
-    source = _source(inputs, output, Labelling(all_normal=True))
+    source = _source(inputs, output, Labelling(all_normal=True), cluster)
     loaded = source.read(seed)
     say_if_sampled(loaded)
     rows = loaded.rows
@@ -86,7 +104,8 @@ def learn_rows(
 
 
 def train_on(rows: Rows, source: LabelledSource, recipe: Recipe, more: Labelled = ()) -> TableModel:
-    model = fit_model(rows, recipe, more)
+    cluster = source.source.cluster
+    model = fit_model(rows, recipe, more, cluster.absorb if cluster else absorb_in_turn)
     columns = source.columns
     model.facts |= {
         "inputs": source.source.names[:100],
@@ -107,8 +126,10 @@ def say_if_sampled(loaded: Loaded) -> None:
         )
 
 
-def _source(inputs: Table, output: PathLike | None, labelling: Labelling) -> LabelledSource:
-    source = RowSource(inputs)
+def _source(
+    inputs: Table, output: PathLike | None, labelling: Labelling, cluster: "Cluster | None"
+) -> LabelledSource:
+    source = RowSource(inputs, cluster)
     if output is not None:
         check_output(output, [*source.paths, *labelling.paths])
     return LabelledSource(source, labelling)

@@ -1,10 +1,12 @@
 """`flowwarden flows`"""
 
-from flowwarden.cli.options import Inputs, Output
+from flowwarden.cli.options import Inputs, Output, Scheduler, Workers
 from flowwarden.text import counted
 
 
-def flows(inputs: Inputs, output: Output) -> None:
+def flows(
+    inputs: Inputs, output: Output, workers: Workers = None, scheduler: Scheduler = None
+) -> None:
     """Write one row for each connection in captures or flow logs.
 
     The output's name ends in .parquet, .csv or .jsonl.
@@ -14,4 +16,5 @@ def flows(inputs: Inputs, output: Output) -> None:
     from flowwarden.api.flows import write_flows
     from flowwarden.progress import log
 
-    log.info("Wrote %s to %s.", counted(write_flows(inputs, output), "flow"), output)
+    rows = write_flows(inputs, output, workers=workers, scheduler=scheduler)
+    log.info("Wrote %s to %s.", counted(rows, "flow"), output)

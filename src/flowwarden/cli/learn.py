@@ -2,7 +2,7 @@ from typing import Annotated
 
 import typer
 
-from flowwarden.cli.options import Inputs, Names, Output, Seed
+from flowwarden.cli.options import Inputs, Names, Output, Scheduler, Seed, Workers
 from flowwarden.cli.table_options import FalseAlarms
 
 
@@ -18,6 +18,8 @@ def learn(
     ] = "auto",
     false_alarms: FalseAlarms = 0.01,
     seed: Seed = 0,
+    workers: Workers = None,
+    scheduler: Scheduler = None,
 ) -> None:
     """Learn what is normal from traffic, sensor readings or rows. It needs no labels.
 
@@ -33,5 +35,7 @@ def learn(
         detector=detector,
         false_alarms=false_alarms,
         seed=seed,
+        workers=workers,
+        scheduler=scheduler,
     )
     typer.echo(f"Wrote {output}.", err=True)

@@ -7,11 +7,20 @@ import typer
 
 Inputs = Annotated[
     list[str],
-    typer.Argument(metavar="INPUT...", help="Files, globs, folders, or - for standard input."),
+    typer.Argument(
+        metavar="INPUT...", help="Files, globs, folders, URLs, or - for standard input."
+    ),
 ]
 Output = Annotated[Path, typer.Option("--output", "-o", help="The file to write.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON instead of a table.")]
 Seed = Annotated[int, typer.Option(min=0, help="The same seed gives the same result.")]
+Workers = Annotated[
+    int | None, typer.Option(help="Spread an archive over this many Dask workers on this machine.")
+]
+Scheduler = Annotated[
+    str | None,
+    typer.Option(metavar="ADDRESS", help="Spread an archive over this Dask scheduler's workers."),
+]
 Names = Annotated[
     Path | None, typer.Option(help="A table of your names for devices: columns address and name.")
 ]

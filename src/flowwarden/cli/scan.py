@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from flowwarden.cli.display import Format, print_all
-from flowwarden.cli.options import Inputs, Names
+from flowwarden.cli.options import Inputs, Names, Scheduler, Workers
 from flowwarden.incidents.incident import at_least
 
 
@@ -29,6 +29,8 @@ def scan(
         typer.Option(case_sensitive=False, help="Exit with 1 if an incident is this severe."),
     ] = None,
     names: Names = None,
+    workers: Workers = None,
+    scheduler: Scheduler = None,
 ) -> None:
     """Report the incidents in captures, flow logs or sensor readings.
 
@@ -36,7 +38,9 @@ def scan(
     """
     from flowwarden.api.scan import find_incidents
 
-    incidents = find_incidents(inputs, model, state=state, names=names)
+    incidents = find_incidents(
+        inputs, model, state=state, names=names, workers=workers, scheduler=scheduler
+    )
     print_all(incidents, format)
     if fail_on and any(at_least(incident.severity, fail_on) for incident in incidents):
         raise typer.Exit(1)

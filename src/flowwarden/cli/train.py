@@ -1,4 +1,4 @@
-from flowwarden.cli.options import Inputs, Output, Seed
+from flowwarden.cli.options import Inputs, Output, Scheduler, Seed, Workers
 from flowwarden.cli.table_options import Detector, FalseAlarms, Label, LabelList, Normal
 
 
@@ -11,6 +11,8 @@ def train(
     detector: Detector = "auto",
     false_alarms: FalseAlarms = 0.01,
     seed: Seed = 0,
+    workers: Workers = None,
+    scheduler: Scheduler = None,
 ) -> None:
     """Learn from labelled, or partly labelled, tables, flow logs or captures.
 
@@ -27,4 +29,6 @@ def train(
         detector=detector,
         false_alarms=false_alarms,
         seed=seed,
+        workers=workers,
+        scheduler=scheduler,
     )

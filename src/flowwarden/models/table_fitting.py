@@ -16,7 +16,7 @@ from flowwarden.learning.auto import fit_auto
 from flowwarden.learning.deciders import Decider
 from flowwarden.learning.examples import Examples, row_marks
 from flowwarden.learning.giveaways import find_giveaways
-from flowwarden.learning.single import fit_single
+from flowwarden.learning.single import Absorb, absorb_in_turn, fit_single
 from flowwarden.models.table import TableModel
 from flowwarden.tables.reading import column_key
 from flowwarden.tables.wording import listed
@@ -45,7 +45,9 @@ class Recipe:
             )
 
 
-def fit_model(rows: Rows, recipe: Recipe, more: Labelled = ()) -> TableModel:
+def fit_model(
+    rows: Rows, recipe: Recipe, more: Labelled = (), absorb: Absorb = absorb_in_turn
+) -> TableModel:
     """`more` holds the rows that did not fit in memory, for a detector that can stream."""
     _check_classes(rows, recipe.detector)
     encoder = TableEncoder.fit(rows.features[sorted(rows.features.columns, key=column_key)])
@@ -57,7 +59,9 @@ def fit_model(rows: Rows, recipe: Recipe, more: Labelled = ()) -> TableModel:
         facts["trials"] = [asdict(trial) for trial in trials]
     else:
         chunks = _chunks(more, encoder, rows.classes)
-        decider = fit_single(recipe.detector, examples, recipe.false_alarms, recipe.seed, chunks)
+        decider = fit_single(
+            recipe.detector, examples, recipe.false_alarms, recipe.seed, chunks, absorb
+        )
     facts["giveaways"] = [
         {"column": encoder.columns[source], "balanced_accuracy": round(accuracy, 4)}
         for source, accuracy in find_giveaways(examples, recipe.seed).items()

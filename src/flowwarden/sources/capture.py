@@ -86,6 +86,9 @@ class CaptureSource:
         for chunk in in_time_order(self._files):
             self.summary.read += len(chunk.frames)
             yield chunk
+        self.refuse_if_all_cut()
+
+    def refuse_if_all_cut(self) -> None:
         for file in self._files:
             if file.cut and not self.summary.read:
                 raise InputError(f"{file.name}: is cut off before its first whole packet")

@@ -3,29 +3,31 @@
 import io
 import logging
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import IO, Any
 
 import polars as pl
 
 from flowwarden.errors import InputError
-from flowwarden.files import Inputs, expand, is_frame
+from flowwarden.files import Inputs, each_in_turn, expand, is_frame
 from flowwarden.streams import DAMAGE, is_pipe, name_of, open_input
 from flowwarden.tables.delimited import read_delimited
 from flowwarden.tables.wording import listed
 
 Table = Any  # `Inputs`, or a frame of Polars or of pandas, which we do not import
+Each = Callable[..., Iterator[tuple[Path, pl.DataFrame]]]  # `each_in_turn`, or a cluster's
 BLOCK_BYTES = 16 << 20
 _UNREADABLE: tuple[type[Exception], ...] = (*DAMAGE, pl.exceptions.PolarsError)
 log = logging.getLogger("flowwarden")
 
 
-def as_frame(table: Table) -> pl.DataFrame:
+def as_frame(table: Table, each: Each = each_in_turn) -> pl.DataFrame:
     """One Polars frame from paths, a Polars frame or a pandas frame."""
     if isinstance(table, pl.DataFrame | pl.LazyFrame):
         return table.lazy().collect()
-    return _from_pandas(table) if is_frame(table) else read_table(table)
+    return _from_pandas(table) if is_frame(table) else read_table(table, each)
 
 
 def _from_pandas(table: Any) -> pl.DataFrame:
@@ -46,9 +48,9 @@ def _from_pandas(table: Any) -> pl.DataFrame:
     return pl.DataFrame(columns)
 
 
-def read_table(inputs: Inputs) -> pl.DataFrame:
+def read_table(inputs: Inputs, each: Each = each_in_turn) -> pl.DataFrame:
     """All the rows of files, globs, folders or `-`. Columns are whole numbers, floats or text."""
-    frame = join_batches(read_batches(inputs))
+    frame = join_batches(frame for _, frame in named_batches(inputs, each=each))
     nameless = (c for c in frame if c.dtype == pl.Null and re.fullmatch(r"column_\d+", c.name))
     return frame.drop(column.name for column in nameless).cast({pl.Null: pl.String})
 
@@ -71,18 +73,17 @@ def read_batches(inputs: Inputs, block_bytes: int = BLOCK_BYTES) -> Iterator[pl.
 
 
 def named_batches(
-    inputs: Inputs, block_bytes: int = BLOCK_BYTES
+    inputs: Inputs, block_bytes: int = BLOCK_BYTES, each: Each = each_in_turn
 ) -> Iterator[tuple[Path, pl.DataFrame]]:
     """Each batch with its file."""
     spelling: dict[str, str] = {}
-    for path in expand(inputs):
-        names = None
-        for frame in read_file(path, block_bytes):
-            if names is None:
-                names = _respelled(frame.columns, spelling, path)
-                spelling = spelling or {column_key(name): name for name in names}
-            frame.columns = names
-            yield path, frame
+    last, names = None, []
+    for path, frame in each(partial(read_file, block_bytes=block_bytes), expand(inputs)):
+        if path != last:
+            last, names = path, _respelled(frame.columns, spelling, path)
+            spelling = spelling or {column_key(name): name for name in names}
+        frame.columns = names
+        yield path, frame
 
 
 def column_key(name: str) -> str:
@@ -104,7 +105,7 @@ def _respelled(names: list[str], spelling: dict[str, str], path: Path) -> list[s
 def read_file(path: Path, block_bytes: int = BLOCK_BYTES) -> Iterator[pl.DataFrame]:
     with open_input(path) as stream:
         try:
-            if not is_pipe(path) and _is_plain_parquet(path):
+            if isinstance(path, Path) and not is_pipe(path) and _is_plain_parquet(path):
                 yield from _read_parquet(path, block_bytes)
             else:
                 yield from read_stream(stream, name_of(path), block_bytes)

@@ -1,7 +1,6 @@
 """Reading capture files and pipes, plain or compressed, a buffer of frames at a time."""
 
 import io
-import os
 from collections.abc import Iterator
 from contextlib import ExitStack, suppress
 from itertools import chain
@@ -34,10 +33,12 @@ class CaptureFile:
         enough = self._buffer_bytes if self.piped else 8 * self.size
         parser = Parser(self.name, min(self._buffer_bytes, enough))
         with ExitStack() as stack:
-            stream, ended = stack.enter_context(open_input(self.path)), False
+            raw = None if self.piped else stack.enter_context(self.path.open("rb"))
+            stream, ended = stack.enter_context(open_input(self.path, raw)), False
             while not ended:
                 count, ended = self._fill(stream, parser.room())
-                self._note_progress(stream, parser.passed)
+                if raw:
+                    self._note_progress(raw.tell(), parser.passed)
                 if ended:
                     stack.close()
                 for chunk in parser.added(count):
@@ -71,10 +72,8 @@ class CaptureFile:
                 found += value
         return bytes(found)
 
-    def _note_progress(self, stream: io.BufferedReader, decompressed: int) -> None:
-        if self.piped:
-            return
-        self.bytes_read = os.lseek(stream.fileno(), 0, os.SEEK_CUR)
+    def _note_progress(self, stored: int, decompressed: int) -> None:
+        self.bytes_read = stored
         if decompressed > max(MAX_EXPANSION * self.bytes_read, FREE_EXPANSION_BYTES):
             raise InputError(
                 f"{self.name}: expands more than {MAX_EXPANSION} times, as no real capture does;"
@@ -85,11 +84,11 @@ class CaptureFile:
 def in_time_order(files: list[CaptureFile]) -> Iterator[Chunk]:
     if len(files) == 1:
         return files[0].chunks()
-    starts = [start for file in files if (start := _start(file))]
+    starts = [start for file in files if (start := start_of(file))]
     return merged(sorted(starts, key=lambda start: start[0]))
 
 
-def _start(file: CaptureFile) -> tuple[int, Iterator[Chunk]] | None:
+def start_of(file: CaptureFile) -> tuple[int, Iterator[Chunk]] | None:
     """A file's first time, and its chunks. Only a pipe stays open until its turn."""
     glimpse = file if file.piped else CaptureFile(file.path, _GLIMPSE_BYTES)
     chunks = glimpse.chunks()

@@ -10,7 +10,7 @@ from flowwarden.capture.packet import FRAME
 from flowwarden.sources.captures.parser import BUFFER_BYTES, Chunk
 from flowwarden.sources.captures.steady import own_copy
 
-_NEVER = (1 << 63) - 1
+NEVER = ((1 << 63) - 1, 0)  # a horizon
 
 
 @dataclass
@@ -25,8 +25,7 @@ class _Pending:
 def merged(starts: list[tuple[int, Iterator[Chunk]]]) -> Iterator[Chunk]:
     """Always read on in the file that is furthest behind. Ties go to the file that began first."""
     behind = [(time, rank) for rank, (time, _) in enumerate(starts)]
-    pool: list[_Pending] = []
-    pooled_bytes = 0
+    pool = Pool()
     while behind:
         time, rank = behind[0]
         chunk = next(starts[rank][1], None)
@@ -38,17 +37,35 @@ def merged(starts: list[tuple[int, Iterator[Chunk]]]) -> Iterator[Chunk]:
         if not pool and behind[0] == reached:
             yield chunk
             continue
+        pool.add(rank, time, chunk)
+        if pool.fresh_bytes >= BUFFER_BYTES + 1024 * len(pool):
+            yield from pool.release(behind[0])
+    yield from pool.release(NEVER)
+
+
+class Pool:
+    """Frames that wait for those of other files."""
+
+    def __init__(self) -> None:
+        self._pending: list[_Pending] = []
+        self.fresh_bytes = 0  # added since the last release
+
+    def __len__(self) -> int:
+        return len(self._pending)
+
+    def add(self, rank: int, time: int, chunk: Chunk) -> None:
+        """`time` is the latest that the file of this rank had reached before."""
         keys = np.maximum(np.maximum.accumulate(chunk.frames["time"]), time)
-        pool.append(_Pending(rank, keys, own_copy(*chunk)))
-        pooled_bytes += len(pool[-1].chunk.data)
-        if pooled_bytes >= BUFFER_BYTES + 1024 * len(pool):
-            yield from _release(pool, behind[0])
-            pooled_bytes = 0
-    yield from _release(pool, (_NEVER, 0))
+        self._pending.append(_Pending(rank, keys, own_copy(*chunk)))
+        self.fresh_bytes += len(self._pending[-1].chunk.data)
+
+    def release(self, horizon: tuple[int, int]) -> Iterator[Chunk]:
+        """Take out, in order, the frames that nothing unread can come before."""
+        self.fresh_bytes = 0
+        return _release(self._pending, horizon)
 
 
 def _release(pool: list[_Pending], horizon: tuple[int, int]) -> Iterator[Chunk]:
-    """Take from the pool, in order, the frames that nothing unread can come before."""
     parts, keys, size = [], [], 0
     for pending in sorted(pool, key=lambda pending: pending.rank):
         count = pending.keys.searchsorted(horizon[0] - (pending.rank > horizon[1]), "right")

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, replace
+from io import BytesIO
 from pathlib import Path
 from typing import Literal
 
@@ -62,11 +63,15 @@ def _binary_layout(path: Path, head: bytes) -> Layout | Unfit:
             return Unfit("is an nfcapd file; name the file instead of piping it", True)
         if path.name.startswith("nfcapd.current"):
             return Unfit("is still being written by nfcapd", True)
+        if not isinstance(path, Path):
+            return Unfit("is an nfcapd file, which nfdump reads only from a disk", True, True)
         return Layout(nfdump.NFCAPD, "nfcapd", nfdump.PRINTED, ",")
     if is_pipe(path):
         return Unfit("is Parquet; name the file instead of piping it")
     try:
-        names = pl.scan_parquet(path, glob=False).collect_schema().names()
+        with path.open("rb") as file:
+            source = path if isinstance(path, Path) else BytesIO(file.read())
+        names = pl.scan_parquet(source, glob=False).collect_schema().names()
     except (pl.exceptions.PolarsError, OSError):
         return Unfit("is a damaged or cut Parquet file", is_faulty=True)
     return _claimed(names, "table") or NOT_A_LOG

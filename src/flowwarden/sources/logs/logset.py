@@ -79,13 +79,17 @@ class LogSet:
         note(self.summary, layout.format.note)
         return records
 
-    def records(self) -> Iterator[Records]:
+    def read(self) -> Iterator[Records]:
         sizes = {path: 0 if is_pipe(path) else path.stat().st_size for path in self.layouts}
         total, done = sum(sizes.values()), 0
         for layout, paths in self._groups(sizes):
             yield from self._together(paths, layout) or self._each(paths, layout)
             done += sum(sizes[path] for path in paths)
             self.summary.share_done = done / total if total and len(sizes) > 1 else None
+
+    def records(self) -> Iterator[Records]:
+        """As `read`, but logs that hold nothing of use are refused."""
+        yield from self.read()
         skipped = +self.summary.skipped
         if skipped and skipped.total() >= self.summary.read:
             raise InputError(

@@ -1,0 +1,46 @@
+"""`workers` and `scheduler`. Dask is imported only when one of them is given."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from flowwarden.errors import NEEDS_DASK_EXTRA, InputError
+from flowwarden.files import each_in_turn
+from flowwarden.sources.recognise import open_source, recognise
+from flowwarden.sources.source import Source
+
+if TYPE_CHECKING:
+    from flowwarden.cluster.cluster import Cluster
+
+MAX_WORKERS = 256  # started on this machine
+
+
+@contextmanager
+def spreading(workers: int | None, scheduler: str | None) -> Iterator["Cluster | None"]:
+    """None for the work of one process."""
+    if workers is None and scheduler is None:
+        yield None
+        return
+    if workers is not None and scheduler is not None:
+        raise InputError("give --workers or --scheduler, not both")
+    if workers is not None and not 1 <= workers <= MAX_WORKERS:
+        raise InputError(f"--workers must be from 1 to {MAX_WORKERS}; about one for each core")
+    if scheduler == "":
+        raise InputError("--scheduler is empty; give an address, such as tcp://10.0.0.5:8786")
+    if not find_spec("distributed"):
+        raise InputError(f"{'--workers' if workers else '--scheduler'} {NEEDS_DASK_EXTRA}")
+    from flowwarden.cluster.cluster import Cluster
+    from flowwarden.cluster.connection import connect
+
+    with connect(workers, scheduler) as client:
+        yield Cluster(client)
+
+
+def reader(cluster: "Cluster | None") -> Callable[..., Iterator[tuple[Path, Any]]]:
+    return cluster.each if cluster else each_in_turn
+
+
+def traffic(paths: list[Path], bodies: bool, cluster: "Cluster | None") -> Source:
+    return cluster.source(recognise(paths), bodies) if cluster else open_source(paths, bodies)
