@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, cast
 from distributed import Client, Future
 
 from flowwarden.capture import state
-from flowwarden.capture.engine import Engine, Exporter
+from flowwarden.capture.engine import Engine
 from flowwarden.capture.packet import Skipped
 from flowwarden.cluster import shares
 from flowwarden.cluster.crew import Answer, Crew, WorkerLost, despite_losses
@@ -56,12 +56,8 @@ class SpreadCaptures(CaptureSource):
 
     def flow_frames(self) -> Iterator["pl.DataFrame"]:
         """The rows of one process, in another order."""
-        from flowwarden.sources.captures.frames import flow_frame
-
         for outputs in self._outputs(state.EXPORTING_FLOWS):
             yield from (frame for frames in outputs for frame in frames)
-        if not self._totals.counters["flows"]:
-            yield flow_frame(Exporter(state.EXPORTING_FLOWS).take())
 
     def _outputs(self, purpose: int) -> Iterator[list[list[Any]]]:
         """Step by step, what each share gave."""
