@@ -108,6 +108,7 @@ def stage_costs() -> list[tuple[str, str]]:
     """CPU time of each stage, in one thread, with nothing sent between processes."""
     from flowwarden.capture.state import DETECTING
     from flowwarden.cluster.joining import joined
+    from flowwarden.cluster.secret import Secret
     from flowwarden.cluster.shares import PART_BYTES, Splitter, Step, Tracker
 
     spent = dict.fromkeys(("read and split", "track", "join", "judge"), 0.0)
@@ -126,11 +127,14 @@ def stage_costs() -> list[tuple[str, str]]:
         while part := clocked("read and split", next, parts, None):
             results = [
                 clocked(
-                    "track", tracker.give, Step(part.number), splitter.kept.pop((part.number, n))
+                    "track",
+                    tracker.give,
+                    Step(part.number),
+                    Secret(splitter.kept.pop((part.number, n))),
                 )
                 for n, tracker in enumerate(trackers)
             ]
-            tracked = [result[part.number] for result in results]
+            tracked = [result.value[part.number] for result in results]
             batch = clocked("join", joined, [share.output[0] for share in tracked])
             clocked("judge", judge.feed, batch)
             packets, rows = packets + part.frames, rows + len(batch.activity) + len(batch.events)

@@ -6,6 +6,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import flowwarden
+from flowwarden.capture.state import DETECTING
 from flowwarden.sources.capture import CaptureSource
 from tests.capture import build
 from tests.cluster.conftest import DEMO, packets_of, rotated, told
@@ -128,3 +129,23 @@ def test_a_capture_of_no_packets_has_no_flows(workers, tmp_path):
     spread = flowwarden.read_flows(tmp_path, scheduler=workers.address)
     assert_frame_equal(spread, flowwarden.read_flows(tmp_path))
     assert flowwarden.scan(tmp_path, scheduler=workers.address).is_empty()
+
+
+def test_a_worker_that_is_short_of_memory_writes_no_packet_to_disk(workers, tmp_path):
+    from distributed.spill import SpillBuffer
+
+    from flowwarden.cluster.shares import Splitter, hand_over
+    from flowwarden.cluster.streams import Cursor
+
+    talk = build.Connection().open().send(build.connect(user="ann", password="hunter2"))
+    (tmp_path / "a.pcap").write_bytes(build.pcap(talk.packets))
+    cursor = Cursor(lambda: Splitter([tmp_path / "a.pcap"], 1, DETECTING, 1 << 16))
+    cursor.take(0)
+    store = SpillBuffer(str(tmp_path / "spilled"), target=1 << 20)
+    store["other"], store["packets"] = b"harmless", hand_over(cursor, 0, 0)
+    assert store.evict() > 0
+    store.evict()
+    written = b"".join(file.read_bytes() for file in (tmp_path / "spilled").iterdir())
+    assert b"harmless" in written
+    assert b"hunter2" not in written
+    assert b"hunter2" in store["packets"].value.data.tobytes()

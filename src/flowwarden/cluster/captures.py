@@ -90,7 +90,7 @@ class SpreadCaptures(CaptureSource):
             while len(begun) > (STEPS_AHEAD * len(crew) if part else 0):
                 first, its_part, answers = begun.popleft()
                 for of_share, answer in zip(done, answers, strict=True):
-                    of_share |= crew.result(answer)
+                    of_share |= crew.result(answer).value
                 if any(first.number not in of_share for of_share in done):
                     raise WorkerLost  # It was restarted under its old address.
                 yield first, its_part, [of_share.pop(first.number) for of_share in done]

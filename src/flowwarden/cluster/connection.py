@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from importlib.metadata import PackageNotFoundError, version
+from typing import Any
 
 import dask.config
 from distributed import Client, LocalCluster, Security, comm
@@ -25,8 +26,9 @@ _SETTINGS = {
     "distributed.worker.profile.enabled": False,
     "distributed.admin.large-graph-warning-threshold": "1GB",
 }
+_CLIENT: dict[str, Any] = {"set_as_default": False, "direct_to_workers": True}
 # Left to itself, Dask looks for this host's public address, and serves pages on every interface.
-# With no memory limit it spills nothing to disk, where packets' passwords must not go.
+# It needs no memory limit, since what we ask of it is bounded.
 _WORKER = (
     *("-m", "distributed.cli.dask_worker", "--no-nanny", "--nthreads", "1", "--memory-limit", "0"),
     *("--host", LOOPBACK, "--no-dashboard", "--dashboard-address", f"{LOOPBACK}:0"),
@@ -47,7 +49,7 @@ def connect(workers: int | None, scheduler: str | None) -> Iterator[Client]:
         try:
             with ThreadPoolExecutor(1) as thread:  # A notebook has an event loop of its own.
                 thread.submit(asyncio.run, _greet(scheduler)).result()
-            client = Client(scheduler, timeout=ANSWER_SECONDS, set_as_default=False)
+            client = Client(scheduler, timeout=ANSWER_SECONDS, **_CLIENT)
         except Exception as error:  # What another kind of server says can raise anything.
             raise InputError(
                 f"{scheduler}: no Dask scheduler answers there; give its address, such as "
@@ -90,7 +92,7 @@ def _start(workers: int, stack: ExitStack) -> Client:
         stack.enter_context(local_worker(cluster.scheduler_address, threads))
         for _ in range(workers)
     ]
-    client = stack.enter_context(Client(cluster, set_as_default=False, direct_to_workers=True))
+    client = stack.enter_context(Client(cluster, **_CLIENT))
     deadline = time.monotonic() + START_SECONDS
     while len(client.nthreads()) < workers:
         if time.monotonic() > deadline or any(p.poll() is not None for p in processes):

@@ -13,13 +13,14 @@ from flowwarden.capture.decode import DECODER
 from flowwarden.capture.engine import Engine, Exporter, _Stages
 from flowwarden.capture.limits import MAX_EARLY_FRAGMENTS
 from flowwarden.capture.packet import FRAME, PACKET, Skipped
+from flowwarden.cluster.secret import Secret
 from flowwarden.cluster.streams import Cursor
 from flowwarden.records import Batch
 from flowwarden.sources.captures.file import CaptureFile, in_time_order
 from flowwarden.sources.captures.merging import NEVER, Pool
 from flowwarden.sources.captures.parser import Chunk
 
-PART_BYTES = 1 << 25
+PART_BYTES = 1 << 26
 
 
 @dataclass
@@ -86,9 +87,9 @@ class Splitter:
         return chunk
 
 
-def hand_over(cursor: Cursor, part: int, share: int) -> Chunk:
+def hand_over(cursor: Cursor, part: int, share: int) -> Secret[Chunk]:
     assert isinstance(cursor.source, Splitter)
-    return cursor.source.kept.pop((part, share))
+    return Secret(cursor.source.kept.pop((part, share)))
 
 
 @dataclass(frozen=True)
@@ -135,14 +136,14 @@ class Tracker:
         self._waiting: dict[int, tuple[Step, Chunk | None]] = {}
         self._due = 0
 
-    def give(self, step: Step, chunk: Chunk | None) -> dict[int, Tracked]:
+    def give(self, step: Step, chunk: Secret[Chunk] | None) -> Secret[dict[int, Tracked]]:
         """The steps that could now be taken, by number."""
         with self._lock:
-            self._waiting[step.number], done = (step, chunk), {}
+            self._waiting[step.number], done = (step, chunk.value if chunk else None), {}
             while self._due in self._waiting:
                 done[self._due] = self._take(*self._waiting.pop(self._due))
                 self._due += 1
-            return done
+            return Secret(done)
 
     def _take(self, step: Step, chunk: Chunk | None) -> Tracked:
         engine = self._engine

@@ -95,6 +95,10 @@ class _Open:
     asked: int = 0
     answers: deque[Answer] = field(default_factory=deque)
 
+    @property
+    def taken(self) -> int:
+        return self.asked - len(self.answers)
+
 
 class Streams:
     """Stream n runs on place n. They are to be begun in order, and may then be taken in any."""
@@ -103,35 +107,34 @@ class Streams:
         self._crew, self._streams = crew, streams
         self._open: dict[int, _Open] = {}
         self._begun = 0
+        self._usual = DEPTH  # items in a stream; to ask past its end is a task wasted
 
     def cursor(self, number: int) -> Future:
         return self._open[number].cursor
 
     def next(self, number: int) -> Any:
-        """None once the stream has ended."""
+        """None once the stream has ended; then `close` it."""
         ahead = STREAMS_AHEAD * len(self._crew)
         while self._begun < min(number + ahead, len(self._streams)):
             begin = partial(Cursor, self._streams[self._begun])
             self._open[self._begun] = _Open(self._crew.call(self._begun, begin))
             self._ask(self._begun)
             self._begun += 1
+        self._ask(number)
         item, notices = self._crew.result(self._open[number].answers.popleft())
         for level, text in notices:
             log.log(level, "%s", text)
-        if item is None:
-            self.close(number)
-        else:
-            self._ask(number)
         return item
 
     def close(self, number: int) -> None:
-        del self._open[number]
+        self._usual = self._open.pop(number).taken
 
     def _ask(self, number: int) -> None:
         """The more streams overlap in time, the less far each is ahead."""
         stream, crew = self._open[number], self._crew
         depth = min(DEPTH, max(1, DEPTH * STREAMS_AHEAD * len(crew) // len(self._open)))
-        while len(stream.answers) < depth:
+        likely = self._usual if stream.taken < self._usual else 2 * stream.taken
+        while len(stream.answers) < depth and stream.asked < likely:
             task = crew.call(number, Cursor.take, stream.cursor, stream.asked, priority=-1 - number)
             stream.answers.append(crew.fetch(task))
             stream.asked += 1
@@ -156,3 +159,4 @@ def in_turn(client: Client, streams: Sequence[Stream]) -> Iterator[Any]:
 def _items(streams: Streams, number: int) -> Iterator[Any]:
     while (item := streams.next(number)) is not None:
         yield item
+    streams.close(number)
