@@ -41,7 +41,8 @@ def connect(workers: int | None, scheduler: str | None) -> Iterator[Client]:
     """A client of `scheduler`, or else of as many `workers`, which end with the block."""
     with ExitStack() as stack:
         stack.enter_context(dask.config.set(_SETTINGS))
-        stack.enter_context(_quiet())
+        for name in ("distributed", "distributed.client"):
+            stack.enter_context(_quiet(name))
         if scheduler is None:
             assert workers
             yield _start(workers, stack)
@@ -67,9 +68,9 @@ async def _greet(scheduler: str) -> None:
 
 
 @contextmanager
-def _quiet() -> Iterator[None]:
+def _quiet(name: str) -> Iterator[None]:
     """What Dask would log, with tracebacks, reaches the user as an error or a notice of ours."""
-    log = logging.getLogger("distributed")
+    log = logging.getLogger(name)
     level = log.level
     log.setLevel(logging.CRITICAL + 1)
     try:

@@ -92,6 +92,8 @@ def despite_losses(client: Client, work: Callable[[Crew], Iterator[Item]]) -> It
         crew = None
         try:
             crew = Crew(client)
+            if losses:
+                log.warning("A worker was lost; its work is being done again.")
             for item in work(crew):
                 losses = 0
                 yield item
@@ -99,7 +101,6 @@ def despite_losses(client: Client, work: Callable[[Crew], Iterator[Item]]) -> It
         except WorkerLost as error:
             if (losses := losses + 1) > MAX_LOSSES:
                 raise InputError("workers keep dying here; check that they have memory") from error
-            log.warning("A worker was lost; its work is being done again.")
         except Exception as error:
             if client.status == "running" and not isinstance(error, ConnectionError):
                 raise
