@@ -4,7 +4,7 @@ from statistics import mean
 
 from benchmarks.measure import DATA, print_table
 from flowwarden.evaluation.metrics import macro_f1, measure
-from flowwarden.features.table_rows import Rows, labelled_rows
+from flowwarden.features.tables.rows import Rows, labelled_rows
 from flowwarden.learning.calibration import threshold_for
 from flowwarden.learning.splits import hold_out
 from flowwarden.models.table_fitting import Recipe, fit_model

@@ -13,12 +13,13 @@ from benchmarks.measure import print_table
 from benchmarks.quality import data, forest
 from benchmarks.quality.data import SPOOFED_FLOOD, traffic
 from benchmarks.quality.ours import CAPTURE, Laid, Watch, laid_over, learn, moment_in
-from flowwarden.evaluation import drill_attacks, overlay
-from flowwarden.evaluation.drill_site import survey
-from flowwarden.evaluation.drill_trials import Stage, Trial
+from flowwarden.evaluation import overlay
+from flowwarden.evaluation.drill import attacks as drill_attacks
+from flowwarden.evaluation.drill.site import survey
+from flowwarden.evaluation.drill.trials import Stage, Trial
 from flowwarden.incidents.incident import Incident, at_least
 from flowwarden.judging.judge import Judge
-from flowwarden.judging.knowledge import EVIDENCE
+from flowwarden.judging.network.knowledge import EVIDENCE
 from flowwarden.models.site import SiteModel
 from flowwarden.records import OPENED, Batch
 from flowwarden.text import rfc3339

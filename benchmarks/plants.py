@@ -7,9 +7,9 @@ import numpy as np
 import polars as pl
 from scipy.signal import lfilter
 
-from flowwarden.features.sensor_table import read_sensors
-from flowwarden.judging.sensors import judge_table
-from flowwarden.learning.sensor_faults import FAULTS, Fault
+from flowwarden.features.sensors.table import read_sensors
+from flowwarden.judging.sensors.tables import judge_table
+from flowwarden.learning.sensors.faults import FAULTS, Fault
 from flowwarden.models.sensors import SensorModel
 
 START = np.datetime64("2025-01-01T00:00", "ms")

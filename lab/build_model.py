@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from flowwarden.sources.capture import CaptureSource
 
 from flowwarden.features.windows import declared
 from flowwarden.features.windows.declared import (
@@ -24,6 +23,7 @@ from flowwarden.models.file import BUILTIN
 from flowwarden.models.site import Origin, SiteModel
 from flowwarden.models.window_scorers import Namer
 from flowwarden.records import Sight, SourceInfo
+from flowwarden.sources.capture import CaptureSource
 from flowwarden.text import SECOND, nanoseconds
 from lab.plans import FOLDERS
 

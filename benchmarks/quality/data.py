@@ -7,8 +7,8 @@ from pathlib import Path
 
 from benchmarks.measure import DATA, WORK
 from flowwarden.evaluation import overlay
-from flowwarden.evaluation.drill_attacks import ATTACKER, TARGET
-from flowwarden.evaluation.drill_site import DAY
+from flowwarden.evaluation.drill.attacks import ATTACKER, TARGET
+from flowwarden.evaluation.drill.site import DAY
 from flowwarden.records import Batch
 from flowwarden.sources.capture import CaptureSource
 from flowwarden.text import SECOND, rfc3339

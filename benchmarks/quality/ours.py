@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 from benchmarks.quality.data import ATTACKS, PublicAttack, Site, traffic
 from flowwarden.evaluation import overlay
-from flowwarden.evaluation.drill_trials import Outcome, outcome, revisions
+from flowwarden.evaluation.drill.trials import Outcome, outcome, revisions
 from flowwarden.incidents.incident import Incident
 from flowwarden.judging.judge import Judge
-from flowwarden.judging.knowledge import EVIDENCE
+from flowwarden.judging.network.knowledge import EVIDENCE
 from flowwarden.models.site import SiteModel
 from flowwarden.records import Batch, SourceInfo
 from flowwarden.text import SECOND

@@ -6,7 +6,7 @@ from polars.testing import assert_frame_equal
 
 import flowwarden
 from benchmarks.generate_logs import WRITERS, connections
-from flowwarden.features import table_sampling
+from flowwarden.features.tables import sampling as table_sampling
 from tests.cluster.conftest import DEMO, told
 from tests.tables.conftest import traffic
 
@@ -77,7 +77,7 @@ def test_train_gives_the_model_of_one_process(workers, tables, detector):
 
 
 def test_a_worker_killed_among_sums_loses_no_row(workers, tables, monkeypatch, caplog):
-    from flowwarden.learning import single
+    from flowwarden.learning.tables import single
 
     alone = flowwarden.train(tables, detector="online-elm")
     monkeypatch.setattr(single, "row_marks", killing(workers, single.row_marks))

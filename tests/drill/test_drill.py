@@ -7,8 +7,8 @@ import pytest
 
 import flowwarden
 from flowwarden.evaluation import overlay
-from flowwarden.evaluation.drill_site import _Excerpts
-from flowwarden.evaluation.drill_trials import outcome
+from flowwarden.evaluation.drill.site import _Excerpts
+from flowwarden.evaluation.drill.trials import outcome
 from flowwarden.incidents.incident import Incident
 from flowwarden.sources.capture import CaptureSource
 from flowwarden.text import SECOND

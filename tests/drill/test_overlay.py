@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from flowwarden.evaluation import overlay
-from flowwarden.evaluation.drill_attacks import ATTACKS, FOLDER, LONGEST, Cast
+from flowwarden.evaluation.drill.attacks import ATTACKS, FOLDER, LONGEST, Cast
 from flowwarden.records import OPENED, TCP, EventKind, address_text
 from flowwarden.sources.capture import CaptureSource
 from flowwarden.text import SECOND

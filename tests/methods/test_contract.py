@@ -96,7 +96,9 @@ def test_plain_fitting_and_scoring_import_nothing_heavy():
 import pkgutil, sys, importlib
 import flowwarden.detectors.plain as plain, flowwarden.detectors.registry
 import flowwarden.detectors.scorers
-from flowwarden.learning import noise, queries, regrouping
+from flowwarden.learning import noise
+from flowwarden.learning import queries
+from flowwarden.learning import regrouping
 for module in pkgutil.iter_modules(plain.__path__):
     importlib.import_module(f"{plain.__name__}.{module.name}")
 print(sorted({"sklearn", "scipy", "lightgbm", "numba", "polars"} & set(sys.modules)))

@@ -14,7 +14,7 @@ from flowwarden.detectors.rbm import HEADS
 from flowwarden.evaluation.papers import online_mqtt
 from flowwarden.evaluation.papers.asking import ask, unlabelled_committee
 from flowwarden.evaluation.papers.study import HONEST, PAPER, Split, choose_test
-from flowwarden.features.table_rows import labelled_rows
+from flowwarden.features.tables.rows import labelled_rows
 
 # Each file, and the step at which its rows are kept.
 CUTS = {

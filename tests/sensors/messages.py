@@ -4,7 +4,7 @@ from itertools import groupby
 
 import numpy as np
 
-from flowwarden.judging.sensor_messages import ReadingJudge, ReadingLearner
+from flowwarden.judging.sensors.messages import ReadingJudge, ReadingLearner
 from flowwarden.records import EVENT, Batch, EventKind, address_halves
 
 START = 1_700_000_000

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from flowwarden.features.sensor_topics import Topics
+from flowwarden.features.sensors.topics import Topics
 from tests.sensors.messages import batch_of
 
 QUICK = settings(max_examples=150, deadline=None, derandomize=True, database=None)

@@ -8,7 +8,7 @@ import pytest
 from paho.mqtt import publish
 
 from flowwarden.errors import InputError
-from flowwarden.features.sensor_topics import Topics
+from flowwarden.features.sensors.topics import Topics
 from flowwarden.sources.broker import BrokerSource, Subscription
 
 PASSWORD = "made up: for this test"

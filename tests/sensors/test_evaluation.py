@@ -5,9 +5,9 @@ import polars as pl
 import pytest
 
 from flowwarden.errors import InputError
-from flowwarden.evaluation.sensor_scores import event_scores
-from flowwarden.evaluation.sensors import evaluate_readings
-from flowwarden.judging.sensors import learn_readings
+from flowwarden.evaluation.sensors.attacks import evaluate_readings
+from flowwarden.evaluation.sensors.scores import event_scores
+from flowwarden.judging.sensors.tables import learn_readings
 from tests.sensors.test_tables import FORGED, ROW, TRAINING
 
 HOURS = np.arange(20) * 3600 * 10**9

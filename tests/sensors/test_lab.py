@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import pytest
 
-from flowwarden.judging.sensor_messages import ReadingLearner
+from flowwarden.judging.sensors.messages import ReadingLearner
 from flowwarden.models.site import SiteModel
 from flowwarden.sources.capture import CaptureSource
 from lab.network import why_unavailable

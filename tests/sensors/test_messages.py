@@ -5,7 +5,7 @@ import sys
 import numpy as np
 import pytest
 
-from flowwarden.judging.sensor_messages import ReadingJudge, ReadingLearner
+from flowwarden.judging.sensors.messages import ReadingJudge, ReadingLearner
 from flowwarden.models.file import model_from_bytes
 from flowwarden.packing import Packed
 from tests.sensors.messages import batch_of, batches, incidents, learned, revisions
@@ -201,6 +201,6 @@ def test_many_causes_at_once_share_an_incident():
 
 
 def test_imports_nothing_heavy():
-    code = "import sys, flowwarden.judging.sensor_messages; print(*sys.modules)"
+    code = "import sys, flowwarden.judging.sensors.messages; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not {"polars", "sklearn", "scipy.linalg", "lightgbm"} & set(loaded)

@@ -6,8 +6,8 @@ import pytest
 
 from benchmarks.plants import factory, fault_trials, waterworks
 from flowwarden.errors import InputError
-from flowwarden.features import sensor_table
-from flowwarden.judging.sensors import (
+from flowwarden.features.sensors import table as sensor_table
+from flowwarden.judging.sensors.tables import (
     holds_readings,
     learn_readings,
     predict_readings,

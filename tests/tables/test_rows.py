@@ -5,11 +5,11 @@ import polars as pl
 import pytest
 
 from flowwarden import InputError
-from flowwarden.features.table_encoding import TableEncoder
-from flowwarden.features.table_marking import LabelList
-from flowwarden.features.table_published import UNSW_NB15
-from flowwarden.features.table_rows import labelled_rows
-from flowwarden.features.table_sampling import Sample
+from flowwarden.features.tables.encoding import TableEncoder
+from flowwarden.features.tables.marking import LabelList
+from flowwarden.features.tables.published import UNSW_NB15
+from flowwarden.features.tables.rows import labelled_rows
+from flowwarden.features.tables.sampling import Sample
 from flowwarden.learning.splits import hold_out
 from flowwarden.tables.reading import read_table
 

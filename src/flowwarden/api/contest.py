@@ -9,9 +9,9 @@ from flowwarden.api.predict import fitting
 from flowwarden.api.rows import LabelledSource, Labelling, RowSource
 from flowwarden.api.train import say_if_sampled, train_on
 from flowwarden.errors import InputError
-from flowwarden.evaluation.outcome import Outcome, score_model
-from flowwarden.features.table_labels import LabelColumns
-from flowwarden.features.table_rows import Rows
+from flowwarden.evaluation.tables.outcome import Outcome, score_model
+from flowwarden.features.tables.labels import LabelColumns
+from flowwarden.features.tables.rows import Rows
 from flowwarden.files import PathLike, check_output
 from flowwarden.learning.splits import hold_out
 from flowwarden.models.table import TableModel

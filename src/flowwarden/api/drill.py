@@ -6,10 +6,10 @@ from ipaddress import ip_address
 from flowwarden.api.load import load
 from flowwarden.errors import InputError
 from flowwarden.evaluation import overlay
-from flowwarden.evaluation.drill import Drill
-from flowwarden.evaluation.drill_attacks import ATTACKS, LONGEST, Attack
-from flowwarden.evaluation.drill_site import DAY, Survey, survey
-from flowwarden.evaluation.drill_trials import Stage, Trial
+from flowwarden.evaluation.drill.attacks import ATTACKS, LONGEST, Attack
+from flowwarden.evaluation.drill.result import Drill
+from flowwarden.evaluation.drill.site import DAY, Survey, survey
+from flowwarden.evaluation.drill.trials import Stage, Trial
 from flowwarden.files import Inputs, PathLike, check_output, expand
 from flowwarden.judging.judge import Judge
 from flowwarden.models.file import Model
@@ -64,7 +64,7 @@ def drill(
         raise InputError(f"{paths[0]}: {notes[-1]}")
     result = Drill(played, site, notes)
     if report is not None:
-        from flowwarden.evaluation.drill_report import drill_report
+        from flowwarden.evaluation.drill.report import drill_report
 
         more = f" and {counted(len(paths) - 1, 'other file')}" * (len(paths) > 1)
         drill_report(result, f"{paths[0].name}{more}").save(report)

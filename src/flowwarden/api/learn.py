@@ -71,7 +71,7 @@ def _refuse_detector(detector: str) -> None:
 
 def _look_at(table: Any) -> tuple[Any, bool]:
     """The table, read only if it can be read just once, and whether it holds readings."""
-    from flowwarden.features.sensor_columns import holds_readings
+    from flowwarden.features.sensors.columns import holds_readings
     from flowwarden.tables.reading import as_frame, read_batches
 
     if is_frame(table) or any(map(is_pipe, table)):
@@ -83,7 +83,7 @@ def _look_at(table: Any) -> tuple[Any, bool]:
 def _learn_readings(
     table: Any, paths: list[Path], detector: str, budget: float, cluster: "Cluster | None"
 ) -> Model:
-    from flowwarden.judging.sensors import learn_readings
+    from flowwarden.judging.sensors.tables import learn_readings
     from flowwarden.tables.reading import as_frame
 
     model = learn_readings(as_frame(table, reader(cluster)), detector, budget)

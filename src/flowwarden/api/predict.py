@@ -74,7 +74,7 @@ def _predictions(source: RowSource, model: Model, keep: Sequence[str]) -> Iterat
 
 
 def _sensor_predictions(source: RowSource, model: Any, keep: Sequence[str]) -> pl.DataFrame:
-    from flowwarden.judging.sensors import predict_readings
+    from flowwarden.judging.sensors.tables import predict_readings
 
     frame = readings(source)
     return predict_readings(model, frame).hstack(_kept(frame, keep, source))

@@ -7,12 +7,12 @@ import numpy as np
 import polars as pl
 
 from flowwarden.errors import InputError
-from flowwarden.features.table_encoding import TableEncoder
-from flowwarden.features.table_labels import LabelColumns, clean_labels, find_labels, means_normal
-from flowwarden.features.table_published import with_published_names
-from flowwarden.features.table_rows import make_rows
+from flowwarden.features.tables.encoding import TableEncoder
+from flowwarden.features.tables.labels import LabelColumns, clean_labels, find_labels, means_normal
+from flowwarden.features.tables.published import with_published_names
+from flowwarden.features.tables.rows import make_rows
 from flowwarden.files import PathLike
-from flowwarden.learning.row_review import RowReview
+from flowwarden.learning.tables.row_review import RowReview
 from flowwarden.tables.reading import Table, as_frame
 from flowwarden.tables.wording import listed
 from flowwarden.tables.writing import write_frames

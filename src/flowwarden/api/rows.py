@@ -14,12 +14,12 @@ import polars as pl
 
 from flowwarden.api.spreading import reader
 from flowwarden.errors import InputError
-from flowwarden.features.table_columns import find_column
-from flowwarden.features.table_labels import LabelColumns, class_key, find_labels
-from flowwarden.features.table_marking import LabelList, label_of_file
-from flowwarden.features.table_published import with_published_names
-from flowwarden.features.table_rows import Rows, make_rows, require_labels
-from flowwarden.features.table_sampling import Sample
+from flowwarden.features.tables.columns import find_column
+from flowwarden.features.tables.labels import LabelColumns, class_key, find_labels
+from flowwarden.features.tables.marking import LabelList, label_of_file
+from flowwarden.features.tables.published import with_published_names
+from flowwarden.features.tables.rows import Rows, make_rows, require_labels
+from flowwarden.features.tables.sampling import Sample
 from flowwarden.files import expand, is_frame
 from flowwarden.progress import with_progress
 from flowwarden.records import Summary

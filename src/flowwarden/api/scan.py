@@ -78,7 +78,7 @@ def _name(model: object) -> str:
 def _scan_readings(
     inputs: Any, model: Any, state: PathLike | None, cluster: "Cluster | None"
 ) -> list[Incident]:
-    from flowwarden.judging.sensors import scan_readings
+    from flowwarden.judging.sensors.tables import scan_readings
     from flowwarden.tables.reading import as_frame
 
     if is_traffic(inputs):

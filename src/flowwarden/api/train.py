@@ -11,10 +11,10 @@ import polars as pl
 from flowwarden.api.rows import LabelledSource, Labelling, Loaded, RowSource
 from flowwarden.api.spreading import spreading
 from flowwarden.errors import InputError
-from flowwarden.evaluation.remarks import model_remarks
-from flowwarden.features.table_rows import Rows
+from flowwarden.evaluation.tables.remarks import model_remarks
+from flowwarden.features.tables.rows import Rows
 from flowwarden.files import PathLike, check_output
-from flowwarden.learning.single import absorb_in_turn, can_stream
+from flowwarden.learning.tables.single import absorb_in_turn, can_stream
 from flowwarden.models.table import TableModel
 from flowwarden.models.table_fitting import Labelled, Recipe, fit_model
 from flowwarden.tables.reading import Table

@@ -8,7 +8,7 @@ from flowwarden.cli.options import AsJson, Seed
 from flowwarden.text import printable
 
 if TYPE_CHECKING:
-    from flowwarden.evaluation.drill import Drill
+    from flowwarden.evaluation.drill.result import Drill
 
 
 def drill(

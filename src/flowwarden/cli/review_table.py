@@ -6,7 +6,7 @@ from pathlib import Path
 from flowwarden.api.review import TableReview
 from flowwarden.cli.asking import Command, ask, say
 from flowwarden.errors import InputError
-from flowwarden.features.table_published import with_published_names
+from flowwarden.features.tables.published import with_published_names
 from flowwarden.files import STDIN, expand
 from flowwarden.tables.reading import read_table
 from flowwarden.tables.wording import listed

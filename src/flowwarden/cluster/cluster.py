@@ -13,7 +13,7 @@ from flowwarden.files import each_in_turn
 from flowwarden.progress import log
 
 if TYPE_CHECKING:
-    from flowwarden.learning.single import Chunks
+    from flowwarden.learning.tables.single import Chunks
     from flowwarden.sources.capture import CaptureSource
     from flowwarden.sources.logs.logset import LogSet
     from flowwarden.sources.recognise import Found

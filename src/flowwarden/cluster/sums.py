@@ -13,7 +13,7 @@ from distributed import Client
 from flowwarden.cluster.crew import Answer, Crew, despite_losses
 from flowwarden.detectors.elm import DropoutELM, MayflyELM
 from flowwarden.detectors.online import ELMCommittee, OnlineELM
-from flowwarden.learning.single import Chunks, absorb_in_turn
+from flowwarden.learning.tables.single import Chunks, absorb_in_turn
 
 CHUNKS_AHEAD = 2  # for each worker
 

@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Any
 
 from flowwarden.errors import InputError
 from flowwarden.incidents.incident import Incident
-from flowwarden.judging import saving
-from flowwarden.judging.device_rows import device_rows
-from flowwarden.judging.knowledge import EVIDENCE, Knowledge
-from flowwarden.judging.network import NetworkJudge
+from flowwarden.judging.network import saving
+from flowwarden.judging.network.device_rows import device_rows
+from flowwarden.judging.network.judge import NetworkJudge
+from flowwarden.judging.network.knowledge import EVIDENCE, Knowledge
 from flowwarden.learning.lessons import Lessons
 from flowwarden.learning.peaks import DEFAULT_FALSE_ALERTS
 from flowwarden.models.site import SiteModel
@@ -17,7 +17,7 @@ from flowwarden.packing import Packed
 from flowwarden.records import Batch, Sight, SourceInfo
 
 if TYPE_CHECKING:
-    from flowwarden.judging.sensor_messages import ReadingJudge, ReadingLearner
+    from flowwarden.judging.sensors.messages import ReadingJudge, ReadingLearner
 
 
 class Judge:
@@ -40,7 +40,7 @@ class Judge:
         self._reading_learner: ReadingLearner | None = None
         self._untold: list[Incident] = []
         if learning:
-            from flowwarden.judging import sensor_messages
+            from flowwarden.judging.sensors import messages as sensor_messages
 
             self._reading_learner = sensor_messages.ReadingLearner()
         self._judge_readings(model)
@@ -53,7 +53,7 @@ class Judge:
         self._untold += self._readings.finish() if self._readings else []
         self._readings = None
         if model.sensors:
-            from flowwarden.judging import sensor_messages
+            from flowwarden.judging.sensors import messages as sensor_messages
 
             self._readings = sensor_messages.ReadingJudge(model.sensors)
             self._readings.teach(self._network.knowledge.lessons)

@@ -6,11 +6,11 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from flowwarden.detectors.plain.scorer import require
-from flowwarden.features.sensor_checks import LIMIT
-from flowwarden.features.sensor_readings import LARGEST, MAX_SENSORS
-from flowwarden.features.sensor_trail import MAX_DECIMALS
-from flowwarden.learning.sensor_limits import CHECK_LIMITS, is_checked
-from flowwarden.learning.sensor_relations import Relations
+from flowwarden.features.sensors.checks import LIMIT
+from flowwarden.features.sensors.readings import LARGEST, MAX_SENSORS
+from flowwarden.features.sensors.trail import MAX_DECIMALS
+from flowwarden.learning.sensors.limits import CHECK_LIMITS, is_checked
+from flowwarden.learning.sensors.relations import Relations
 from flowwarden.models.file import Model
 from flowwarden.packing import Packed
 from flowwarden.text import SECOND, duration

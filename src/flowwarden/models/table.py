@@ -11,10 +11,10 @@ import numpy as np
 import polars as pl
 from threadpoolctl import threadpool_limits
 
-from flowwarden.features.table_encoding import TableEncoder
-from flowwarden.features.table_published import with_published_names
-from flowwarden.learning.deciders import DECIDERS, Decider
-from flowwarden.learning.examples import row_marks
+from flowwarden.features.tables.encoding import TableEncoder
+from flowwarden.features.tables.published import with_published_names
+from flowwarden.learning.tables.deciders import DECIDERS, Decider
+from flowwarden.learning.tables.examples import row_marks
 from flowwarden.models.file import Model
 from flowwarden.packing import Packed
 from flowwarden.tables.reading import Table, as_frame

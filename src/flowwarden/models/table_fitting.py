@@ -9,14 +9,14 @@ import polars as pl
 
 from flowwarden.detectors.registry import DETECTORS
 from flowwarden.errors import InputError
-from flowwarden.features.table_encoding import TableEncoder
-from flowwarden.features.table_labels import with_one_spelling
-from flowwarden.features.table_rows import Rows
-from flowwarden.learning.auto import fit_auto
-from flowwarden.learning.deciders import Decider
-from flowwarden.learning.examples import Examples, row_marks
-from flowwarden.learning.giveaways import find_giveaways
-from flowwarden.learning.single import Absorb, absorb_in_turn, fit_single
+from flowwarden.features.tables.encoding import TableEncoder
+from flowwarden.features.tables.labels import with_one_spelling
+from flowwarden.features.tables.rows import Rows
+from flowwarden.learning.tables.auto import fit_auto
+from flowwarden.learning.tables.deciders import Decider
+from flowwarden.learning.tables.examples import Examples, row_marks
+from flowwarden.learning.tables.giveaways import find_giveaways
+from flowwarden.learning.tables.single import Absorb, absorb_in_turn, fit_single
 from flowwarden.models.table import TableModel
 from flowwarden.tables.reading import column_key
 from flowwarden.tables.wording import listed

@@ -18,7 +18,7 @@ from flowwarden.evaluation.papers.study import (
     averaged,
     split,
 )
-from flowwarden.features.table_rows import labelled_rows
+from flowwarden.features.tables.rows import labelled_rows
 from flowwarden.learning.queries import choose_queries, spread
 
 TITLE = "Few labels, chosen well"

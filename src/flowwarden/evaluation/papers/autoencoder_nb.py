@@ -18,7 +18,7 @@ from flowwarden.evaluation.papers.study import (
     log,
     split,
 )
-from flowwarden.features.table_rows import Rows, labelled_rows
+from flowwarden.features.tables.rows import Rows, labelled_rows
 from flowwarden.learning.calibration import threshold_for
 from flowwarden.learning.splits import hold_out
 from flowwarden.tables.reading import read_table

@@ -16,7 +16,7 @@ from flowwarden.evaluation.papers.study import (
     averaged,
     split,
 )
-from flowwarden.features.table_rows import Rows, labelled_rows
+from flowwarden.features.tables.rows import Rows, labelled_rows
 from flowwarden.tables.reading import read_table
 
 TITLE = "(b) DeepIoT.IDS, the hybrid weighted DBN"

@@ -13,7 +13,7 @@ from flowwarden.evaluation.papers.study import (
     averaged,
     split,
 )
-from flowwarden.features.table_rows import Rows, labelled_rows
+from flowwarden.features.tables.rows import Rows, labelled_rows
 
 TITLE = "(c) MFO-RELM, the regularised ELM tuned by mayfly search"
 BASELINES = ("random-forest", "svm", "mlp")

@@ -21,7 +21,7 @@ from flowwarden.evaluation.papers.study import (
     log,
     split,
 )
-from flowwarden.features.table_rows import Rows, labelled_rows
+from flowwarden.features.tables.rows import Rows, labelled_rows
 from flowwarden.learning.queries import DOUBTS
 from flowwarden.learning.splits import hold_out
 from flowwarden.sources.capture import CaptureSource

@@ -18,7 +18,7 @@ from flowwarden.evaluation.papers.study import (
     averaged,
     split,
 )
-from flowwarden.features.table_rows import Rows, labelled_rows
+from flowwarden.features.tables.rows import Rows, labelled_rows
 from flowwarden.learning.regrouping import find_groups, regroup
 
 TITLE = "(a) Stacked RBM with four heads"

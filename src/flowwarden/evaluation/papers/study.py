@@ -13,8 +13,8 @@ import polars as pl
 from flowwarden.detectors.registry import make_detector
 from flowwarden.errors import InputError
 from flowwarden.evaluation.metrics import macro_f1, measure
-from flowwarden.features.table_encoding import TableEncoder
-from flowwarden.features.table_rows import Rows
+from flowwarden.features.tables.encoding import TableEncoder
+from flowwarden.features.tables.rows import Rows
 from flowwarden.learning.splits import hold_out
 
 PAPER, HONEST = "paper", "honest"

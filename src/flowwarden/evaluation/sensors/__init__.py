@@ -1,0 +1,1 @@
+"""How well tampered readings are found."""

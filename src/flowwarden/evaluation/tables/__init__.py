@@ -1,0 +1,1 @@
+"""How well a model of rows does, and its report."""

@@ -1,0 +1,1 @@
+"""Readings from tables and from MQTT messages, and their checks."""

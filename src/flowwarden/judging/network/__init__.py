@@ -1,0 +1,1 @@
+"""Device windows and a model to findings, and findings to incidents."""

@@ -1,0 +1,116 @@
+"""What closed one-minute windows show: novelty, new devices and silence."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from ipaddress import ip_address
+from itertools import pairwise
+
+import numpy as np
+
+from flowwarden.features.windows import declared
+from flowwarden.features.windows.declared import CLIENT, MINUTE, ROLES, cell_name
+from flowwarden.incidents.incident import Reason
+from flowwarden.judging.network import wording
+from flowwarden.judging.network.facts import fact
+from flowwarden.judging.network.finding import LOW, UNUSUAL, Finding, Parties
+from flowwarden.judging.network.knowledge import Knowledge
+from flowwarden.models.profile import PAUSES_WAITED
+from flowwarden.records import address_text
+from flowwarden.text import SECOND, duration
+
+MAX_MET = 100_000
+SIGNS_OF_USE = [declared.CONNECTIONS, declared.PUBLISHES, declared.MQTT_CONNECTS]
+
+
+@dataclass
+class Minutes:
+    # Silence is counted in minutes in which the site was heard, so a gap in the capture is none.
+    heard: int = 0
+    addresses: list[str] = field(default_factory=list)  # of the model's devices
+    # By baseline: that count when the device was last heard, or 0, and the start of that minute.
+    last_heard: np.ndarray = field(default_factory=lambda: np.zeros(1, np.int64))
+    last_start: np.ndarray = field(default_factory=lambda: np.zeros(1, np.int64))
+    met: set[int] = field(default_factory=set)  # keys of the addresses that are not new any more
+
+    def rebind(self, knowledge: Knowledge) -> None:
+        rows = {address: row for row, address in enumerate(self.addresses, 1)}
+        self.addresses = list(knowledge.baselines)
+        before = [0, *(rows.get(address, 0) for address in self.addresses)]
+        self.last_heard[0] = 0
+        self.last_heard, self.last_start = self.last_heard[before], self.last_start[before]
+
+    def findings(self, knowledge: Knowledge, closed: np.ndarray) -> list[Finding]:
+        """`closed` holds all the windows of each of its minutes."""
+        minutes = closed[closed["scale"] == MINUTE]
+        minutes = minutes[np.lexsort((minutes["role"], minutes["key"], minutes["start"]))]
+        found = [*self._novel(knowledge, minutes), *self._new_devices(knowledge, minutes)]
+        return found + (list(self._silent(knowledge, minutes)) if knowledge.patience.any() else [])
+
+    def _novel(self, knowledge: Knowledge, minutes: np.ndarray) -> Iterator[Finding]:
+        explained: list[int] = []  # A server's minute is new whenever one of its clients' is.
+        for role, role_name in enumerate(ROLES):
+            rows = minutes[(minutes["role"] == role) & (minutes["baseline"] > 0)]
+            rows = rows[~np.isin(rows["start"], explained)] if explained else rows
+            if (novelty := knowledge.novelty.get(role_name)) is None or not len(rows):
+                continue
+            for row in rows[novelty.is_new(rows["counts"].astype(np.float64))]:
+                explained.append(int(row["start"]))
+                address, counts = address_text(row["high"], row["low"]), row["counts"]
+                reason = wording.novelty_reason(address, role, counts.astype(np.float64), novelty)
+                finding = _of_minute(row, UNUSUAL, reason)
+                used = np.flatnonzero(counts).tolist()
+                finding.features = {cell_name(role, f, MINUTE): float(counts[f]) for f in used}
+                if role != CLIENT:
+                    finding.sources, finding.targets = Parties(), finding.sources
+                if reason.observed > knowledge.allowance(address, reason.feature, finding.tick):
+                    yield finding
+
+    def _new_devices(self, knowledge: Knowledge, minutes: np.ndarray) -> Iterator[Finding]:
+        """Only of the site's own networks: a cloud service's addresses change all the time."""
+        is_stranger = (minutes["role"] == CLIENT) & (minutes["baseline"] == 0)
+        for row in minutes[is_stranger & minutes["counts"][:, SIGNS_OF_USE].any(axis=1)]:
+            if (key := int(row["key"])) in self.met or len(self.met) >= MAX_MET:
+                continue
+            self.met.add(key)
+            address = address_text(row["high"], row["low"])
+            parsed = ip_address(address)
+            is_inside = parsed.is_private or knowledge.network(address) in knowledge.networks
+            if (
+                is_inside
+                and address not in knowledge.visitors
+                and not (parsed.is_link_local or parsed.is_unspecified)
+            ):
+                text = f"{address} is new here: it was not among the devices that were learned."
+                yield _of_minute(
+                    row, "new-device", Reason("new_device", 1, 0, text, "fact", address)
+                )
+
+    def _silent(self, knowledge: Knowledge, minutes: np.ndarray) -> Iterator[Finding]:
+        # Others may still be calling a device that is dead.
+        is_alive = (minutes["role"] == CLIENT) | (minutes["counts"][:, declared.DOWNLOAD] > 0)
+        alive = minutes["baseline"] * is_alive
+        starts, edges = np.unique(minutes["start"], return_index=True)
+        is_regular = knowledge.patience > 0
+        for start, (first, last) in zip(starts.tolist(), pairwise([*edges, None]), strict=True):
+            self.heard += 1
+            self.last_heard[alive[first:last]] = self.heard
+            self.last_start[alive[first:last]] = start
+            is_due = self.last_heard + knowledge.patience == self.heard
+            for row in np.flatnonzero(is_due & is_regular & (self.last_heard > 0)).tolist():
+                since, patience = int(self.last_start[row]), int(knowledge.patience[row])
+                yield _silence(self.addresses[row - 1], since + 60, start + 60, patience)
+
+
+def _silence(address: str, start: int, end: int, patience: int) -> Finding:
+    usual = 60 * patience // PAUSES_WAITED
+    text = (
+        f"{address} has been silent for {duration(end - start)} while others were heard; "
+        f"it usually pauses for under {duration(usual)}."
+    )
+    reason = Reason("silence", end - start, usual, text, "fact", address, "seconds")
+    return fact(end - 1, "silence", LOW, reason, (start * SECOND, end * SECOND))
+
+
+def _of_minute(row: np.void, kind: str, reason: Reason) -> Finding:
+    start = int(row["start"])
+    return fact(start + 59, kind, LOW, reason, (start * SECOND, (start + 60) * SECOND))

@@ -1,0 +1,1 @@
+"""Sensor readings and a model to incidents."""

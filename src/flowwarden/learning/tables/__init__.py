@@ -1,0 +1,1 @@
+"""Choosing, joining and calibrating the detectors of single rows."""
