@@ -12,6 +12,7 @@ import flowwarden
 from flowwarden.cli.display import print_incident
 from flowwarden.records import EventKind
 from lab.plans import FOLDERS
+from tests.capture import build
 from tests.judging.traffic import INTRUDER, Traffic
 
 NORMAL, ATTACKED = (FOLDERS["demo"] / f"{name}.pcap.zst" for name in ("normal", "attacked"))
@@ -138,3 +139,19 @@ def test_heavy_libraries_stay_unloaded(cli, arguments, unwanted):
     imported = {line.rsplit("|", 1)[-1].strip() for line in lines}
     assert "typer" in imported
     assert not imported & unwanted
+
+
+def test_a_damaged_capture_among_good_ones_is_not_passed_over(plain, tmp_path):
+    (tmp_path / "good.pcap").symlink_to(plain)
+    (tmp_path / "begun.pcap").touch()
+    (tmp_path / "notes.txt").write_text("Recorded on the second floor.")
+    assert flowwarden.scan(tmp_path).height
+    (tmp_path / "bad.pcap").write_bytes(plain.read_bytes()[1000:])
+    with pytest.raises(flowwarden.InputError, match=r"bad\.pcap: is named like a capture"):
+        flowwarden.scan(tmp_path)
+
+
+def test_a_capture_of_which_nothing_could_be_read_is_not_quiet(tmp_path):
+    (tmp_path / "stubs.pcap").write_bytes(build.pcap([(0, bytes(12) + b"\x08\0\x45")] * 3))
+    with pytest.raises(flowwarden.InputError, match="nothing that could be judged"):
+        flowwarden.scan(tmp_path / "stubs.pcap")

@@ -14,6 +14,7 @@ from flowwarden.incidents.incident import Incident
 from flowwarden.models.file import Model
 from flowwarden.progress import log, with_progress
 from flowwarden.sources.recognise import recognise
+from flowwarden.streams import name_of
 
 if TYPE_CHECKING:
     import polars as pl
@@ -103,10 +104,11 @@ def _scan_traffic(
     from flowwarden.models.site import SiteModel
 
     if (found := recognise(paths)).kind == "table":
-        raise InputError(
-            f"{found.refusal}. For a table of readings, give a --model from `flowwarden learn`; "
+        advice = (
+            ". For a table of readings, give a --model from `flowwarden learn`; "
             "for other rows, use `flowwarden predict`"
         )
+        raise InputError(found.refusal + advice * (not found.refusal.endswith("is empty")))
     model, record = model or SiteModel.builtin(), _record(state)
     source = traffic(paths, model.sensors is not None, cluster)
     judge = Judge(model, source.info, names=names)
@@ -115,6 +117,8 @@ def _scan_traffic(
         judge.teach(record.lessons)
         batches = record.counting(batches)
     incidents = judge.judge_all(batches)
+    if 0 < source.summary.read == source.summary.skipped.total():
+        raise InputError(f"{name_of(paths[0])}: holds nothing that could be judged")
     for note in judge.blind_spots():
         log.info("%s", note)
     if record:

@@ -6,7 +6,6 @@ import logging
 import os
 import sys
 from importlib import import_module
-from importlib.util import find_spec
 
 import typer
 
@@ -31,9 +30,8 @@ def _about() -> None:
 
 for panel, names in COMMANDS.items():
     for name in names:
-        if find_spec(f"flowwarden.cli.{name}"):
-            command = getattr(import_module(f"flowwarden.cli.{name}"), name)
-            app.command(rich_help_panel=panel)(command)
+        command = getattr(import_module(f"flowwarden.cli.{name}"), name)
+        app.command(rich_help_panel=panel)(command)
 
 
 class _Notices(logging.Handler):

@@ -63,10 +63,6 @@ class Judge:
         if self._readings:
             self._readings.teach(lessons)
 
-    @property
-    def wants_bodies(self) -> bool:
-        return bool(self._readings or self._reading_learner)
-
     def feed(self, batch: Batch) -> list[Incident]:
         """Each new revision of an incident."""
         # A subscription to a broker shows messages, but not who sent them.

@@ -27,10 +27,6 @@ _TIMEOUT, _KEEP_ALIVE, _LONGEST_PAUSE = 5, 15, 15  # seconds
 log = logging.getLogger("flowwarden")
 
 
-def is_broker(source: str) -> bool:
-    return source.lower().startswith(("mqtt://", "mqtts://"))
-
-
 @dataclass(frozen=True)
 class Subscription:
     host: str

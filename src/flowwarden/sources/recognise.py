@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 Kind = Literal["capture", "log", "table"]
 MAX_NAMED = 8
+CAPTURE_ENDINGS = (".pcap", ".pcapng", ".cap")
 
 
 @dataclass
@@ -75,7 +76,12 @@ def recognise(inputs: Inputs) -> Found:
     paths = expand(inputs)
     captures = {path: None for path in paths if is_capture_file(path)}
     if captures:
-        return Found("capture", list(captures), [path for path in paths if path not in captures])
+        others = [path for path in paths if path not in captures]
+        for path in others:
+            # An empty one has only just been begun, as by `tcpdump -G`.
+            if path.suffix.lower() in CAPTURE_ENDINGS and any(heads(path)):
+                raise InputError(f"{path}: is named like a capture but is none; mend or remove it")
+        return Found("capture", list(captures), others)
     return _logs_among(paths)
 
 

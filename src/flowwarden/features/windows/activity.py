@@ -219,8 +219,8 @@ def _probed(state: State, number: int) -> None:
     service = service_number(link.protocol, link.dst_port)
     pair = _pair(state, number)
     fan = tally_of(state, key_of(FAN, state.devices[client >> 1].key, service))
-    # A router asks for absent hosts all day, so only a quick run of ARP is a sweep.
-    for scale in range(MINUTE + 1 if link.protocol == ARP else SHAPE[1]):
+    # Routers ask for absent hosts all day, and time pools list dead ones: only a quick run counts.
+    for scale in range(MINUTE + 1 if link.protocol == ARP or link.dst_port == NTP else SHAPE[1]):
         start = clock.starts[scale]
         if link.dead_tick >= start:
             continue

@@ -19,7 +19,7 @@ from flowwarden.features.windows.declared import (
     cell_name,
 )
 from flowwarden.features.windows.windows import Links, Side, Windows
-from flowwarden.judging.network.finding import HIGH, HOLD, LOW, MEDIUM, Finding, Measure, Parties
+from flowwarden.judging.network.finding import HIGH, HOLD, MEDIUM, Finding, Measure, Parties
 from flowwarden.judging.network.knowledge import Knowledge
 from flowwarden.judging.network.naming import name_attack
 from flowwarden.judging.network.parties import blame, main_peers
@@ -226,7 +226,7 @@ class Examination:
             start=others.start,
             end=others.end,
             strength=lead.strength,
-            hold=max(HOLD, SCALES[scale] * (level > LOW or naming.is_attack)),
+            hold=max(HOLD, SCALES[scale]),
             footprint={name for name, high in zip(NAMES, is_high, strict=True) if high},
             measures=[replace(m) for m in (lead, *(m for m in measures if m is not lead))],
             reasons=naming.reasons,
