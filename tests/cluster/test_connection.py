@@ -1,6 +1,7 @@
 import json
 import os
 import socket
+import ssl
 import subprocess
 import sys
 from pathlib import Path
@@ -44,7 +45,7 @@ def test_without_the_extra_one_line_says_what_to_install():
     done = subprocess.run(command, capture_output=True, text=True, timeout=120)
     assert done.returncode == 2
     (line,) = done.stderr.splitlines()
-    assert "flowwarden[dask]" in line
+    assert ".[dask]" in line
 
 
 @pytest.mark.parametrize(
@@ -54,3 +55,16 @@ def test_without_the_extra_one_line_says_what_to_install():
 def test_bad_options(options, cause):
     with pytest.raises(flowwarden.InputError, match=cause):
         flowwarden.scan(CAPTURE, **options)
+
+
+def test_a_client_without_the_runs_key_is_not_let_in(workers):
+    host, port = workers.address.removeprefix("tls://").split(":")
+    stranger = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    stranger.check_hostname, stranger.verify_mode = False, ssl.CERT_NONE
+    with (
+        socket.create_connection((host, int(port)), 10) as plain,
+        pytest.raises((ssl.SSLError, ConnectionError, EOFError)),
+        stranger.wrap_socket(plain) as link,
+    ):
+        if not link.recv(1):  # Dask would greet a client that it accepted.
+            raise EOFError

@@ -79,9 +79,24 @@ def _quiet(name: str) -> Iterator[None]:
         log.setLevel(level)
 
 
+def _key_of_this_run() -> dict[str, object]:
+    """Dask runs what any client sends, so other users of this machine must not be let in."""
+    keys = Security.temporary()
+    settings = {"require-encryption": True, "tls.ca-file": keys.tls_ca_file}
+    for role in ("client", "scheduler", "worker"):
+        settings |= {
+            f"tls.{role}.key": keys.tls_client_key,
+            f"tls.{role}.cert": keys.tls_client_cert,
+        }
+    return {f"distributed.comm.{name}": value for name, value in settings.items()}
+
+
 def _start(workers: int, stack: ExitStack) -> Client:
+    stack.enter_context(dask.config.set(_key_of_this_run()))
     cluster = LocalCluster(
         n_workers=0,
+        protocol="tls://",
+        security=Security(),
         host=LOOPBACK,
         silence_logs=False,
         dashboard_address=f"{LOOPBACK}:0",
