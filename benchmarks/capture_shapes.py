@@ -55,7 +55,7 @@ def distinct_topics(count: int, start: int, per_second: int = 100_000) -> bytes:
 
 
 def packets_of(path: Path) -> Iterator[Packet]:
-    """Of a generated capture."""
+    """Of a little-endian pcap file with Ethernet frames."""
     with path.open("rb") as file:
         file.seek(len(PCAP_HEADER))
         while header := file.read(RECORD.size):

@@ -1,8 +1,6 @@
 """The one error that is the user's to mend. Anything else that is raised is a bug."""
 
-NEEDS_DASK_EXTRA = (
-    "needs an optional extra; in flowwarden's source, run `pip install '.[dask]'`"
-)
+NEEDS_DASK_EXTRA = "needs an optional extra; in flowwarden's source, run `pip install '.[dask]'`"
 
 
 class InputError(ValueError):

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from ipaddress import ip_address
-from itertools import pairwise
 
 import numpy as np
 
@@ -88,17 +87,24 @@ class Minutes:
     def _silent(self, knowledge: Knowledge, minutes: np.ndarray) -> Iterator[Finding]:
         # Others may still be calling a device that is dead.
         is_alive = (minutes["role"] == CLIENT) | (minutes["counts"][:, declared.DOWNLOAD] > 0)
-        alive = minutes["baseline"] * is_alive
-        starts, edges = np.unique(minutes["start"], return_index=True)
-        is_regular = knowledge.patience > 0
-        for start, (first, last) in zip(starts.tolist(), pairwise([*edges, None]), strict=True):
-            self.heard += 1
-            self.last_heard[alive[first:last]] = self.heard
-            self.last_start[alive[first:last]] = start
-            is_due = self.last_heard + knowledge.patience == self.heard
-            for row in np.flatnonzero(is_due & is_regular & (self.last_heard > 0)).tolist():
-                since, patience = int(self.last_start[row]), int(knowledge.patience[row])
-                yield _silence(self.addresses[row - 1], since + 60, start + 60, patience)
+        starts, places = np.unique(minutes["start"], return_inverse=True)
+        before, self.heard = self.heard, self.heard + len(starts)
+        is_alive &= knowledge.patience[minutes["baseline"]] > 0
+        earlier = np.flatnonzero(self.last_heard * knowledge.patience)
+        # Every time that a regular device was heard, by device and in order, from its last before.
+        rows = np.r_[earlier, minutes["baseline"][is_alive]]
+        heard = np.r_[self.last_heard[earlier], before + 1 + places[is_alive]]
+        since = np.r_[self.last_start[earlier], minutes["start"][is_alive]]
+        order = np.argsort(rows, kind="stable")
+        rows, heard, since = rows[order], heard[order], since[order]
+        is_last = np.diff(rows, append=-1) != 0
+        again = np.where(is_last, self.heard + 1, np.roll(heard, -1))
+        due = heard + knowledge.patience[rows]
+        self.last_heard[rows[is_last]] = heard[is_last]
+        self.last_start[rows[is_last]] = since[is_last]
+        for at in np.flatnonzero((before < due) & (due < again)).tolist():
+            span = int(since[at]) + 60, int(starts[due[at] - before - 1]) + 60
+            yield _silence(self.addresses[rows[at] - 1], *span, int(due[at] - heard[at]))
 
 
 def _silence(address: str, start: int, end: int, patience: int) -> Finding:
