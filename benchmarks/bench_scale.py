@@ -82,9 +82,9 @@ def timed_scan(folder: Path, scheduler: str | None = None) -> tuple[float, list[
     return min(times), incidents
 
 
-def peak_megabytes() -> float:
+def peak_megabytes(process: int | str = "self") -> float:
     """Of this program alone: `ru_maxrss` starts from the parent's."""
-    status = Path("/proc/self/status").read_text()
+    status = Path(f"/proc/{process}/status").read_text()
     return int(status.partition("VmHWM:")[2].split()[0]) / 1024
 
 
@@ -95,7 +95,7 @@ def archives(formats: list[str]) -> None:
         alone, expected = apart(timed_scan, folder)
         with connect(2, None) as client:
             spread, incidents = timed_scan(folder, client.scheduler.address)
-            memory = max(client.run(peak_megabytes).values())
+            memory = max(map(peak_megabytes, client.run(os.getpid).values()))
         assert incidents == expected
         figures = (f"{alone:.2f}", f"{spread:.2f}", f"{alone / spread:.2f}", f"{memory:.0f}")
         rows.append((format, f"{FORMATS[format][1] // MILLION}M", *figures))
