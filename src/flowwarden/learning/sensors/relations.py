@@ -62,7 +62,7 @@ class Relations:
         for indices, size in ((members, sensors), (predictor.targets, len(members))):
             require(indices.dtype.kind == "i" and indices.ndim == 1, "indices are not whole")
             require(((indices >= 0) & (indices < size)).all(), "an index is out of range")
-        require(arrays["tight"].dtype == arrays["seasoned"].dtype == bool, "a flag is no flag")
+        require(arrays["tight"].dtype == bool, "a flag is no flag")
         sound = (np.abs(arrays[n]) <= 10 * LARGEST for n in arrays if n != "holds")
         require(all(array.all() for array in sound), "a number is too large")
         positive = all((arrays[n] > 0).all() for n in ("spreads", "scales", "limits"))
