@@ -1,8 +1,10 @@
 import logging
+import os
 
 import numpy as np
 import pytest
 from polars.testing import assert_frame_equal
+from threadpoolctl import threadpool_limits
 
 import flowwarden
 from benchmarks.generate_logs import WRITERS, connections
@@ -63,6 +65,14 @@ def tables(tmp_path, monkeypatch):
     return tmp_path
 
 
+@pytest.fixture
+def same_threads(workers):
+    """Single-precision products round differently on another number of threads."""
+    threads = min(workers.client.run(os.getenv, "OPENBLAS_NUM_THREADS").values())
+    with threadpool_limits(int(threads), "blas"):
+        yield
+
+
 def assert_same(spread, alone):
     ours, theirs = spread.pack().arrays, alone.pack().arrays
     assert ours.keys() == theirs.keys()
@@ -71,12 +81,14 @@ def assert_same(spread, alone):
 
 
 @pytest.mark.parametrize("detector", ["elm", "elm-committee", "decision-tree"])
-def test_train_gives_the_model_of_one_process(workers, tables, detector):
+def test_train_gives_the_model_of_one_process(workers, same_threads, tables, detector):
     spread = flowwarden.train(tables, detector=detector, scheduler=workers.address)
     assert_same(spread, flowwarden.train(tables, detector=detector))
 
 
-def test_a_worker_killed_among_sums_loses_no_row(workers, tables, monkeypatch, caplog):
+def test_a_worker_killed_among_sums_loses_no_row(
+    workers, same_threads, tables, monkeypatch, caplog
+):
     from flowwarden.learning.tables import single
 
     alone = flowwarden.train(tables, detector="online-elm")
