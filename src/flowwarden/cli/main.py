@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import io
 import logging
 import os
 import sys
@@ -45,6 +46,8 @@ def main() -> None:
     # Importing Numba makes many objects and no garbage, and at exit there is no need to look.
     gc.set_threshold(200_000, 50, 100)
     atexit.register(gc.freeze)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A name may hold what the terminal cannot show.
+        sys.stdout.reconfigure(errors="backslashreplace")
     log = logging.getLogger("flowwarden")
     log.addHandler(_Notices())
     log.setLevel(logging.INFO)
