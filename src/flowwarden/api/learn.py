@@ -12,6 +12,7 @@ from flowwarden.files import PathLike, check_output, expand, is_frame
 from flowwarden.learning.peaks import DEFAULT_FALSE_ALERTS
 from flowwarden.models.file import Model
 from flowwarden.progress import log, with_progress
+from flowwarden.sources.recognise import recognise
 from flowwarden.streams import is_pipe
 from flowwarden.text import counted, duration, now
 
@@ -97,7 +98,7 @@ def _learn_site(
     from flowwarden.judging.judge import Judge
     from flowwarden.models.site import SiteModel
 
-    source = traffic(paths, bodies=True, cluster=cluster)
+    source = traffic(recognise(paths), bodies=True, cluster=cluster)
     judge = Judge(SiteModel.builtin(), source.info, learning=True, names=names)
     judge.judge_all(with_progress(read_ahead(source.batches()), source.summary))
     try:

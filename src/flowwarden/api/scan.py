@@ -110,7 +110,7 @@ def _scan_traffic(
         )
         raise InputError(found.refusal + advice * (not found.refusal.endswith("is empty")))
     model, record = model or SiteModel.builtin(), _record(state)
-    source = traffic(paths, model.sensors is not None, cluster)
+    source = traffic(found, model.sensors is not None, cluster)
     judge = Judge(model, source.info, names=names)
     batches = with_progress(read_ahead(source.batches()), source.summary)
     if record:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from flowwarden.errors import NEEDS_DASK_EXTRA, InputError
 from flowwarden.files import each_in_turn
-from flowwarden.sources.recognise import open_source, recognise
+from flowwarden.sources.recognise import Found
 from flowwarden.sources.source import Source
 
 if TYPE_CHECKING:
@@ -42,5 +42,5 @@ def reader(cluster: "Cluster | None") -> Callable[..., Iterator[tuple[Path, Any]
     return cluster.each if cluster else each_in_turn
 
 
-def traffic(paths: list[Path], bodies: bool, cluster: "Cluster | None") -> Source:
-    return cluster.source(recognise(paths), bodies) if cluster else open_source(paths, bodies)
+def traffic(found: Found, bodies: bool, cluster: "Cluster | None") -> Source:
+    return cluster.source(found, bodies) if cluster else found.source(bodies)

@@ -47,6 +47,14 @@ class Found:
             log.info("%s", sentence)
         return CaptureSource(self.paths, bodies=bodies)
 
+    def source(self, bodies: bool = False) -> Source:
+        if self.kind == "capture":
+            return self.captures(bodies)
+        logs = self.logs()
+        from flowwarden.sources.log import LogSource
+
+        return LogSource(logs)
+
     def logs(self) -> "LogSet":
         from flowwarden.sources.logs.logset import LogSet
 
@@ -62,13 +70,7 @@ def input_kind(paths: Inputs) -> Kind:
 
 def open_source(paths: Inputs, bodies: bool = False) -> Source:
     """Finished captures or logs, in time order. Only a capture gives message bodies."""
-    found = recognise(paths)
-    if found.kind == "capture":
-        return found.captures(bodies)
-    logs = found.logs()
-    from flowwarden.sources.log import LogSource
-
-    return LogSource(logs)
+    return recognise(paths).source(bodies)
 
 
 def recognise(inputs: Inputs) -> Found:
