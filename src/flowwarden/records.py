@@ -5,6 +5,7 @@ Times are int64 UTC nanoseconds, and a tick is a whole second since the epoch. A
 """
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum, StrEnum
 from functools import lru_cache
@@ -109,6 +110,27 @@ class Batch:
     activity: np.ndarray = field(default_factory=lambda: np.empty(0, ACTIVITY))
     events: np.ndarray = field(default_factory=lambda: np.empty(0, EVENT))
     text: np.ndarray = field(default_factory=lambda: np.empty(0, np.uint8))
+
+
+def end_to_end(*arrays: np.ndarray) -> np.ndarray:
+    """A new array of these records. As bytes, since NumPy would copy each field in turn."""
+    raw = [np.ascontiguousarray(array).view(np.uint8) for array in arrays]
+    return np.concatenate(raw).view(arrays[0].dtype)
+
+
+def concatenated(batches: Sequence[Batch]) -> Batch:
+    """One batch's rows after another's, with one text. The caller puts them in order of tick."""
+    events = end_to_end(*(batch.events for batch in batches))
+    offsets = np.cumsum([0] + [len(batch.text) for batch in batches[:-1]])
+    moved = np.repeat(offsets, [len(batch.events) for batch in batches]).astype(np.uint32)
+    events["text_start"] += moved
+    events["detail_start"] += moved
+    return Batch(
+        max(batch.watermark for batch in batches),
+        end_to_end(*(batch.activity for batch in batches)),
+        events,
+        np.concatenate([batch.text for batch in batches]),
+    )
 
 
 class Sight(StrEnum):

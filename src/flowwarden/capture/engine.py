@@ -13,15 +13,10 @@ from flowwarden.capture.packet import END, FRAME, HEARTBEAT, PACKET, Skipped
 from flowwarden.capture.rules import RULES
 from flowwarden.capture.track import track_packets
 from flowwarden.capture.wire import CACHE_LINE
-from flowwarden.records import Batch
+from flowwarden.records import Batch, end_to_end
 
 _FRAMES_AT_ONCE = 2048  # so that their packets stay in the processor's cache
 _NO_BYTES = np.empty(0, np.uint8)
-
-
-def _copy(records: np.ndarray) -> np.ndarray:
-    """NumPy would copy padded records field by field."""
-    return records.view(np.uint8).copy().view(records.dtype)
 
 
 def _aligned_zeros(kind: np.dtype) -> np.ndarray:
@@ -127,7 +122,7 @@ class Engine(_Stages):
         taken = {}
         for name in ("rows", "events", "text"):
             array, sealed, filled = now[name], int(now["sealed"][name]), int(now["filled"][name])
-            taken[name] = _copy(array[:sealed])
+            taken[name] = end_to_end(array[:sealed])
             array[: filled - sealed].view(np.uint8)[:] = array[sealed:filled].view(np.uint8)
             now["sealed"][name], now["filled"][name] = 0, filled - sealed
         if open_events := now["filled"]["events"]:
@@ -169,9 +164,9 @@ class Exporter(_Stages):
         now = self._state
         of_flows = now["purpose"] == state.EXPORTING_FLOWS
         rows = Exported(
-            _copy(now["finished"][: now["exported"] if of_flows else 0]),
-            _copy(now["messages"][: now["message_count"]]),
-            _copy(now["segments"][: 0 if of_flows else now["exported"]]),
+            end_to_end(now["finished"][: now["exported"] if of_flows else 0]),
+            end_to_end(now["messages"][: now["message_count"]]),
+            end_to_end(now["segments"][: 0 if of_flows else now["exported"]]),
             now["text"][: now["filled"]["text"]].copy(),
         )
         now["exported"] = now["message_count"] = now["filled"]["text"] = now["sealed"]["text"] = 0

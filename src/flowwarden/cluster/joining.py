@@ -4,29 +4,19 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from flowwarden.records import Batch
+from flowwarden.records import Batch, concatenated
 
 
 def joined(shares: Sequence[list[Batch]]) -> Batch:
-    batches = [batch for share in shares for batch in share]
-    events, start = _end_to_end([batch.events for batch in batches]), 0
-    shift = 0
-    for batch in batches:
-        for span in ("text_start", "detail_start"):
-            events[span][start : start + len(batch.events)] += shift
-        start, shift = start + len(batch.events), shift + len(batch.text)
-    activity = _end_to_end([batch.activity for batch in batches])
+    whole = concatenated([batch for share in shares for batch in share])
+    activity_sizes = [sum(len(batch.activity) for batch in share) for share in shares]
+    event_sizes = [sum(len(batch.events) for batch in share) for share in shares]
     return Batch(
-        max(batch.watermark for batch in batches),
-        _in_order(activity, "first", [sum(len(b.activity) for b in share) for share in shares]),
-        _in_order(events, "time", [sum(len(b.events) for b in share) for share in shares]),
-        np.concatenate([batch.text for batch in batches]),
+        whole.watermark,
+        _in_order(whole.activity, "first", activity_sizes),
+        _in_order(whole.events, "time", event_sizes),
+        whole.text,
     )
-
-
-def _end_to_end(arrays: list[np.ndarray]) -> np.ndarray:
-    """NumPy would copy padded records field by field."""
-    return np.concatenate([array.view(np.uint8) for array in arrays]).view(arrays[0].dtype)
 
 
 def _in_order(records: np.ndarray, time: str, sizes: list[int]) -> np.ndarray:

@@ -6,7 +6,7 @@ from ipaddress import ip_address
 
 import numpy as np
 
-from flowwarden.records import ARP, Batch, EventKind, Sight, address_halves
+from flowwarden.records import ARP, Batch, EventKind, Sight, address_halves, concatenated
 from flowwarden.text import SECOND
 
 _SIDES = ("src", "dst")
@@ -16,18 +16,8 @@ _COUNTS = ("src_packets", "dst_packets", "src_bytes", "dst_bytes")
 
 def merged(batches: Iterable[Batch]) -> Batch:
     """One batch with every row, in order of tick."""
-    parts = [Batch(watermark=0), *batches]
-    events = np.concatenate([part.events for part in parts])
-    offsets = np.cumsum([0] + [len(part.text) for part in parts[:-1]])
-    moved = np.repeat(offsets, [len(part.events) for part in parts]).astype(np.uint32)
-    events["text_start"] += moved
-    events["detail_start"] += moved
-    return Batch(
-        watermark=max(part.watermark for part in parts),
-        activity=_by_tick(np.concatenate([part.activity for part in parts])),
-        events=_by_tick(events),
-        text=np.concatenate([part.text for part in parts]),
-    )
+    whole = concatenated([Batch(watermark=0), *batches])
+    return Batch(whole.watermark, _by_tick(whole.activity), _by_tick(whole.events), whole.text)
 
 
 def span(batch: Batch) -> tuple[int, int]:

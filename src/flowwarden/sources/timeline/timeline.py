@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from flowwarden.packing import Packed
-from flowwarden.records import ACTIVITY, MAX_TICK_ROWS, Batch
+from flowwarden.records import ACTIVITY, MAX_TICK_ROWS, Batch, end_to_end
 from flowwarden.sources.timeline import spreading
 from flowwarden.sources.timeline.events import as_events
 from flowwarden.sources.timeline.linking import Linker
@@ -39,7 +39,7 @@ class Timeline:
             self.unspread += len(new)
             new["end"] = new["start"]
             new["closes"] = np.where(new["closes"] == NEVER, NEVER, new["start"])
-        first_new, self.unfinished = len(self.unfinished), _joined(self.unfinished, new)
+        first_new, self.unfinished = len(self.unfinished), end_to_end(self.unfinished, new)
         spreading.join(self.unfinished, first_new, self.wait * SECOND or -1)
 
     def add_messages(self, frame: pl.DataFrame) -> None:
@@ -107,11 +107,6 @@ class Timeline:
         self.unfinished = packed.arrays["unfinished"].view(RECORD).copy()
         self.messages = bytes_frame(packed.arrays["messages"])
         self.linker.restore(packed.part("linker"))
-
-
-def _joined(*arrays: np.ndarray) -> np.ndarray:
-    """As bytes, since NumPy would copy each field in turn."""
-    return np.concatenate([array.view(np.uint8) for array in arrays]).view(RECORD)
 
 
 def frame_bytes(frame: pl.DataFrame) -> np.ndarray:
