@@ -9,13 +9,13 @@ from random import Random
 
 from benchmarks.measure import ROOT, WORK
 from flowwarden.incidents.incident import SEVERITIES, Incident, Reason, incident_id
+from flowwarden.incidents.window_features import FEATURES, SCALES, cell_name
 from flowwarden.store.answers import give_answer
 from flowwarden.store.database import Store, open_store
 from flowwarden.store.stored_devices import save_devices
 from flowwarden.store.stored_incidents import save_incidents
 from flowwarden.store.traffic import WHOLE_SITE
 from flowwarden.text import SECOND, rfc3339
-from flowwarden.window_features import FEATURES, SCALES, cell_name
 
 INCIDENTS, DEVICES, LABELS, DAYS = 100_000, 5_000, 2_000, 30
 END = 1_700_000_000 // 3600 * 3600  # seconds

@@ -10,7 +10,7 @@ import dpkt
 from xopen import xopen
 
 from benchmarks.measure import DATA, WORK
-from flowwarden.files import replacing
+from flowwarden.io.files import replacing
 
 PACKETS_EACH = 5_000
 _QUIET = ("everyday/*", "industrial/iti-ModbusTCP*", "industrial/iti-wincc*", "dns/normal-1*")

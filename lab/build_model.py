@@ -7,7 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from flowwarden import window_features
+from flowwarden.incidents import window_features
+from flowwarden.incidents.window_features import (
+    CLIENT,
+    FEATURES,
+    FLOORS,
+    ROLES,
+    SCALES,
+    SERVER,
+    SHAPE,
+)
 from flowwarden.learning.model_file import BUILTIN
 from flowwarden.network.baselines.site_model import Origin, SiteModel
 from flowwarden.network.baselines.window_scorers import Namer
@@ -16,7 +25,6 @@ from flowwarden.network.windows.windows import Windows
 from flowwarden.records import Sight, SourceInfo
 from flowwarden.sources.pcap.capture_source import CaptureSource
 from flowwarden.text import SECOND, nanoseconds
-from flowwarden.window_features import CLIENT, FEATURES, FLOORS, ROLES, SCALES, SERVER, SHAPE
 from lab.plans import FOLDERS
 
 KINDS = {kind for feature in FEATURES for kind in feature.kinds}

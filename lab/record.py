@@ -16,7 +16,7 @@ from typing import Any
 
 from xopen import xopen
 
-from flowwarden.files import replacing
+from flowwarden.io.files import replacing
 from flowwarden.text import rfc3339
 from lab import exercises
 from lab.network import why_unavailable

@@ -12,8 +12,8 @@ from typing import Any, TypeVar, cast
 import numba
 from numba.core import event, types
 
-from flowwarden.inner_kernels import InnerCompiler
-from flowwarden.kernel_cache import KernelCache, cache_folder
+from flowwarden.kernels.inner_kernels import InnerCompiler
+from flowwarden.kernels.kernel_cache import KernelCache, cache_folder
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 _CONSTANTS = (types.IntegerLiteral, types.BooleanLiteral)

@@ -1,5 +1,7 @@
 """Text and times as people read them."""
 
+import re
+from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 from ipaddress import ip_address
 
@@ -52,3 +54,34 @@ def duration(seconds: float) -> str:
         if seconds >= 2 * length or seconds == length:
             return counted(seconds / length, unit)
     return counted(seconds, "second")
+
+
+def first_few(
+    texts: Sequence[str], most: int, total: int | None = None, between: str = ", "
+) -> str:
+    """Such as "a, b and 3 more". `total` is their number, if `texts` has only some."""
+    shown = texts[:most]
+    rest = (len(texts) if total is None else total) - len(shown)
+    return between.join(shown) + (f" and {rest:,} more" if rest > 0 else "")
+
+
+def first_lines(texts: Sequence[str], most: int) -> list[str]:
+    """Such as ["a", "b", "and 3 more"]."""
+    rest = len(texts) - most
+    return [*texts[:most], f"and {rest:,} more"] if rest > 0 else list(texts)
+
+
+def all_of(texts: Sequence[str]) -> str:
+    """Such as "a, b and c"."""
+    *others, last = texts
+    return f"{', '.join(others)} and {last}" if others else last
+
+
+_UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
+
+
+def period(text: str) -> timedelta:
+    found = re.fullmatch(r"(\d{1,6}(?:\.\d+)?) ?(([smhdw])[a-z]*)", text.strip().lower())
+    if not found or not _UNITS[found[3]].startswith(found[2].replace("mins", "min")):
+        raise ValueError("give a number and a unit, such as 90s, 30m, 12h or 7d")
+    return timedelta(**{_UNITS[found[3]]: float(found[1])})

@@ -7,7 +7,8 @@ import random
 import pytest
 
 from benchmarks.generate_logs import WRITERS, connections
-from flowwarden import InputError, read_flows, read_mqtt, streams, write_flows
+from flowwarden import InputError, read_flows, read_mqtt, write_flows
+from flowwarden.io import streams
 from flowwarden.sources.logs import line_blocks
 from flowwarden.sources.recognise import open_source
 from tests.logs.helpers import T0, ZEEK_HEADER, activity, marks, zeek_line

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 from flowwarden.errors import InputError
+from flowwarden.incidents.window_features import CLIENT, PUBLISHES, SCALES
 from flowwarden.learning.model_file import model_from_bytes
 from flowwarden.records import Sight, SourceInfo
-from flowwarden.window_features import CLIENT, PUBLISHES, SCALES
 from tests.network.traffic import BROKER, INTRUDER, Traffic, sensor
 
 

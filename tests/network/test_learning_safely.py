@@ -6,13 +6,13 @@ import pytest
 
 from flowwarden.incidents.lessons import NORMAL, Label, Lessons
 from flowwarden.incidents.signatures import Signature
+from flowwarden.incidents.window_features import NAMES
 from flowwarden.network.baselines import episodes, site_notes
 from flowwarden.network.baselines.site_model import SiteModel
 from flowwarden.network.judge import Judge
 from flowwarden.packing import Packed
 from flowwarden.records import EventKind
 from flowwarden.text import DAY_SECONDS, SECOND
-from flowwarden.window_features import NAMES
 from tests.network.traffic import BROKER, CAPTURE, INTRUDER, START, Traffic, brief, sensor
 
 HOUR = 3600

@@ -5,10 +5,10 @@ import gc
 import numpy as np
 import pytest
 
+from flowwarden.incidents.window_features import MINUTE, SCALES
 from flowwarden.network.windows import window_state
 from flowwarden.network.windows.windows import Windows
 from flowwarden.records import Batch, EventKind
-from flowwarden.window_features import MINUTE, SCALES
 from tests.network.traffic import BROKER, START, Traffic, sensor
 
 

@@ -10,8 +10,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from xopen import zstd
 
-from flowwarden import streams
 from flowwarden.errors import InputError
+from flowwarden.io import streams
 from flowwarden.packets.packet_limits import MAX_BLOCK, MAX_FRAME, MAX_INTERFACES
 from flowwarden.sources.pcap import capture_file
 from flowwarden.sources.pcap.capture_source import CaptureSource

@@ -6,8 +6,8 @@ from threading import Event
 from typing import Any
 
 from flowwarden.errors import InputError
-from flowwarden.files import PathLike
-from flowwarden.progress import log
+from flowwarden.io.files import PathLike
+from flowwarden.io.progress import log
 from flowwarden.store import stored_blocks
 from flowwarden.store.answers import login_name
 from flowwarden.store.database import Store, open_store

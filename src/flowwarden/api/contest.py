@@ -15,7 +15,7 @@ from flowwarden.classify.evaluation.outcome import Outcome, score_model
 from flowwarden.classify.table_model import TableModel
 from flowwarden.classify.training.recipe import Recipe
 from flowwarden.errors import InputError
-from flowwarden.files import PathLike, check_output
+from flowwarden.io.files import PathLike, check_output
 from flowwarden.learning.splits import hold_out
 from flowwarden.tables.column_wording import listed
 from flowwarden.tables.label_columns import LabelColumns

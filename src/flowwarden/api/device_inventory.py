@@ -11,7 +11,7 @@ import polars as pl
 from flowwarden.api.device_names import NameList
 from flowwarden.api.site_settings import declare_devices
 from flowwarden.errors import IncompleteScan, InputError
-from flowwarden.files import PathLike, expand, is_frame, replacing
+from flowwarden.io.files import PathLike, expand, is_frame, replacing
 from flowwarden.store.database import open_store
 from flowwarden.store.inventory_export import (
     CONVERSATION_COLUMNS,

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from ipaddress import ip_address
 
 from flowwarden.errors import InputError
-from flowwarden.files import PathLike
+from flowwarden.io.files import PathLike
 
 NameList = PathLike | Mapping[str, str] | None
 ADDRESS_HEADERS = ("address", "ip", "ipaddress")

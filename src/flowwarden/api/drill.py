@@ -12,11 +12,11 @@ from flowwarden.drills.drill_trials import DrillTrial, Stage
 from flowwarden.drills.recorded_attacks import ATTACKS, LONGEST, Attack
 from flowwarden.drills.survey import Survey, survey
 from flowwarden.errors import InputError
-from flowwarden.files import Inputs, PathLike, check_output, expand
+from flowwarden.io.files import Inputs, PathLike, check_output, expand
+from flowwarden.io.progress import with_progress
 from flowwarden.network.baselines.site_model import SiteModel
 from flowwarden.network.classifiers.carried_detectors import row_kinds
 from flowwarden.network.judge import Judge
-from flowwarden.progress import with_progress
 from flowwarden.records import SourceInfo, Summary
 from flowwarden.sources.recognise import recognise
 from flowwarden.text import DAY_SECONDS, counted

@@ -18,7 +18,7 @@ from flowwarden.classify.rows.label_lists import LabelList
 from flowwarden.classify.table_model import TableModel
 from flowwarden.classify.training.recipe import Recipe
 from flowwarden.errors import InputError
-from flowwarden.files import PathLike
+from flowwarden.io.files import PathLike
 from flowwarden.learning.model_file import Model
 from flowwarden.readings.inputs.reading_columns import holds_readings
 from flowwarden.tables.column_wording import listed

@@ -7,10 +7,10 @@ import polars as pl
 
 from flowwarden.api.workers import spreading
 from flowwarden.errors import InputError
-from flowwarden.files import Inputs, PathLike, expand
-from flowwarden.progress import with_progress
+from flowwarden.io.files import Inputs, PathLike, expand
+from flowwarden.io.progress import with_progress
+from flowwarden.io.streams import name_of
 from flowwarden.sources.recognise import Found, recognise
-from flowwarden.streams import name_of
 from flowwarden.tables.table_writing import check_table_output, write_frames
 
 if TYPE_CHECKING:

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from flowwarden.files import Inputs, is_frame
+from flowwarden.io.files import Inputs, is_frame
 from flowwarden.sources.recognise import input_kind
 
 

@@ -5,7 +5,7 @@ from datetime import datetime
 from pathlib import Path
 
 from flowwarden.errors import InputError
-from flowwarden.files import PathLike, check_output
+from flowwarden.io.files import PathLike, check_output
 from flowwarden.store.database import open_store
 from flowwarden.store.printed_reports import incident_report, period_report
 from flowwarden.store.scope import Scope

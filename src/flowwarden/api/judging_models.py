@@ -6,12 +6,12 @@ from typing import Any
 
 from flowwarden.api.load import load
 from flowwarden.errors import InputError
-from flowwarden.files import PathLike
+from flowwarden.io.files import PathLike
+from flowwarden.io.progress import log
 from flowwarden.learning.model_file import Model
 from flowwarden.network.baselines.site_model import SiteModel
 from flowwarden.network.classifiers.carried_detectors import CarriedDetector, carried_by, carrying
 from flowwarden.network.classifiers.trained_detectors import caveat
-from flowwarden.progress import log
 from flowwarden.records import RowKind, SourceInfo
 from flowwarden.tables.column_wording import listed
 

@@ -16,7 +16,7 @@ from flowwarden.classify.rows.label_lists import LabelList, label_of_file
 from flowwarden.classify.rows.labelled_rows import Rows, make_rows, require_labels
 from flowwarden.classify.rows.sampling import Sample
 from flowwarden.errors import InputError
-from flowwarden.files import expand, is_frame
+from flowwarden.io.files import expand, is_frame
 from flowwarden.tables.column_wording import listed
 from flowwarden.tables.feature_columns import find_column
 from flowwarden.tables.label_columns import LabelColumns, class_key, find_labels

@@ -11,16 +11,15 @@ from flowwarden.api.load import load
 from flowwarden.api.site_settings import judge_options, read_site, tell_allowed
 from flowwarden.api.workers import spreading, traffic
 from flowwarden.errors import InputError
-from flowwarden.files import PathLike, check_output, expand, is_frame
+from flowwarden.io.files import PathLike, check_output, expand, is_frame
+from flowwarden.io.progress import log, with_progress
+from flowwarden.io.read_ahead import read_ahead
+from flowwarden.io.streams import name_of
 from flowwarden.learning.calibration import DEFAULT_FALSE_ALERTS
 from flowwarden.learning.model_file import Model
-from flowwarden.listing import first_lines
-from flowwarden.progress import log, with_progress
-from flowwarden.read_ahead import read_ahead
 from flowwarden.sources.recognise import Found, recognise
-from flowwarden.streams import name_of
 from flowwarden.tables.table_settings import GUESS, TableSettings, refuse_for_traffic
-from flowwarden.text import counted, duration, now
+from flowwarden.text import counted, duration, first_lines, now
 
 if TYPE_CHECKING:
     from flowwarden.api.judging_models import JudgingModels, Models

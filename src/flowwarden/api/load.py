@@ -1,6 +1,6 @@
 """Opening a saved model."""
 
-from flowwarden.files import PathLike
+from flowwarden.io.files import PathLike
 from flowwarden.learning.model_file import Model, read_model
 
 

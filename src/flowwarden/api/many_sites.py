@@ -14,12 +14,12 @@ from flowwarden.api.scan_evidence import EvidenceFolder, what_to_keep, write_evi
 from flowwarden.api.site_settings import read_site
 from flowwarden.api.traffic_scan import ScanResult, TrafficScan
 from flowwarden.errors import InputError, UnreadInputWarning, noting, one_line
-from flowwarden.files import Inputs, PathLike, is_frame
 from flowwarden.incidents.incident import incident_id
+from flowwarden.io.files import Inputs, PathLike, is_frame
+from flowwarden.io.progress import log, warn_of_unread
 from flowwarden.learning.model_file import Model
 from flowwarden.network.baselines.site_model import SiteModel
 from flowwarden.network.classifiers.carried_detectors import CarriedDetector, carrying
-from flowwarden.progress import log, warn_of_unread
 
 if TYPE_CHECKING:
     from flowwarden.cluster.cluster import Cluster

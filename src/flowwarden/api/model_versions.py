@@ -4,7 +4,7 @@ from contextlib import closing
 from typing import Any
 
 from flowwarden.errors import InputError
-from flowwarden.files import PathLike
+from flowwarden.io.files import PathLike
 from flowwarden.store import stored_models
 from flowwarden.store.database import open_store
 from flowwarden.text import rfc3339

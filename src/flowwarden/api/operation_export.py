@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import polars as pl
 
 from flowwarden.errors import InputError
-from flowwarden.files import Inputs, PathLike, expand
-from flowwarden.progress import with_progress
+from flowwarden.io.files import Inputs, PathLike, expand
+from flowwarden.io.progress import with_progress
 from flowwarden.records import Sight
 from flowwarden.sources.operation_table import operation_frames
 from flowwarden.sources.recognise import recognise

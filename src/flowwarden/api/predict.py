@@ -10,9 +10,9 @@ import polars as pl
 from flowwarden.api.row_sources import RowSource
 from flowwarden.classify.table_model import TableModel
 from flowwarden.errors import InputError
-from flowwarden.files import PathLike
+from flowwarden.io.files import PathLike
+from flowwarden.io.streams import name_of
 from flowwarden.learning.model_file import Model, read_model
-from flowwarden.streams import name_of
 from flowwarden.tables.column_wording import listed
 from flowwarden.tables.table_reading import Table
 from flowwarden.tables.table_settings import GUESS, TableSettings

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from flowwarden.classify.papers.study import Study, StudyResult, log
 from flowwarden.errors import InputError
-from flowwarden.files import PathLike, check_output
+from flowwarden.io.files import PathLike, check_output
 
 # Each experiment's module, and the names by which it may be asked for.
 PAPERS = {

@@ -10,7 +10,7 @@ from flowwarden.classify.row_review import RowReview
 from flowwarden.classify.rows.encoding import TableEncoder
 from flowwarden.classify.rows.labelled_rows import make_rows
 from flowwarden.errors import InputError
-from flowwarden.files import PathLike
+from flowwarden.io.files import PathLike
 from flowwarden.tables.column_wording import listed
 from flowwarden.tables.feature_columns import SECRETS
 from flowwarden.tables.label_columns import LabelColumns, clean_labels, find_labels, means_normal

@@ -12,11 +12,11 @@ from flowwarden.api.workers import reader
 from flowwarden.cic.cic_models import takes_cic_rows
 from flowwarden.classify.table_model import TableModel
 from flowwarden.errors import InputError
-from flowwarden.files import expand, is_frame
-from flowwarden.progress import with_progress
+from flowwarden.io.files import expand, is_frame
+from flowwarden.io.progress import with_progress
+from flowwarden.io.streams import is_pipe, name_of
 from flowwarden.records import Summary
 from flowwarden.sources.recognise import recognise
-from flowwarden.streams import is_pipe, name_of
 from flowwarden.tables.column_wording import listed
 from flowwarden.tables.stated_columns import as_stated
 from flowwarden.tables.table_reading import Table, as_frame, join_batches, named_batches

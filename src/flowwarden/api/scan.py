@@ -8,8 +8,8 @@ from flowwarden.api.scan_evidence import EvidenceFolder, check_folder, what_to_k
 from flowwarden.api.site_settings import read_site, tell_allowed
 from flowwarden.api.workers import reader, spreading
 from flowwarden.errors import IncompleteScan, InputError, noting
-from flowwarden.files import PathLike, is_frame
 from flowwarden.incidents.incident import Incident
+from flowwarden.io.files import PathLike, is_frame
 from flowwarden.learning.model_file import Model
 from flowwarden.tables.table_settings import GUESS, TableSettings, refuse_for_traffic
 

@@ -4,9 +4,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 from flowwarden.errors import InputError
-from flowwarden.files import PathLike
 from flowwarden.incidents.packet_file import SUFFIX, Absence, EvidenceSettings, Keep, PacketFile
-from flowwarden.progress import log
+from flowwarden.io.files import PathLike
+from flowwarden.io.progress import log
 from flowwarden.text import counted
 
 if TYPE_CHECKING:

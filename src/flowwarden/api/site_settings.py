@@ -3,8 +3,8 @@
 from contextlib import closing
 from typing import TYPE_CHECKING, Any
 
-from flowwarden.files import PathLike
-from flowwarden.progress import log
+from flowwarden.io.files import PathLike
+from flowwarden.io.progress import log
 
 if TYPE_CHECKING:
     from flowwarden.site.known_site import KnownSite

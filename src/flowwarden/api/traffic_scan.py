@@ -9,17 +9,17 @@ from flowwarden.api.judging_models import JudgingModels
 from flowwarden.api.site_settings import judge_options, tell_allowed
 from flowwarden.api.workers import traffic
 from flowwarden.errors import InputError, noting
-from flowwarden.files import Inputs
 from flowwarden.incidents.incident import Incident
 from flowwarden.incidents.packet_file import Absence, Keep, PacketFile
+from flowwarden.io.files import Inputs
+from flowwarden.io.progress import log, log_summary, with_progress
+from flowwarden.io.read_ahead import read_ahead
+from flowwarden.io.streams import name_of
 from flowwarden.network.baselines.site_model import SiteModel
 from flowwarden.network.classifiers.carried_detectors import row_kinds
 from flowwarden.network.judge import Judge
-from flowwarden.progress import log, log_summary, with_progress
-from flowwarden.read_ahead import read_ahead
 from flowwarden.records import Batch
 from flowwarden.sources.recognise import Found, recognise
-from flowwarden.streams import name_of
 
 if TYPE_CHECKING:
     from flowwarden.cluster.cluster import Cluster

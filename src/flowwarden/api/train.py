@@ -18,7 +18,7 @@ from flowwarden.classify.training.recipe import Recipe
 from flowwarden.classify.training.single import absorb_in_turn
 from flowwarden.classify.training.table_fitting import Labelled, fit_model
 from flowwarden.errors import InputError
-from flowwarden.files import PathLike, check_output
+from flowwarden.io.files import PathLike, check_output
 from flowwarden.tables.column_wording import listed
 from flowwarden.tables.table_reading import Table
 from flowwarden.tables.table_settings import GUESS, TableSettings

@@ -10,8 +10,9 @@ from flowwarden.api.device_names import NameList, read_names
 from flowwarden.api.judging_models import Models, read_models, tell_rates
 from flowwarden.api.site_settings import judge_options, read_site, tell_allowed
 from flowwarden.errors import InputError
-from flowwarden.files import PathLike
 from flowwarden.incidents.incident import Incident
+from flowwarden.io.files import PathLike
+from flowwarden.io.progress import log
 from flowwarden.learning.calibration import DEFAULT_FALSE_ALERTS
 from flowwarden.live.live_inputs import Request, opener_of
 from flowwarden.live.lock import sole_watcher
@@ -22,7 +23,6 @@ from flowwarden.live.watcher import Watcher
 from flowwarden.network.classifiers.carried_detectors import row_kinds
 from flowwarden.network.judge import Judge
 from flowwarden.packing import Packed
-from flowwarden.progress import log
 from flowwarden.store.checkpoint import read_checkpoint
 from flowwarden.store.database import Store, StoreError, open_store
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from flowwarden.errors import NEEDS_DASK_EXTRA, InputError
-from flowwarden.files import each_in_turn
+from flowwarden.io.files import each_in_turn
 from flowwarden.records import NO_ROWS, RowKind
 from flowwarden.sources.recognise import Found
 from flowwarden.sources.source import Source

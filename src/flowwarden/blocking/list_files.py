@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from flowwarden.errors import InputError
-from flowwarden.files import replacing
-from flowwarden.progress import log
+from flowwarden.io.files import replacing
+from flowwarden.io.progress import log
 
 
 class ListFiles:

@@ -19,7 +19,7 @@ from threading import Event
 
 from flowwarden.blocking.this_machine import local_protection
 from flowwarden.errors import InputError
-from flowwarden.progress import log
+from flowwarden.io.progress import log
 from flowwarden.store import stored_blocks
 from flowwarden.store.database import Store, StoreError
 from flowwarden.store.stored_blocks import LONGEST_BLOCK, BlockState

@@ -11,8 +11,8 @@ from flowwarden.cic.cic_state import (
     OPEN,
     PER_SECOND,
 )
-from flowwarden.hashing import mix
 from flowwarden.jit import kernel
+from flowwarden.kernels.hashing import mix
 from flowwarden.packets.packet import Record
 from flowwarden.packets.wire import copy_record, fill_record
 

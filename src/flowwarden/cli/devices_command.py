@@ -41,7 +41,7 @@ def devices(
     Example: flowwarden devices plant.pcap -o inventory.csv
     """
     from flowwarden.api.device_inventory import devices as read_devices
-    from flowwarden.progress import log
+    from flowwarden.io.progress import log
 
     try:
         rows = read_devices(

@@ -10,8 +10,7 @@ import typer
 
 from flowwarden.cli.exit_status import discard, tell
 from flowwarden.incidents.incident import SEVERITIES, Incident
-from flowwarden.listing import first_few
-from flowwarden.text import counted, moment, printable
+from flowwarden.text import counted, first_few, moment, printable
 
 COLOURS = {"low": "cyan", "medium": "yellow", "high": "red"}
 INDENT = " " * 8

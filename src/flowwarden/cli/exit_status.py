@@ -8,8 +8,7 @@ from collections.abc import Callable
 from typing import TextIO
 
 from flowwarden.errors import IncompleteScan, InputError, UnreadInputWarning, one_line
-from flowwarden.listing import first_lines
-from flowwarden.text import printable
+from flowwarden.text import first_lines, printable
 
 DONE, TOO_SEVERE, FAILED, CLOSED_PIPE = 0, 1, 2, 141
 MAX_FAULTS_SHOWN = 20

@@ -28,7 +28,7 @@ def flows(
     Example: flowwarden flows plant.pcap -o flows.parquet
     """
     from flowwarden.api.flows import write_flows
-    from flowwarden.progress import log
+    from flowwarden.io.progress import log
 
     rows = write_flows(inputs, output, fields=fields, workers=workers, scheduler=scheduler)
     log.info("Wrote %s to %s.", counted(rows, "flow"), output)

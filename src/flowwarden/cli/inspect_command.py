@@ -5,8 +5,7 @@ from typing import Annotated, Any
 import typer
 
 from flowwarden.cli.options import AsJson
-from flowwarden.listing import first_lines
-from flowwarden.text import printable
+from flowwarden.text import first_lines, printable
 
 SHOWN_ROWS = 50
 SHOWN_IN_CELL = 3

@@ -21,7 +21,7 @@ def mqtt(inputs: Inputs, output: Output, per_packet: PerPacket = False) -> None:
     Example: flowwarden mqtt plant.pcap -o messages.csv
     """
     from flowwarden.api.flows import write_mqtt
-    from flowwarden.progress import log
+    from flowwarden.io.progress import log
 
     rows = write_mqtt(inputs, output, per_packet)
     log.info("Wrote %s to %s.", counted(rows, "packet" if per_packet else "message"), output)

@@ -13,7 +13,7 @@ def operations(inputs: Inputs, output: Output) -> None:
     Example: flowwarden operations plant.pcap -o operations.csv
     """
     from flowwarden.api.operation_export import write_operations
-    from flowwarden.progress import log
+    from flowwarden.io.progress import log
 
     rows = write_operations(inputs, output)
     log.info("Wrote %s to %s.", counted(rows, "operation"), output)

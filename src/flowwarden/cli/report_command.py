@@ -24,7 +24,7 @@ def report(
     Example: flowwarden report --state site --since 2026-09-01 --until 2026-10-01 -o september.html
     """
     from flowwarden.api.incident_reports import report as write_report
-    from flowwarden.progress import log
+    from flowwarden.io.progress import log
 
     write_report(state, output, incident=incident, since=since, until=until, site=site)
     log.info("Wrote %s.", output)

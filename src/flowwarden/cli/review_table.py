@@ -6,7 +6,7 @@ from pathlib import Path
 from flowwarden.api.review import TableReview
 from flowwarden.cli.prompts import Command, ask, say
 from flowwarden.errors import InputError
-from flowwarden.files import STDIN, expand
+from flowwarden.io.files import STDIN, expand
 from flowwarden.tables.column_wording import listed
 from flowwarden.tables.table_reading import read_table
 from flowwarden.tables.table_settings import TableSettings

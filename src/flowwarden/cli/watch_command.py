@@ -11,7 +11,7 @@ from flowwarden.cli.display import Format, print_incident
 from flowwarden.cli.exit_status import discard
 from flowwarden.cli.options import Config, Names
 from flowwarden.incidents.incident import Incident
-from flowwarden.periods import period
+from flowwarden.text import period
 
 _SIGNALS = (signal.SIGTERM, signal.SIGINT)
 

@@ -6,7 +6,7 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from flowwarden.files import each_in_turn
+from flowwarden.io.files import each_in_turn
 from flowwarden.records import NO_ROWS, RowKind
 
 if TYPE_CHECKING:

@@ -12,7 +12,7 @@ from distributed.client import FutureCancelledError
 
 from flowwarden.cluster.worker_pool import PATIENCE_SECONDS
 from flowwarden.errors import InputError
-from flowwarden.progress import log
+from flowwarden.io.progress import log
 
 _CHECK_SECONDS = 0.5
 

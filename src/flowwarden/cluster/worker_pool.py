@@ -16,7 +16,7 @@ from distributed import Client, Future, KilledWorker
 from distributed.client import FutureCancelledError
 
 from flowwarden.errors import InputError
-from flowwarden.progress import log
+from flowwarden.io.progress import log
 
 Item = TypeVar("Item")
 MAX_LOSSES = 3  # with no progress between them

@@ -15,8 +15,8 @@ from distributed import Client, Future
 
 from flowwarden.cluster.worker_pool import WorkerLost, WorkerPool, WorkerReply, despite_losses
 from flowwarden.errors import InputError
-from flowwarden.progress import log
-from flowwarden.streams import is_pipe, name_of
+from flowwarden.io.progress import log
+from flowwarden.io.streams import is_pipe, name_of
 
 Stream = Callable[[], Iterable[Any]]  # gives the same items each time, and never None
 RUN_BYTES = 1 << 23  # as stored; smaller files are read together

@@ -25,7 +25,7 @@ from flowwarden.console.routes import (
     review_routes,
 )
 from flowwarden.errors import InputError
-from flowwarden.files import PathLike
+from flowwarden.io.files import PathLike
 from flowwarden.store.answers import AlreadyAnswered, AlreadyUndone
 from flowwarden.store.database import StoreError, open_store
 from flowwarden.text import printable

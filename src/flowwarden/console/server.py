@@ -20,7 +20,7 @@ from fastapi import FastAPI
 from flowwarden.console.app import create_app
 from flowwarden.console.guard import Guard, new_token
 from flowwarden.errors import InputError
-from flowwarden.files import PathLike
+from flowwarden.io.files import PathLike
 
 USUAL_PORT = 8470
 TOKEN_VARIABLE = "FLOWWARDEN_CONSOLE_TOKEN"

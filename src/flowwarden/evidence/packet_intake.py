@@ -7,8 +7,8 @@ of new links, and those are sampled for each address.
 
 import numpy as np
 
-from flowwarden.hashing import mix
 from flowwarden.jit import entry, kernel
+from flowwarden.kernels.hashing import mix
 from flowwarden.packets.decode import start_frame, walk_headers
 from flowwarden.packets.link import LINK_ETHERNET
 from flowwarden.packets.packet import ANY_IP, CURSOR, ERROR, PACKET, Bytes, Record, layout

@@ -10,8 +10,16 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from flowwarden.incidents.incident import features_of
+from flowwarden.incidents.window_features import (
+    CLIENT,
+    FEATURES,
+    FLOORS,
+    NAMES,
+    ROLES,
+    SCALES,
+    cell_name,
+)
 from flowwarden.text import is_address
-from flowwarden.window_features import CLIENT, FEATURES, FLOORS, NAMES, ROLES, SCALES, cell_name
 
 Shape = dict[str, float]  # a vector of length one, by name
 STRENGTH_WEIGHT = 0.8  # the distance between two cases of one shape, one ten times the other

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import ClassVar, Self
 
 from flowwarden.errors import InputError
-from flowwarden.files import PathLike, replacing
+from flowwarden.io.files import PathLike, replacing
 from flowwarden.packing import Packed
 
 BUILTIN = Path(__file__).parent.parent / "data" / "builtin.fwm"

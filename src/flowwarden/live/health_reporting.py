@@ -7,9 +7,9 @@ from dataclasses import replace
 from typing import Any
 
 from flowwarden.incidents.incident import SEVERITIES, Incident, Reason, incident_id
+from flowwarden.io.progress import log
 from flowwarden.live.blindness import Blindness
 from flowwarden.live.live_inputs import Input
-from flowwarden.progress import log
 from flowwarden.store.database import Store
 from flowwarden.store.outbox import enqueue
 from flowwarden.store.retention import megabytes

@@ -10,12 +10,12 @@ from threading import Event
 from typing import TYPE_CHECKING, Any
 
 from flowwarden.errors import InputError
-from flowwarden.files import STDIN
+from flowwarden.io.files import STDIN
+from flowwarden.io.read_ahead import read_ahead
+from flowwarden.io.streams import is_pipe, name_of
 from flowwarden.live.blindness import Vitals
-from flowwarden.read_ahead import read_ahead
 from flowwarden.records import NO_ROWS, Batch, RowKind
 from flowwarden.sources.source import Source
-from flowwarden.streams import is_pipe, name_of
 
 if TYPE_CHECKING:
     from flowwarden.packets.engine import Engine

@@ -14,8 +14,8 @@ from flowwarden.evidence.packet_sets import PacketSet
 from flowwarden.evidence.pcapng_writing import packet_file, read_packets
 from flowwarden.incidents.incident import Incident
 from flowwarden.incidents.packet_file import Absence, EvidenceSettings, PacketFile
+from flowwarden.io.progress import log
 from flowwarden.packets.packet import FRAME
-from flowwarden.progress import log
 from flowwarden.store.database import Store
 from flowwarden.store.stored_packets import describe_packets, packets_path, save_packets
 

@@ -13,7 +13,8 @@ import numba
 import numpy as np
 
 from flowwarden.cic.cic_meter import CicMeter
-from flowwarden.kernel_cache import cache_folder
+from flowwarden.io.progress import log
+from flowwarden.kernels.kernel_cache import cache_folder
 from flowwarden.live import packet_keeping
 from flowwarden.network.baselines.site_model import SiteModel
 from flowwarden.network.classifiers.flagged_runs import (
@@ -27,7 +28,6 @@ from flowwarden.network.classifiers.flagged_runs import (
 from flowwarden.network.judge import Judge
 from flowwarden.network.operations.request_sieve import RequestSieve
 from flowwarden.packets.engine import Engine
-from flowwarden.progress import log
 from flowwarden.protocols.registry import PROTOCOLS
 from flowwarden.records import EVENT, Batch, EventKind, SourceInfo
 from flowwarden.sources.interface import interface_source

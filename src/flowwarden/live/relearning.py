@@ -9,10 +9,10 @@ import numpy as np
 
 from flowwarden.errors import InputError
 from flowwarden.incidents.incident import Incident
+from flowwarden.io.progress import log
 from flowwarden.network.baselines.site_model import SiteModel
 from flowwarden.network.classifiers.carried_detectors import CarriedDetector, carrying
 from flowwarden.network.judge import Judge
-from flowwarden.progress import log
 from flowwarden.records import Batch
 from flowwarden.sources.batch_changes import with_records
 from flowwarden.store.database import Store

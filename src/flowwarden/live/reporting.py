@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 from flowwarden.errors import InputError
 from flowwarden.incidents.incident import Incident
 from flowwarden.incidents.packet_file import EvidenceSettings
+from flowwarden.io.progress import log
 from flowwarden.network.judge import Judge
-from flowwarden.progress import log
 from flowwarden.records import Batch
 from flowwarden.store.database import Store, StoreError
 from flowwarden.store.retention import Retention

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from flowwarden.errors import InputError
 from flowwarden.incidents.incident import Incident, Reason, incident_id
-from flowwarden.progress import log
+from flowwarden.io.progress import log
 from flowwarden.site.known_site import KnownSite, Stamp, stamp_of
 from flowwarden.store.database import Store
 from flowwarden.store.outbox import enqueue

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from flowwarden.incidents.incident import Incident
+from flowwarden.io.progress import log, warn_of_unread
 from flowwarden.live.chores import Chore
 from flowwarden.live.health_reporting import Health
 from flowwarden.live.live_inputs import Input
@@ -15,7 +16,6 @@ from flowwarden.live.relearning import Learning, Progress
 from flowwarden.live.reporting import Outputs
 from flowwarden.network.judge import Judge
 from flowwarden.packing import Packed
-from flowwarden.progress import log, warn_of_unread
 from flowwarden.records import Batch
 from flowwarden.sources.pcap.pipe_source import NOTHING_YET
 from flowwarden.store.checkpoint import save_checkpoint

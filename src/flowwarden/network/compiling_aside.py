@@ -13,7 +13,7 @@ from itertools import islice
 import numpy as np
 from numba.core import event
 
-from flowwarden.kernel_cache import cache_folder
+from flowwarden.kernels.kernel_cache import cache_folder
 from flowwarden.records import ACTIVITY, Batch, SourceInfo
 
 

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from flowwarden.incidents.incident import Incident
+from flowwarden.incidents.window_features import MINUTE, SCALES
 from flowwarden.network.baselines.site_model import SiteModel
 from flowwarden.network.detection import Detection, JudgeView
 from flowwarden.network.detections.catalogue import all_detections
@@ -28,7 +29,6 @@ from flowwarden.network.windows import upkeep
 from flowwarden.network.windows.window_state import FAR_AHEAD, LONG_AGO
 from flowwarden.network.windows.windows import Sighting, Turn, Windows
 from flowwarden.records import Batch, EventKind
-from flowwarden.window_features import MINUTE, SCALES
 
 LATE = 5  # seconds; a batch that starts further back is a jump of the clock
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from flowwarden.bounded import put_newest
 from flowwarden.incidents.kinds import Joining
+from flowwarden.incidents.window_features import FEATURES, NAMES
 from flowwarden.network.baselines.episodes import Episode, add_episode
 from flowwarden.network.baselines.site_building import SiteBuilder
 from flowwarden.network.baselines.site_model import SiteModel
@@ -21,7 +22,6 @@ from flowwarden.network.seen_networks import site_networks
 from flowwarden.network.windows.windows import Windows
 from flowwarden.packing import Packed
 from flowwarden.text import SECOND, rfc3339
-from flowwarden.window_features import FEATURES, NAMES
 
 MAX_BARRED = 100_000  # the latest
 CROWD = 200  # sources, beyond which they are not told apart

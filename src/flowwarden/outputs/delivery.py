@@ -6,9 +6,9 @@ from collections.abc import Mapping
 from contextlib import closing, suppress
 from typing import Any
 
+from flowwarden.io.progress import log
 from flowwarden.outputs.destination import Destination, RejectedError, RetryLaterError
 from flowwarden.outputs.own_traffic import OwnTraffic
-from flowwarden.progress import log
 from flowwarden.store.database import Store, StoreError, open_store
 from flowwarden.store.outbox import (
     Queued,

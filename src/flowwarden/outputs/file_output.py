@@ -8,7 +8,7 @@ from typing import Literal
 
 from pydantic import field_validator
 
-from flowwarden.files import check_output
+from flowwarden.io.files import check_output
 from flowwarden.outputs.destination import Destination, LocalPath, Send
 from flowwarden.outputs.line_formats import as_line
 from flowwarden.outputs.own_traffic import OwnTraffic

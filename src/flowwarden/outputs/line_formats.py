@@ -5,10 +5,9 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 from flowwarden.incidents.incident import Incident
-from flowwarden.listing import first_few
 from flowwarden.outputs.eve import to_eve
 from flowwarden.store.outbox import Queued
-from flowwarden.text import printable
+from flowwarden.text import first_few, printable
 
 _SHOWN = 3  # addresses of each side, in a line of text
 _SHORTEST_SUMMARY = 200  # characters

@@ -4,10 +4,9 @@ import html
 import json
 
 from flowwarden.incidents.incident import MAX_LISTED
-from flowwarden.listing import first_few
 from flowwarden.outputs.line_formats import text_line
 from flowwarden.store.outbox import Queued
-from flowwarden.text import printable
+from flowwarden.text import first_few, printable
 
 SECONDS_BETWEEN_POSTS = 1.0  # Slack may drop what comes faster.
 _MAX_TEXT = 3000  # characters in a section

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from flowwarden.hashing import mix
 from flowwarden.jit import kernel
+from flowwarden.kernels.hashing import mix
 from flowwarden.packets.engine_state import (
     MAX_BATCH_ROWS,
     MAX_BATCH_TEXT,

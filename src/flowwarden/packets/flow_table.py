@@ -5,8 +5,8 @@ Only the buckets depend on the seed, and nothing is ever read in their order.
 
 import numpy as np
 
-from flowwarden.hashing import mix
 from flowwarden.jit import kernel
+from flowwarden.kernels.hashing import mix
 from flowwarden.packets.engine_state import (
     BUCKETS,
     ESTABLISHED,

@@ -1,7 +1,7 @@
 """IPv4, IPv6 and its extension headers. The packet changes only once a header has proved sound."""
 
-from flowwarden.hashing import mix
 from flowwarden.jit import kernel
+from flowwarden.kernels.hashing import mix
 from flowwarden.packets.packet import CUT, DAMAGED, DONE, IP_PAYLOAD, NO_PORT, Bytes, Record
 from flowwarden.packets.wire import be16, be32, be64, byte
 from flowwarden.records import IPV4_PREFIX

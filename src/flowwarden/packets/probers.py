@@ -4,8 +4,8 @@ Both begin with a segment that has no data. A server's are soon answered, or fol
 prober's draw only resets or silence, and go to ports that clients seldom use.
 """
 
-from flowwarden.hashing import mix
 from flowwarden.jit import kernel
+from flowwarden.kernels.hashing import mix
 from flowwarden.packets.packet import Record
 from flowwarden.packets.packet_limits import IDLE_SECONDS, MAX_PROBERS
 from flowwarden.records import FIRST_EPHEMERAL_PORT

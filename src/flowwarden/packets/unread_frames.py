@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from flowwarden.hashing import mix
 from flowwarden.jit import kernel
+from flowwarden.kernels.hashing import mix
 from flowwarden.packets.batch_writing import add_packet_event, set_text
 from flowwarden.packets.link import LINK_COOKED, LINK_COOKED_2, LINK_ETHERNET, LLC
 from flowwarden.packets.packet import ARP_FRAME, UNREAD, Bytes, Record, layout

@@ -13,7 +13,7 @@ from matplotlib import rc_context
 from matplotlib.figure import Figure
 from matplotlib.text import Text
 
-from flowwarden.files import PathLike, replacing
+from flowwarden.io.files import PathLike, replacing
 from flowwarden.reports.result_wording import cell_text, heading_text
 from flowwarden.text import printable
 

@@ -7,8 +7,8 @@ from typing import Any
 from zoneinfo import ZoneInfo
 
 from flowwarden.errors import InputError
-from flowwarden.files import PathLike
 from flowwarden.incidents.incident import Incident
+from flowwarden.io.files import PathLike
 from flowwarden.network.indicators.indicator_contacts import IndicatorContacts
 from flowwarden.network.indicators.indicator_index import IndicatorIndex
 from flowwarden.network.indicators.indicator_lists import read_indicators

@@ -4,10 +4,10 @@ from dataclasses import dataclass, field, replace
 
 from flowwarden.bounded import drop_oldest
 from flowwarden.incidents.incident import MAX_LISTED
+from flowwarden.incidents.window_features import FEATURES, MINUTE, NAMES
 from flowwarden.network.finding import LOW, UNUSUAL, Finding, Measure
 from flowwarden.site.allow_rules import AllowRule
 from flowwarden.text import SECOND
-from flowwarden.window_features import FEATURES, MINUTE, NAMES
 
 LASTS = 90 * SECOND  # after the attack's last evidence
 LASTS_IF_SEVERE = 15 * SECOND  # the same, for what is more than `low`

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Self, get_args
 from pydantic import BeforeValidator, Field, ValidationError, model_validator
 
 from flowwarden.errors import InputError
-from flowwarden.files import PathLike
+from flowwarden.io.files import PathLike
 from flowwarden.outputs.destination import Destination, Table
 from flowwarden.outputs.file_output import File
 from flowwarden.outputs.mqtt_output import Mqtt

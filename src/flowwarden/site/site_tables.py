@@ -6,8 +6,8 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from flowwarden.files import check_output
 from flowwarden.incidents.packet_file import EvidenceSettings, Keep
+from flowwarden.io.files import check_output
 from flowwarden.outputs.destination import ExistingFile, LocalPath, Severity, Table
 from flowwarden.site.site_values import (
     Duration,

@@ -15,9 +15,9 @@ from pydantic import BeforeValidator, PlainValidator
 
 from flowwarden.incidents.sample_flows import PROTOCOL_NAMES
 from flowwarden.network.detections.catalogue import all_kinds
-from flowwarden.periods import period
 from flowwarden.records import TCP, UDP
 from flowwarden.site.schedules import WeeklyPeriod
+from flowwarden.text import period
 
 MAX_PORT = 65_535
 _PROTOCOLS = {name: number for number, name in PROTOCOL_NAMES.items()}

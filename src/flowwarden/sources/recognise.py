@@ -7,13 +7,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 from flowwarden.errors import InputError, noting
-from flowwarden.files import Inputs, expand, series_of
+from flowwarden.io.files import Inputs, expand, series_of
+from flowwarden.io.progress import log
+from flowwarden.io.streams import HEAD_BYTES, heads, is_pipe, name_of
 from flowwarden.packets.magic import is_capture
-from flowwarden.progress import log
 from flowwarden.records import NO_ROWS, RowKind, Summary
 from flowwarden.sources.pcap.evidence_files import is_evidence
 from flowwarden.sources.source import Source
-from flowwarden.streams import HEAD_BYTES, heads, is_pipe, name_of
 from flowwarden.text import counted
 
 if TYPE_CHECKING:

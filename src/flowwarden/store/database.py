@@ -10,8 +10,8 @@ from threading import Event
 from typing import Any
 
 from flowwarden.errors import InputError
-from flowwarden.files import PathLike
-from flowwarden.progress import log
+from flowwarden.io.files import PathLike
+from flowwarden.io.progress import log
 from flowwarden.store.sites import choose_site
 from flowwarden.store.store_errors import DAMAGED, FILE_NAME, StoreError, explained, is_locked
 

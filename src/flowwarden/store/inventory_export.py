@@ -4,11 +4,11 @@ from collections.abc import Iterable, Iterator
 from datetime import datetime
 from typing import Any
 
-from flowwarden.listing import first_few
 from flowwarden.store.csv_export import Record, csv_text
 from flowwarden.store.database import Store
 from flowwarden.store.inventory import conversations_of, find_devices, inventory_entry
 from flowwarden.store.scope import Scope
+from flowwarden.text import first_few
 
 DEVICE_COLUMNS = (
     *("address", "mac", "vendor", "name", "role", "addresses", "vlan", "offers", "uses"),

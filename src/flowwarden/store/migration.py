@@ -10,10 +10,10 @@ import numpy as np
 
 from flowwarden.errors import InputError
 from flowwarden.incidents.incident import Incident, with_fixed_keys
+from flowwarden.io.progress import log
 from flowwarden.learning.model_file import model_from_bytes
 from flowwarden.network.detections.catalogue import all_kinds
 from flowwarden.packing import Packed
-from flowwarden.progress import log
 from flowwarden.store.answers import withdraw_names
 from flowwarden.store.database import Store
 from flowwarden.store.fingerprints import ANY, HASH_BITS, mark_counted

@@ -4,8 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from flowwarden.listing import first_few
-from flowwarden.text import counted
+from flowwarden.text import counted, first_few
 
 _STAMP = re.compile(r"^(\S+)T(\d\d:\d\d):\d\dZ:")  # with which an episode begins
 NAMED = 4  # examples in one sentence

@@ -4,7 +4,7 @@ import json
 import time
 from dataclasses import dataclass
 
-from flowwarden.progress import log
+from flowwarden.io.progress import log
 from flowwarden.store.database import Store
 from flowwarden.store.stored_models import chosen_models
 from flowwarden.store.stored_packets import prune_packets

@@ -7,9 +7,9 @@ from contextlib import closing
 from dataclasses import replace
 from typing import Any
 
-from flowwarden.files import PathLike
 from flowwarden.incidents.incident import Incident, incident_id
 from flowwarden.incidents.packet_file import Absence, PacketFile
+from flowwarden.io.files import PathLike
 from flowwarden.learning.model_file import Model
 from flowwarden.store.database import open_store
 from flowwarden.store.fingerprints import read_counted

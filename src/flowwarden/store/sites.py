@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from flowwarden.errors import InputError
-from flowwarden.progress import log
+from flowwarden.io.progress import log
 
 if TYPE_CHECKING:
     from flowwarden.store.database import Store

@@ -6,8 +6,8 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from flowwarden.files import replacing
 from flowwarden.incidents.packet_file import SUFFIX, Absence, PacketFile
+from flowwarden.io.files import replacing
 from flowwarden.sources.pcap.evidence_files import FILE_NAME
 from flowwarden.store.database import Store
 

@@ -7,14 +7,13 @@ from datetime import datetime
 from itertools import groupby
 from typing import Any
 
-from flowwarden.listing import first_few
 from flowwarden.store.database import Store
 from flowwarden.store.device_roles import service_name
 from flowwarden.store.inventory import peer_name
 from flowwarden.store.scope import Scope
 from flowwarden.store.search import Search, find_incidents, incident_rows
 from flowwarden.store.stored_devices import holder_at, leases
-from flowwarden.text import SECOND, moment, nanoseconds
+from flowwarden.text import SECOND, first_few, moment, nanoseconds
 
 MAX_INCIDENTS = 30
 MAX_FIRSTS = 300  # of each table

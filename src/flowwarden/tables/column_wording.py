@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from flowwarden.listing import first_few
+from flowwarden.text import first_few
 
 
 def column_key(name: str) -> str:

@@ -10,7 +10,7 @@ from typing import IO, Any
 import polars as pl
 
 from flowwarden.errors import InputError
-from flowwarden.read_ahead import read_ahead
+from flowwarden.io.read_ahead import read_ahead
 from flowwarden.tables.numbers import is_missing, looks_numeric, proves_decimal, spelled_numbers
 from flowwarden.tables.table_layout import NOT_UTF8, TableLayout, find_layout, with_tabs
 from flowwarden.tables.table_settings import TableSettings

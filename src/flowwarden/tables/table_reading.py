@@ -10,8 +10,8 @@ from typing import Any
 import polars as pl
 
 from flowwarden.errors import InputError
-from flowwarden.files import Inputs, each_in_turn, expand, is_frame
-from flowwarden.streams import DAMAGE, is_pipe, name_of, open_input
+from flowwarden.io.files import Inputs, each_in_turn, expand, is_frame
+from flowwarden.io.streams import DAMAGE, is_pipe, name_of, open_input
 from flowwarden.tables.column_wording import column_key, listed
 from flowwarden.tables.stated_columns import as_stated
 from flowwarden.tables.table_formats import MALFORMED, PARQUET, read_parquet, read_stream

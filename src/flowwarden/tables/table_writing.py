@@ -9,7 +9,7 @@ import polars as pl
 from polars.io.plugins import register_io_source
 
 from flowwarden.errors import InputError
-from flowwarden.files import PathLike, check_output, replacing
+from flowwarden.io.files import PathLike, check_output, replacing
 
 Frame = TypeVar("Frame", pl.DataFrame, pl.LazyFrame)
 ENDINGS = (".parquet", ".csv", ".jsonl")

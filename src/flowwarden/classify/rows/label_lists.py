@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from flowwarden.errors import InputError
-from flowwarden.files import is_frame
+from flowwarden.io.files import is_frame
 from flowwarden.tables import feature_columns
 from flowwarden.tables.column_wording import listed
 from flowwarden.tables.label_columns import clean_labels, means_normal

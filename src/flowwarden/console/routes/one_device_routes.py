@@ -8,6 +8,7 @@ from fastapi import APIRouter, HTTPException, Query
 from pydantic import BaseModel, Field
 
 from flowwarden.console.routes.common import IncidentRow, InScope, LabelRow, OpenStore, label_rows
+from flowwarden.incidents.window_features import FEATURES
 from flowwarden.store.database import Store
 from flowwarden.store.inventory import (
     ConversationEntry,
@@ -25,7 +26,6 @@ from flowwarden.store.stored_devices import LISTS, holder_at, leases
 from flowwarden.store.stored_labels import STANDING
 from flowwarden.store.story import read_story
 from flowwarden.store.traffic_history import TrafficHistory, read_timeline
-from flowwarden.window_features import FEATURES
 
 ENTRIES_SHOWN = 200  # of each list
 LABELS_SHOWN = 20

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from flowwarden.window_features import NAMES
+from flowwarden.incidents.window_features import NAMES
 
 MAX_EPISODES = 2000
 THROUGHOUT = 1 / 3  # of the time

@@ -9,8 +9,8 @@ from itertools import product
 
 import numpy as np
 
+from flowwarden.incidents.window_features import ALARMS, FLOORS, ROLES, SCALES, SHAPE, SPREADS
 from flowwarden.learning.calibration import DEFAULT_FALSE_ALERTS, threshold_for
-from flowwarden.window_features import ALARMS, FLOORS, ROLES, SCALES, SHAPE, SPREADS
 
 MAX_BLOCKS = 16
 LONGEST_BLOCK = 60 << 12  # seconds, near three days: what is six weeks old is forgotten

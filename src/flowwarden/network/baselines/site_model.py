@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Self, cast
 
 import numpy as np
 
+from flowwarden.incidents.window_features import MINUTE, NAMES, ROLES, SCALES, SHAPE
 from flowwarden.learning.model_file import BUILTIN, Model, read_model
 from flowwarden.network.baselines.profile import Profile
 from flowwarden.network.baselines.site_model_migration import migrate_site_model
@@ -15,7 +16,6 @@ from flowwarden.network.windows.windows import Peer
 from flowwarden.packing import Packed, check_fields
 from flowwarden.records import address_halves
 from flowwarden.text import DAY_SECONDS, SECOND, duration, rfc3339
-from flowwarden.window_features import MINUTE, NAMES, ROLES, SCALES, SHAPE
 
 if TYPE_CHECKING:
     from flowwarden.network.detection import Detection

@@ -6,6 +6,7 @@ from typing import Self
 
 import numpy as np
 
+from flowwarden.incidents.window_features import MINUTE, NAMES
 from flowwarden.network.baselines.episodes import Episode
 from flowwarden.network.baselines.peaks import Peaks
 from flowwarden.network.baselines.profile import MAX_NAMES, VARIED, pattern
@@ -14,7 +15,6 @@ from flowwarden.network.windows.window_state import CLOSED, FEW_DEVICES, GONE_SE
 from flowwarden.network.windows.windows import Sighting
 from flowwarden.packing import Packed
 from flowwarden.records import EventKind
-from flowwarden.window_features import MINUTE, NAMES
 
 MAX_LEARNED = 1 << 14  # addresses
 MAX_SAMPLE = 20_000  # minutes, for novelty

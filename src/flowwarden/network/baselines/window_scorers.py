@@ -14,9 +14,9 @@ from flowwarden.detectors.plain.elm_solving import fit_dropout_elm
 from flowwarden.detectors.plain.layers import Chain
 from flowwarden.detectors.plain.prototypes import Prototypes
 from flowwarden.detectors.scorers import load_scorer
+from flowwarden.incidents.window_features import FLOORS, MINUTE, NAMES, SCALES
 from flowwarden.learning.calibration import Calibration
 from flowwarden.packing import Packed
-from flowwarden.window_features import FLOORS, MINUTE, NAMES, SCALES
 
 FEWEST_NOVELTY_ROWS = 200
 RETIRED = np.zeros(len(SCALES))  # the counts of a feature that only an older model has

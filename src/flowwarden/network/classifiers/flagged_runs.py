@@ -8,8 +8,8 @@ from math import log
 
 import numpy as np
 
-from flowwarden.hashing import mix
 from flowwarden.jit import entry, kernel
+from flowwarden.kernels.hashing import mix
 from flowwarden.packets.packet import Record, layout
 from flowwarden.packets.wire import copy_record, fill_record
 

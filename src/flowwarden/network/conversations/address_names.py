@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from flowwarden.hashing import mix
 from flowwarden.jit import kernel
+from flowwarden.kernels.hashing import mix
 from flowwarden.network.conversations.channel_ends import (
     ANY_CLIENT,
     LOOKS_UP,

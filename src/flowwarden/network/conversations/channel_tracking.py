@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from flowwarden.hashing import mix
 from flowwarden.jit import entry, kernel
+from flowwarden.kernels.hashing import mix
 from flowwarden.network.conversations.address_names import fetch_for_answer, note_answer, note_name
 from flowwarden.network.conversations.channel_ends import (
     ANY_CLIENT,

@@ -4,7 +4,6 @@ from collections.abc import Iterable
 from typing import Any
 
 from flowwarden.incidents.sample_flows import PROTOCOL_NAMES
-from flowwarden.listing import first_lines
 from flowwarden.network.conversations.channel import Channel
 from flowwarden.network.conversations.conversation_habits import (
     ANY_PEER,
@@ -14,7 +13,7 @@ from flowwarden.network.conversations.conversation_habits import (
 from flowwarden.network.conversations.conversation_learning import as_client, as_server, by_peer
 from flowwarden.network.site_scope import Networks
 from flowwarden.records import Application
-from flowwarden.text import SECOND
+from flowwarden.text import SECOND, first_lines
 
 MAX_ROWS = 2_000  # for a device, in each direction
 MAX_DESCRIBED = 12

@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from flowwarden.hashing import mix
 from flowwarden.jit import entry, kernel
+from flowwarden.kernels.hashing import mix
 from flowwarden.packets.batch_writing import hash_text
 from flowwarden.packets.wire import copy_record
 from flowwarden.records import EventKind

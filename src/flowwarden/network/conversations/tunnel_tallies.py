@@ -6,8 +6,8 @@ adds nothing. Each count halves as time passes.
 
 import numpy as np
 
-from flowwarden.hashing import mix
 from flowwarden.jit import entry, kernel
+from flowwarden.kernels.hashing import mix
 from flowwarden.network.conversations.recent_keys import claim, row_of
 from flowwarden.network.conversations.registered_domains import (
     DOT,

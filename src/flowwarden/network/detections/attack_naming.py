@@ -6,11 +6,19 @@ from operator import gt
 import numpy as np
 
 from flowwarden.incidents.incident import Reason
+from flowwarden.incidents.window_features import (
+    BREAK_INS,
+    FEATURES,
+    MINUTE,
+    NAMES,
+    ROLES,
+    SHAPE,
+    cell_name,
+)
 from flowwarden.network.detections import range_wording
 from flowwarden.network.finding import LOW, UNUSUAL, Measure
 from flowwarden.network.knowledge import Knowledge
 from flowwarden.network.windows.windows import Side
-from flowwarden.window_features import BREAK_INS, FEATURES, MINUTE, NAMES, ROLES, SHAPE, cell_name
 
 SUPPORTING = [place for place, feature in enumerate(FEATURES) if not feature.roles]
 CONFIDENT = 0.5

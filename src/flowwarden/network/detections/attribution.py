@@ -8,11 +8,11 @@ import numpy as np
 
 from flowwarden.incidents.incident import MAX_LISTED
 from flowwarden.incidents.sample_flows import MAX_SAMPLES, sample_flow
+from flowwarden.incidents.window_features import CLIENT, HOUR, MINUTE, PEERS, PROBED_HOSTS, SCALES
 from flowwarden.network.finding import Parties
 from flowwarden.network.windows.windows import Links, Side, Windows
 from flowwarden.records import ARP
 from flowwarden.text import SECOND
-from flowwarden.window_features import CLIENT, HOUR, MINUTE, PEERS, PROBED_HOSTS, SCALES
 
 MAIN_SHARE = 0.9
 MAX_SERVICES = 8

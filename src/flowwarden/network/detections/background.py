@@ -2,13 +2,13 @@
 
 import numpy as np
 
+from flowwarden.incidents.window_features import BREAK_INS, FLOORS, SERVER
 from flowwarden.network.detections.facts import key_of_address
 from flowwarden.network.finding import LOW, MEDIUM, Finding
 from flowwarden.network.knowledge import Knowledge
 from flowwarden.network.windows.windows import Side, Windows
 from flowwarden.records import LOGIN_PORTS
 from flowwarden.text import DAY_SECONDS, SECOND
-from flowwarden.window_features import BREAK_INS, FLOORS, SERVER
 
 KINDS = ("scan", "brute-force")
 STANDING = 6 * 3600  # seconds without evidence after which such an incident closes

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from flowwarden import window_features
+from flowwarden.incidents import window_features
+from flowwarden.incidents.window_features import CLIENT, HOUR, MINUTE, SCALES, cell_name
 from flowwarden.network.knowledge import Knowledge
 from flowwarden.network.windows.windows import Side, Windows
 from flowwarden.text import SECOND
-from flowwarden.window_features import CLIENT, HOUR, MINUTE, SCALES, cell_name
 
 # When a server comes back, each of its clients may do this much more than it otherwise would.
 RECONNECTING = {

@@ -4,11 +4,11 @@ A measure's history has (seconds since the epoch, all that was counted until the
 connections it has their number at that time.
 """
 
+from flowwarden.incidents.window_features import BREAK_INS, FEATURES, HOUR, OPEN_CONNECTIONS, SCALES
 from flowwarden.network.detections.range_limits import Limits
 from flowwarden.network.finding import HIGH, LOW, MEDIUM, Measure
 from flowwarden.network.windows.windows import Side, Windows
 from flowwarden.text import SECOND
-from flowwarden.window_features import BREAK_INS, FEATURES, HOUR, OPEN_CONNECTIONS, SCALES
 
 HIGH_FACTOR = 8  # times the medium limit
 MAX_HISTORY = 120

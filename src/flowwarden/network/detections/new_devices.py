@@ -6,14 +6,14 @@ from ipaddress import ip_address
 
 import numpy as np
 
-from flowwarden import window_features
+from flowwarden.incidents import window_features
 from flowwarden.incidents.incident import Reason
 from flowwarden.incidents.kinds import Joining, Kind, Technique
+from flowwarden.incidents.window_features import CLIENT
 from flowwarden.network.detection import Detection
 from flowwarden.network.detections.facts import of_minute
 from flowwarden.network.finding import Finding
 from flowwarden.records import address_text
-from flowwarden.window_features import CLIENT
 
 MAX_MET = 100_000
 SIGNS_OF_USE = [

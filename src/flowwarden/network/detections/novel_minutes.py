@@ -4,12 +4,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from flowwarden.incidents.window_features import CLIENT, MINUTE, ROLES, SERVER, cell_name
 from flowwarden.network.detection import Detection
 from flowwarden.network.detections import range_wording
 from flowwarden.network.detections.facts import of_minute
 from flowwarden.network.finding import UNUSUAL, Finding, Parties
 from flowwarden.records import address_text
-from flowwarden.window_features import CLIENT, MINUTE, ROLES, SERVER, cell_name
 
 FEWEST = 3  # One dead peer or one failed login is no pattern.
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from flowwarden.incidents.incident import MAX_LISTED
+from flowwarden.incidents.window_features import CLIENT, MINUTE, SCALES, SERVER, VIOLATIONS
 from flowwarden.network.detection import Detection
 from flowwarden.network.detections.attack_kinds import ATTACK_KINDS
 from flowwarden.network.detections.background import mark_background
@@ -13,7 +14,6 @@ from flowwarden.network.detections.trail import Trail
 from flowwarden.network.finding import LOW, UNUSUAL, Finding
 from flowwarden.network.windows.windows import Turn
 from flowwarden.records import EventKind
-from flowwarden.window_features import CLIENT, MINUTE, SCALES, SERVER, VIOLATIONS
 
 PRESENCE, REGULAR_CALLS = ("new-device", "new-conversation"), "command-and-control"
 IDLE = 3 * SCALES[-1]  # longer than the hold of any incident but a standing one

@@ -4,9 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from flowwarden.network.baselines.site_model import SiteModel
-from flowwarden.records import SourceInfo
-from flowwarden.window_features import (
+from flowwarden.incidents.window_features import (
     ALARMS,
     CLIENT,
     FEATURES,
@@ -17,6 +15,8 @@ from flowwarden.window_features import (
     SPREADS,
     visible,
 )
+from flowwarden.network.baselines.site_model import SiteModel
+from flowwarden.records import SourceInfo
 
 IS_FAILURE = np.array([[feature.is_failure] for feature in FEATURES])
 ANYWHERE = np.array(

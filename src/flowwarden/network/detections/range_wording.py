@@ -5,13 +5,7 @@ import math
 import numpy as np
 
 from flowwarden.incidents.incident import Reason
-from flowwarden.network.baselines.window_scorers import Novelty
-from flowwarden.network.detections.attack_kinds import ATTACK_KINDS
-from flowwarden.network.detections.rate_series import rate_series
-from flowwarden.network.finding import Measure
-from flowwarden.network.windows.windows import Side
-from flowwarden.text import duration
-from flowwarden.window_features import (
+from flowwarden.incidents.window_features import (
     FEATURES,
     FLOORS,
     MINUTE,
@@ -20,6 +14,12 @@ from flowwarden.window_features import (
     SCALES,
     cell_name,
 )
+from flowwarden.network.baselines.window_scorers import Novelty
+from flowwarden.network.detections.attack_kinds import ATTACK_KINDS
+from flowwarden.network.detections.rate_series import rate_series
+from flowwarden.network.finding import Measure
+from flowwarden.network.windows.windows import Side
+from flowwarden.text import duration
 
 # What a client did, and what happened to a server.
 DEEDS = {

@@ -6,8 +6,17 @@ from itertools import compress
 
 import numpy as np
 
-from flowwarden import window_features
+from flowwarden.incidents import window_features
 from flowwarden.incidents.incident import MAX_LISTED
+from flowwarden.incidents.window_features import (
+    CLIENT,
+    FEATURES,
+    FLOORS,
+    MINUTE,
+    NAMES,
+    SCALES,
+    SERVER,
+)
 from flowwarden.network.detections import measuring
 from flowwarden.network.detections.attack_naming import name_attack, named_cells
 from flowwarden.network.detections.attribution import blame, main_peers
@@ -16,7 +25,6 @@ from flowwarden.network.detections.trail import Trail
 from flowwarden.network.finding import HOLD, MEDIUM, Finding, Measure, Parties
 from flowwarden.network.knowledge import Knowledge
 from flowwarden.network.windows.windows import Side, Windows
-from flowwarden.window_features import CLIENT, FEATURES, FLOORS, MINUTE, NAMES, SCALES, SERVER
 
 SCAN_LINKS = 100
 PROBES = {window_features.DEAD_PORTS, window_features.PROBED_HOSTS}

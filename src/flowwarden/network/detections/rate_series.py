@@ -2,9 +2,9 @@
 
 from itertools import pairwise
 
+from flowwarden.incidents.window_features import OPEN_CONNECTIONS
 from flowwarden.network.finding import Measure
 from flowwarden.text import SECOND
-from flowwarden.window_features import OPEN_CONNECTIONS
 
 FEWEST_IN_A_STEP = 6  # A rate over fewer events than this is mostly noise.
 

@@ -5,15 +5,15 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from flowwarden import window_features
+from flowwarden.incidents import window_features
 from flowwarden.incidents.incident import Reason
 from flowwarden.incidents.kinds import Joining, Kind, Technique
+from flowwarden.incidents.window_features import CLIENT
 from flowwarden.network.baselines.profile import PAUSES_WAITED
 from flowwarden.network.detection import Detection
 from flowwarden.network.detections.facts import fact
 from flowwarden.network.finding import LOW, Finding
 from flowwarden.text import SECOND, duration
-from flowwarden.window_features import CLIENT
 
 SILENCE = Kind(
     "silence",

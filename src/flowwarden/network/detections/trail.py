@@ -6,8 +6,8 @@ a limit is still reported at once.
 
 from dataclasses import dataclass, field
 
+from flowwarden.incidents.window_features import MINUTE, SCALES
 from flowwarden.network.finding import Measure
-from flowwarden.window_features import MINUTE, SCALES
 
 LONGEST_GAP = 16  # seconds; after that, only the ends of windows are reported
 EXCUSED_GAP = 4  # The windows do not know where a label's allowance ends.

@@ -12,9 +12,9 @@ from pathlib import Path
 from socket import AF_INET, AF_INET6, inet_pton
 
 from flowwarden.errors import InputError
-from flowwarden.progress import log
+from flowwarden.io.progress import log
+from flowwarden.io.streams import DAMAGE, open_input
 from flowwarden.records import IPV4_PREFIX
-from flowwarden.streams import DAMAGE, open_input
 from flowwarden.text import counted
 
 MAX_INDICATORS = 10_000_000  # in one list

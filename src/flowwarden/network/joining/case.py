@@ -6,11 +6,11 @@ from itertools import islice
 from flowwarden.incidents.incident import MAX_LISTED, Reason
 from flowwarden.incidents.kinds import Joining
 from flowwarden.incidents.sample_flows import MAX_SAMPLES, distinct_samples
+from flowwarden.incidents.window_features import NAMES
 from flowwarden.network.detections.catalogue import kind_named
 from flowwarden.network.finding import LOW, UNUSUAL, Finding, Measure, Parties
 from flowwarden.network.joining.joining_rules import FIRST_CONTACT
 from flowwarden.text import SECOND
-from flowwarden.window_features import NAMES
 
 MAX_EVIDENCE = 40  # measures, and other reasons, that a case keeps
 MAX_FILTERS = 5

@@ -6,14 +6,13 @@ from dataclasses import replace
 from flowwarden.incidents.incident import SEVERITIES, Incident, Reason
 from flowwarden.incidents.sample_flows import with_community_id
 from flowwarden.incidents.signatures import CELLS
-from flowwarden.listing import all_of
+from flowwarden.incidents.window_features import CLIENT, NAMES
 from flowwarden.network.detections.catalogue import kind_named
 from flowwarden.network.detections.range_wording import implied_by, kind_sentence, range_reason
 from flowwarden.network.finding import Finding, Measure, Parties
 from flowwarden.network.joining.case import Case
 from flowwarden.network.joining.wireshark_filter import display_filter, only_port
-from flowwarden.text import SECOND, counted
-from flowwarden.window_features import CLIENT, NAMES
+from flowwarden.text import SECOND, all_of, counted
 
 MAX_REASONS = 8
 MAX_NAMED = 3  # sources, and targets, in a summary

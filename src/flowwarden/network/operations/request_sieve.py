@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from flowwarden.hashing import mix
 from flowwarden.jit import entry, kernel
+from flowwarden.kernels.hashing import mix
 from flowwarden.network.operations import request_tallies as tallies
 from flowwarden.packets.wire import copy_record
 from flowwarden.protocols.number_formats import wide

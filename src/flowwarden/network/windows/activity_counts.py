@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from flowwarden import window_features as features
+from flowwarden.incidents import window_features as features
+from flowwarden.incidents.window_features import CLIENT, MINUTE, SERVER, SHAPE
 from flowwarden.jit import kernel
 from flowwarden.network.windows.counting import add, add_first, lift, set_level
 from flowwarden.network.windows.login_counts import count_login_session
@@ -34,7 +35,6 @@ from flowwarden.records import (
     Service,
 )
 from flowwarden.text import SECOND
-from flowwarden.window_features import CLIENT, MINUTE, SERVER, SHAPE
 
 OUTAGE_RETRIES = 15  # in 5 s: what a client may fail on a service of its own without it counting
 LOGIN = int(Service.LOGIN)

@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from flowwarden.incidents.window_features import CLIENT, FEATURES, SERVER, SHAPE
 from flowwarden.jit import kernel
 from flowwarden.network.windows.window_state import State
-from flowwarden.window_features import CLIENT, FEATURES, SERVER, SHAPE
 
 PER_SERVICE = sum(feature.per_service << place for place, feature in enumerate(FEATURES))
 

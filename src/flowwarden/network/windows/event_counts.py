@@ -4,9 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from flowwarden import window_features as features
-from flowwarden.hashing import mix
+from flowwarden.incidents import window_features as features
+from flowwarden.incidents.window_features import CLIENT, MINUTE
 from flowwarden.jit import kernel
+from flowwarden.kernels.hashing import mix
 from flowwarden.network.windows.counting import add, add_first
 from flowwarden.network.windows.login_counts import count_credential, count_login_result
 from flowwarden.network.windows.lookup import NAME, device_of, key_of, link_of, tally_of
@@ -18,7 +19,6 @@ from flowwarden.network.windows.window_state import (
     State,
 )
 from flowwarden.records import TCP, UNKNOWN_TEXT, Effect, EventKind
-from flowwarden.window_features import CLIENT, MINUTE
 
 _KINDS = "CONNECT CONNACK PUBLISH SUBSCRIBE VIOLATION HARDWARE HOST_NAME LOGIN_RESULT"
 _NUMBERS = [int(EventKind[name]) for name in _KINDS.split()]

@@ -2,14 +2,14 @@
 
 from typing import Any
 
-from flowwarden import window_features as features
+from flowwarden.incidents import window_features as features
+from flowwarden.incidents.window_features import CLIENT, SHAPE
 from flowwarden.jit import kernel
 from flowwarden.network.windows.counting import add
 from flowwarden.network.windows.lookup import CREDENTIAL, key_of, tally_of
 from flowwarden.network.windows.window_state import State
 from flowwarden.records import CLOSED
 from flowwarden.text import SECOND
-from flowwarden.window_features import CLIENT, SHAPE
 
 LONGEST_GUESS = 60 * SECOND
 FEWEST_GUESS_PACKETS = 12  # A scan or a health check reads the greeting with fewer.

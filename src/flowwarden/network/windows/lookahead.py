@@ -5,8 +5,8 @@ A look-up reads an index and then a row of its table, so each is fetched in a st
 
 import numpy as np
 
-from flowwarden.hashing import mix
 from flowwarden.jit import kernel
+from flowwarden.kernels.hashing import mix
 from flowwarden.network.fetching import AHEAD, fetch_start
 from flowwarden.network.windows.event_counts import PUBLISH
 from flowwarden.network.windows.key_index import first_slot

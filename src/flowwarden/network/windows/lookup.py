@@ -5,13 +5,13 @@ from typing import Any
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
-from flowwarden.hashing import mix
+from flowwarden.incidents.window_features import CLIENT, SERVER, SHAPE
 from flowwarden.jit import entry, kernel
+from flowwarden.kernels.hashing import mix
 from flowwarden.network.windows.address_classes import are_near, is_group_address, is_public_address
 from flowwarden.network.windows.key_index import place_in, slot_of
 from flowwarden.network.windows.link_chains import chain
 from flowwarden.network.windows.window_state import CHANGED, LONG_AGO, MAX_NEW_LINKS, State
-from flowwarden.window_features import CLIENT, SERVER, SHAPE
 
 ALL_LISTS = (1 << CHANGED + 1) - 1
 ADDRESS, PAIR, FAN, NAME, USUAL_PEER, USUAL_PORT, SESSION, CREDENTIAL = range(8)  # sorts of key

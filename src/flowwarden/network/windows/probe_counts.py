@@ -2,13 +2,13 @@
 
 from typing import Any
 
-from flowwarden import window_features as features
+from flowwarden.incidents import window_features as features
+from flowwarden.incidents.window_features import CLIENT, MINUTE, SERVER, SHAPE
 from flowwarden.jit import kernel
 from flowwarden.network.windows.counting import lift, set_level
 from flowwarden.network.windows.lookup import FAN, key_of, pair_of, service_number, tally_of, touch
 from flowwarden.network.windows.window_state import State
 from flowwarden.records import ARP, ICMP, ICMPV6, LOGIN_PORTS, TCP, UDP
-from flowwarden.window_features import CLIENT, MINUTE, SERVER, SHAPE
 
 ECHO, ECHO6, TIMESTAMP = 8, 128, 13  # ICMP types
 TELNET_PORTS, DHCP_CLIENT, NTP = (23, 2323), 68, 123

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from flowwarden import window_features as features
+from flowwarden.incidents import window_features as features
 from flowwarden.jit import kernel
 from flowwarden.network.windows.counting import add
 from flowwarden.network.windows.window_state import State

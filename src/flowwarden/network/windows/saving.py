@@ -4,10 +4,10 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from flowwarden.incidents.window_features import NAMES
 from flowwarden.network.windows.upkeep import derive, rows_in_use
 from flowwarden.network.windows.window_state import State
 from flowwarden.packing import Packed
-from flowwarden.window_features import NAMES
 
 
 def pack(state: State) -> Packed:

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from flowwarden.incidents.window_features import HOUR, SCALES
 from flowwarden.network.windows.key_index import fill_index
 from flowwarden.network.windows.link_chains import chain_all
 from flowwarden.network.windows.window_state import (
@@ -15,7 +16,6 @@ from flowwarden.network.windows.window_state import (
     STRAY_SECONDS,
     State,
 )
-from flowwarden.window_features import HOUR, SCALES
 
 SAVED = ("clock", "devices", "sides", "counts", "handled", "links", "link_counts", "tallies")
 

@@ -7,6 +7,7 @@ so what the caller then reads or changes is the same however the traffic was cut
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
+from flowwarden.incidents.window_features import HOUR, MINUTE, SCALES, SHAPE
 from flowwarden.jit import entry, kernel
 from flowwarden.network.windows.activity_counts import count_activity
 from flowwarden.network.windows.event_counts import count_event, is_counted
@@ -20,7 +21,6 @@ from flowwarden.network.windows.window_state import (
     STRAY_SECONDS,
     State,
 )
-from flowwarden.window_features import HOUR, MINUTE, SCALES, SHAPE
 
 BATCH_DONE, TICK_DONE, CLOSING, SIGHTINGS_FULL, TABLE_FULL = range(5)
 SWEPT_AFTER = 1000  # new links; so that months of passers-by do not add up

@@ -2,7 +2,7 @@
 
 from math import isinf
 
-from flowwarden.window_features import FEATURES, Feature, Levels
+from flowwarden.incidents.window_features import FEATURES, Feature, Levels
 
 HEADER = """\
 # Window features

@@ -12,8 +12,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from flowwarden.incidents.window_features import FEATURES, SCALES, SHAPE
 from flowwarden.text import DAY_SECONDS
-from flowwarden.window_features import FEATURES, SCALES, SHAPE
 
 MAX_DEVICES = 1 << 17
 MAX_LINKS = 1 << 18

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from flowwarden.hashing import mix
 from flowwarden.jit import kernel
+from flowwarden.kernels.hashing import mix
 from flowwarden.packets.batch_writing import set_text
 from flowwarden.packets.packet import Bytes, Record
 from flowwarden.packets.protocol import KEEP_READING, NOT_MINE, Opening, Protocol

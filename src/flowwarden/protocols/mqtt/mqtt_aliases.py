@@ -1,7 +1,7 @@
 """MQTT 5's topic aliases, of all connections in one table. The longest unused one makes way."""
 
-from flowwarden.hashing import mix
 from flowwarden.jit import kernel
+from flowwarden.kernels.hashing import mix
 from flowwarden.packets.packet import Bytes, Record
 from flowwarden.packets.protocol_calls import shared_memory
 from flowwarden.packets.wire import copy_bytes

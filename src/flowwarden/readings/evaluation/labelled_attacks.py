@@ -7,8 +7,8 @@ import numpy as np
 import polars as pl
 
 from flowwarden.errors import InputError
-from flowwarden.files import PathLike
 from flowwarden.incidents.incident import Incident
+from flowwarden.io.files import PathLike
 from flowwarden.readings.evaluation.batadal_score import HOUR, delays, event_scores, events_in
 from flowwarden.readings.evaluation.reading_baselines import (
     FALSE_ALARMS,

@@ -8,8 +8,8 @@ from matplotlib.axes import Axes
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 
-from flowwarden.files import PathLike
 from flowwarden.incidents.incident import SEVERITIES, Incident, Reason
+from flowwarden.io.files import PathLike
 from flowwarden.readings.evaluation.batadal_score import events_in
 from flowwarden.reports.html_page import BLUE, GREY, ORANGE, Report, new_figure
 from flowwarden.text import counted, moment, printable

@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from flowwarden.hashing import mix
 from flowwarden.jit import entry, kernel
+from flowwarden.kernels.hashing import mix
 from flowwarden.protocols.number_formats import wide
 from flowwarden.readings.inputs.message_bodies import (
     LEVEL,

@@ -5,11 +5,10 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from flowwarden.incidents.incident import Reason
-from flowwarden.listing import all_of
 from flowwarden.readings.inputs.polled_points import is_point
 from flowwarden.readings.readings import Check
 from flowwarden.readings.sensor_model import SensorModel
-from flowwarden.text import counted
+from flowwarden.text import all_of, counted
 
 MAX_POINTS = 160
 Point = tuple[int, float, float, float]

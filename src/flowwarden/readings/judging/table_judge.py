@@ -11,8 +11,8 @@ from threadpoolctl import threadpool_limits
 from flowwarden.errors import InputError
 from flowwarden.incidents.incident import Incident
 from flowwarden.incidents.lessons import Lessons
+from flowwarden.io.read_ahead import read_ahead
 from flowwarden.learning.calibration import DEFAULT_FALSE_ALERTS
-from flowwarden.read_ahead import read_ahead
 from flowwarden.readings.inputs.aligned_rows import MAX_RELATED
 from flowwarden.readings.inputs.sensor_table import SensorTable, read_sensors
 from flowwarden.readings.inputs.unfit_readings import without_attacks

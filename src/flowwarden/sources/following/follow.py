@@ -7,13 +7,13 @@ from threading import Event
 from typing import TYPE_CHECKING, Any
 
 from flowwarden.errors import InputError, noting
-from flowwarden.files import STDIN, PathLike
-from flowwarden.progress import log
+from flowwarden.io.files import STDIN, PathLike
+from flowwarden.io.progress import log
+from flowwarden.io.streams import HEAD_BYTES, heads, is_pipe, name_of
 from flowwarden.records import NO_ROWS, Batch, RowKind, Sight, SourceInfo, Summary
 from flowwarden.sources.following.rotation import FolderWatcher
 from flowwarden.sources.following.tails import POLL_SECONDS
 from flowwarden.sources.recognise import recognise
-from flowwarden.streams import HEAD_BYTES, heads, is_pipe, name_of
 
 if TYPE_CHECKING:
     from flowwarden.packets.engine import Engine

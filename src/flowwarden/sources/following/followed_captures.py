@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from flowwarden.errors import InputError, noting
+from flowwarden.io.streams import heads
 from flowwarden.packets.packet_limits import LATE_SECONDS
 from flowwarden.records import NO_ROWS, Batch, RowKind, Summary
 from flowwarden.sources.following.frontier import FIRST_PATIENCE, Frontier
@@ -22,7 +23,6 @@ from flowwarden.sources.pcap.merging import NEVER, Pool, merged
 from flowwarden.sources.pcap.row_engine import detecting_engine
 from flowwarden.sources.pcap.wild_timestamps import own_copy
 from flowwarden.sources.recognise import is_capture_file, log_among_captures, logs_among
-from flowwarden.streams import heads
 from flowwarden.text import SECOND
 
 CLOSE_TICK_SECONDS = 2  # of silence, after which the last packet's own second is judged

@@ -14,6 +14,7 @@ import numpy as np
 import polars as pl
 
 from flowwarden.errors import InputError, noting
+from flowwarden.io.streams import heads, is_pipe
 from flowwarden.packing import Packed
 from flowwarden.records import Batch, RowKind, Sight, SourceInfo, Summary
 from flowwarden.sources.following.frontier import FIRST_PATIENCE, Frontier
@@ -29,7 +30,6 @@ from flowwarden.sources.logs.zeek_logs import ZEEK_LOGS
 from flowwarden.sources.recognise import is_capture_file
 from flowwarden.sources.timeline.flow_record import NEVER
 from flowwarden.sources.timeline.timeline import Timeline, bytes_frame, frame_bytes
-from flowwarden.streams import heads, is_pipe
 from flowwarden.text import SECOND, counted, duration
 
 MAX_HELD = 1 << 20  # records waiting; beyond this many, the wait is cut short

@@ -7,12 +7,12 @@ from dataclasses import replace
 from pathlib import Path
 
 from flowwarden.errors import InputError
+from flowwarden.io.streams import UNREADABLE, name_of, open_input
 from flowwarden.records import Summary
 from flowwarden.sources.following.log_tail import BLOCK_BYTES, LogTail
 from flowwarden.sources.following.rotation import Content
 from flowwarden.sources.logs.log_layout import LogLayout, layout_of
 from flowwarden.sources.logs.log_reader import LogReader
-from flowwarden.streams import UNREADABLE, name_of, open_input
 
 
 class PipedLog(Content):

@@ -8,13 +8,13 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from flowwarden.io.streams import HEAD_BYTES, heads
 from flowwarden.records import Summary
 from flowwarden.sources.following.tails import Tail, wait_until_settled
 from flowwarden.sources.logs.converting import Records
 from flowwarden.sources.logs.line_blocks import MAX_LINE_BYTES, whole_records
 from flowwarden.sources.logs.log_layout import LogLayout
 from flowwarden.sources.logs.log_reader import LogReader
-from flowwarden.streams import HEAD_BYTES, heads
 from flowwarden.text import DAY, SECOND
 
 BLOCK_BYTES = 1 << 20

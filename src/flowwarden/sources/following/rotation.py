@@ -6,8 +6,8 @@ from contextlib import ExitStack, suppress
 from io import BufferedReader
 from pathlib import Path
 
-from flowwarden.files import files_in, series_of
-from flowwarden.streams import CutShort, check_expansion, open_input, read_some
+from flowwarden.io.files import files_in, series_of
+from flowwarden.io.streams import CutShort, check_expansion, open_input, read_some
 
 LINGER_SECONDS = 10  # that a file which its writer seems to have left is still read for
 _SKIP_BYTES = 1 << 20

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 from flowwarden.errors import InputError, noting
-from flowwarden.files import series_of
+from flowwarden.io.files import series_of
 from flowwarden.sources.following.rotation import Content, FolderWatcher
 from flowwarden.sources.recognise import damaged_member, is_damaged_member
 

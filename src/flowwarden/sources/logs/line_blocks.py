@@ -6,7 +6,7 @@ from io import BufferedReader
 import numpy as np
 
 from flowwarden.errors import InputError
-from flowwarden.streams import check_expansion, read_some
+from flowwarden.io.streams import check_expansion, read_some
 from flowwarden.tables.delimited import MAX_LINE_BYTES
 
 BLOCK_BYTES = 8 << 20

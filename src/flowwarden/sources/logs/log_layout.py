@@ -8,13 +8,13 @@ from typing import Literal
 
 import polars as pl
 
+from flowwarden.io.streams import heads, is_pipe
 from flowwarden.sources.logs import azure, nfdump, vpc, zeek
 from flowwarden.sources.logs.cells import column_key
 from flowwarden.sources.logs.log_format import LogFormat
 from flowwarden.sources.logs.log_formats import FORMATS
 from flowwarden.sources.logs.wrappers import Wrapper, possible_wrappers
 from flowwarden.sources.logs.zeek_logs import ZEEK_JSON, ZEEK_LOGS
-from flowwarden.streams import heads, is_pipe
 from flowwarden.tables.table_layout import SEPARATORS
 
 LINES_LOOKED_AT = 50

@@ -11,13 +11,13 @@ from pathlib import Path
 import polars as pl
 
 from flowwarden.errors import InputError
+from flowwarden.io.streams import CutShort, is_pipe, name_of, open_input
 from flowwarden.records import Summary
 from flowwarden.sources.logs import nfdump
 from flowwarden.sources.logs.converting import Records, from_cells, from_lines
 from flowwarden.sources.logs.line_blocks import blocks, in_few_lines
 from flowwarden.sources.logs.log_layout import LogLayout, Unfit, find_layout
 from flowwarden.sources.logs.parsing import table_cells
-from flowwarden.streams import CutShort, is_pipe, name_of, open_input
 from flowwarden.tables.table_reading import read_file
 from flowwarden.text import counted
 

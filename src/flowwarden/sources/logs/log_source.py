@@ -6,7 +6,7 @@ from functools import cached_property
 
 import polars as pl
 
-from flowwarden.progress import with_progress
+from flowwarden.io.progress import with_progress
 from flowwarden.records import (
     MAX_TICK_ROWS,
     NO_ROWS,

@@ -6,13 +6,13 @@ from pathlib import Path
 from typing import Literal, Self
 
 from flowwarden.errors import InputError, noting
-from flowwarden.listing import first_few
+from flowwarden.io.streams import UNREADABLE, is_pipe, name_of, open_input
 from flowwarden.records import Summary
 from flowwarden.sources.logs.converting import Records
 from flowwarden.sources.logs.line_blocks import BLOCK_BYTES
 from flowwarden.sources.logs.log_layout import LogLayout
 from flowwarden.sources.logs.log_reader import DAMAGED, FOREIGN, LogReader, note
-from flowwarden.streams import UNREADABLE, is_pipe, name_of, open_input
+from flowwarden.text import first_few
 
 GROUP_BYTES = 1 << 20  # as stored
 

@@ -7,10 +7,10 @@ from itertools import chain
 from pathlib import Path
 
 from flowwarden.errors import InputError, noting
+from flowwarden.io.streams import DAMAGE, check_expansion, is_pipe, name_of, open_input
 from flowwarden.sources.pcap.frame_parser import BUFFER_BYTES, Chunk, Parser
 from flowwarden.sources.pcap.merging import merged
 from flowwarden.sources.pcap.wild_timestamps import Steady
-from flowwarden.streams import DAMAGE, check_expansion, is_pipe, name_of, open_input
 
 _GLIMPSE_BYTES = 4096
 

@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from flowwarden.errors import InputError
-from flowwarden.files import Inputs, expand
+from flowwarden.io.files import Inputs, expand
+from flowwarden.io.read_ahead import read_ahead
 from flowwarden.packets import engine_state
 from flowwarden.packets.engine import Exported, Exporter
 from flowwarden.packets.frame_decoder import FrameDecoder
 from flowwarden.packets.packet import Skipped
 from flowwarden.protocols.mqtt.mqtt import MQTT
 from flowwarden.protocols.registry import PROTOCOLS
-from flowwarden.read_ahead import read_ahead
 from flowwarden.records import NO_ROWS, Batch, RowKind, SourceInfo, Summary
 from flowwarden.sources.pcap.capture_file import CaptureFile, in_time_order
 from flowwarden.sources.pcap.capture_notes import describe

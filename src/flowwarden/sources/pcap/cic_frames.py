@@ -8,9 +8,9 @@ import polars as pl
 from flowwarden.cic.cic_meter import CicMeter
 from flowwarden.cic.cic_values import cic_values
 from flowwarden.fields import CIC_FIELDS
+from flowwarden.io.read_ahead import read_ahead
 from flowwarden.packets.frame_decoder import FrameDecoder
 from flowwarden.packets.packet import END
-from flowwarden.read_ahead import read_ahead
 from flowwarden.sources.pcap.capture_source import CaptureSource
 from flowwarden.sources.pcap.record_columns import ends
 

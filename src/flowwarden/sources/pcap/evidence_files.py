@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from flowwarden.streams import heads
+from flowwarden.io.streams import heads
 
 APPLICATION = b"flowwarden"  # as the section header names its writer
 FILE_NAME = re.compile(r"[0-9a-f]{16}\.pcapng")

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from flowwarden.hashing import mix
 from flowwarden.jit import entry, kernel
+from flowwarden.kernels.hashing import mix
 from flowwarden.packing import Packed
 from flowwarden.records import (
     ANSWERED,

@@ -13,7 +13,7 @@ from isal.igzip_lib import IsalError
 from xopen import xopen, zstd
 
 from flowwarden.errors import InputError
-from flowwarden.files import STDIN
+from flowwarden.io.files import STDIN
 
 HEAD_BYTES = 1 << 16
 MAX_EXPANSION = 500  # times a compressed file's size ...

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TypeVar, cast
 
 from flowwarden.errors import InputError, noting
-from flowwarden.remote import RemoteFile, remote_files
+from flowwarden.io.remote import RemoteFile, remote_files
 
 PathLike = str | os.PathLike[str]
 Inputs = PathLike | Iterable[PathLike]

@@ -22,7 +22,7 @@ import platformdirs
 from numba.core import caching, compiler, serialize
 
 from flowwarden.errors import InputError
-from flowwarden.files import replacing
+from flowwarden.io.files import replacing
 
 _IMPORT = re.compile(r"^(?:from ([\w.]+) import (\([^)]*\)|.*)|import ([\w.]+))", re.MULTILINE)
 _CHECKSUM_BYTES = hashlib.sha256().digest_size

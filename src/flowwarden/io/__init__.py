@@ -1,0 +1,1 @@
+"""Reading and writing the files, pipes and URLs that a user names."""

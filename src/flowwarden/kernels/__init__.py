@@ -1,0 +1,1 @@
+"""How kernels are compiled and cached, and the hashes that they share. `jit.py` is the way in."""
