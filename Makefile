@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test lint lowest bench model lock
+.PHONY: install demo test lint baselines lowest bench model lock
 
 install: .venv/installed
 
@@ -22,6 +22,10 @@ lint: install
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# Renews tests/baselines, the pinned incidents of every recording.
+baselines: install
+	$(BIN)/python -m tests.baselines.renew
 
 # The demo, and a log, on the lowest version of each library that pyproject.toml allows.
 lowest: install
