@@ -7,9 +7,9 @@ import pytest
 
 import flowwarden
 from flowwarden.errors import InputError
+from flowwarden.network.addresses import address_number, network_text
 from flowwarden.network.indicators.indicator_index import IndicatorIndex
 from flowwarden.network.indicators.indicator_lists import IndicatorList, read_indicators
-from flowwarden.network.prefixes import address_number, network_text
 from flowwarden.records import MIDSTREAM, OPENED, REFUSED, EventKind, address_halves
 from tests.network.traffic import Traffic
 from tests.packets.build import ACK, RST, SYN, ethernet, icmp, ip, pcap, tcp, udp

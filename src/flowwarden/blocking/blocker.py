@@ -8,7 +8,7 @@ from flowwarden.blocking.safeguards import SeenServers, declared_protection
 from flowwarden.blocking.this_machine import local_protection
 from flowwarden.incidents.incident import Incident, at_least
 from flowwarden.io.progress import log
-from flowwarden.network.site_scope import PRIVATE, Networks
+from flowwarden.network.addresses import PRIVATE, Networks
 from flowwarden.records import Batch
 from flowwarden.site.declared_devices import DeclaredDevices
 from flowwarden.site.site_tables import BlockTable

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from flowwarden.network.site_scope import Networks
+from flowwarden.network.addresses import Networks
 from flowwarden.records import ANSWERED, TCP, UDP, Batch, Service, address_text
 from flowwarden.site.declared_devices import Declared
 from flowwarden.site.site_file import GATEWAY_ROLES

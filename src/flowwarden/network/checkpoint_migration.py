@@ -7,7 +7,7 @@ import numpy as np
 
 from flowwarden.network.name_book import Names
 from flowwarden.network.saved_state import pack_state
-from flowwarden.network.windows.saving import columns_of
+from flowwarden.network.windows.upkeep import columns_of
 from flowwarden.packing import Packed
 
 _FEATURES = (

@@ -13,11 +13,11 @@ import numpy as np
 
 from flowwarden.incidents.incident import Incident
 from flowwarden.incidents.kinds import Kind
+from flowwarden.network.addresses import Networks
 from flowwarden.network.finding import Finding
 from flowwarden.network.identities.address_book import AddressBook
 from flowwarden.network.knowledge import Knowledge
 from flowwarden.network.saved_state import pack_state, unpack_state
-from flowwarden.network.site_scope import Networks
 from flowwarden.network.windows.windows import Sighting, Turn, Windows
 from flowwarden.packing import Packed
 from flowwarden.records import Batch

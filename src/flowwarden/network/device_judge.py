@@ -17,13 +17,12 @@ from flowwarden.network.detection import Detection, JudgeView
 from flowwarden.network.detections.catalogue import all_detections
 from flowwarden.network.finding import Finding
 from flowwarden.network.identities.address_book import AddressBook
-from flowwarden.network.identities.learned_devices import identify_profiles
+from flowwarden.network.identities.device_ids import identify_profiles
 from flowwarden.network.joining.case import Case
 from flowwarden.network.joining.casebook import Casebook
-from flowwarden.network.knowledge import Knowledge
+from flowwarden.network.knowledge import Knowledge, public_networks
 from flowwarden.network.name_book import Names
 from flowwarden.network.revisions import Revisions
-from flowwarden.network.seen_networks import public_networks
 from flowwarden.network.site_learner import SiteLearner
 from flowwarden.network.windows import upkeep
 from flowwarden.network.windows.window_state import FAR_AHEAD, LONG_AGO

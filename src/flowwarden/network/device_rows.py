@@ -7,7 +7,7 @@ import numpy as np
 from flowwarden.incidents.window_features import FEATURES, MINUTE, ROLES, cell_name
 from flowwarden.network.device_judge import NetworkJudge
 from flowwarden.network.identities.device_ids import IdentifiedDevice, identify
-from flowwarden.network.seen_networks import site_networks
+from flowwarden.network.knowledge import site_networks
 from flowwarden.network.windows.window_state import LONG_AGO
 from flowwarden.text import SECOND
 

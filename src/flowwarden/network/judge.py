@@ -10,6 +10,7 @@ from flowwarden.incidents.incident import Incident
 from flowwarden.incidents.lessons import Lessons
 from flowwarden.learning.calibration import DEFAULT_FALSE_ALERTS
 from flowwarden.network import judge_checkpoint
+from flowwarden.network.addresses import SiteScope
 from flowwarden.network.baselines.site_model import SiteModel
 from flowwarden.network.checkpoint_migration import is_of_format_1, migrate_checkpoint
 from flowwarden.network.compiling_aside import compiling_aside
@@ -17,7 +18,6 @@ from flowwarden.network.detection import Detection
 from flowwarden.network.device_judge import NetworkJudge
 from flowwarden.network.device_rows import device_rows
 from flowwarden.network.knowledge import EVIDENCE, Knowledge
-from flowwarden.network.site_scope import SiteScope
 from flowwarden.packing import Packed
 from flowwarden.records import Batch, Sight, SourceInfo
 from flowwarden.text import counted

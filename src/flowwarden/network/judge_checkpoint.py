@@ -9,7 +9,7 @@ from flowwarden.network.joining.case import Case
 from flowwarden.network.joining.casebook import Casebook
 from flowwarden.network.name_book import Names
 from flowwarden.network.saved_state import pack_state, unpack_state
-from flowwarden.network.windows import saving
+from flowwarden.network.windows import upkeep
 from flowwarden.packing import Packed
 
 
@@ -29,7 +29,7 @@ def pack(judge: NetworkJudge) -> Packed:
         detections.put(detection.name, detection.pack())
     packed.put("core", pack_state(core))
     packed.put("detections", detections)
-    packed.put("windows", saving.pack(judge.windows.state))
+    packed.put("windows", upkeep.pack(judge.windows.state))
     if judge.learner:
         packed.put("notes", judge.learner.pack())
     return packed
@@ -38,7 +38,7 @@ def pack(judge: NetworkJudge) -> Packed:
 def restore(judge: NetworkJudge, packed: Packed) -> None:
     try:
         core, detections = unpack_state(packed.part("core"), _Core()), packed.part("detections")
-        saving.restore(judge.windows.state, packed.part("windows"))
+        upkeep.restore(judge.windows.state, packed.part("windows"))
         if judge.learner and "notes" in packed.facts:
             judge.learner.restore(packed.part("notes"))
         for detection in judge.detections:

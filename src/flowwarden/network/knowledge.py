@@ -8,14 +8,15 @@ import numpy as np
 
 from flowwarden.incidents.incident import Reason
 from flowwarden.incidents.lessons import Lessons
+from flowwarden.network.addresses import PRIVATE, Networks, SiteScope, inferred_networks
 from flowwarden.network.baselines.profile import Profile
 from flowwarden.network.baselines.site_model import SiteModel
 from flowwarden.network.baselines.window_scorers import Novelty
-from flowwarden.network.detections.range_limits import Limits, limits_of
 from flowwarden.network.finding import Finding
-from flowwarden.network.site_scope import PRIVATE, Networks, SiteScope
-from flowwarden.network.windows.address_keys import address_keys
-from flowwarden.records import Sight, SourceInfo
+from flowwarden.network.ranges.range_limits import Limits, limits_of
+from flowwarden.network.windows.lookup import address_keys
+from flowwarden.network.windows.windows import Windows
+from flowwarden.records import ARP, Sight, SourceInfo
 from flowwarden.text import SECOND, is_address
 
 EVIDENCE = frozenset({"range", "novelty", "kind", "fact"})
@@ -120,3 +121,21 @@ class Knowledge:
         return self.lessons is not None and self.lessons.excuses(
             reason.subject, reason.feature, reason.observed, reason.usual, time
         )
+
+
+def public_networks(knowledge: Knowledge, windows: Windows) -> list[str]:
+    """For a new model to keep."""
+    devices, links = windows.devices, windows.state.links[: windows.clock["links"]]
+    is_public = ~Networks(PRIVATE).hold(devices["high"], devices["low"])
+    ends = windows.state.link_sides[:, : len(links)] >> 1
+    is_used = links["is_answered"] & (links["protocol"] != ARP) & is_public[ends].all(axis=0)
+    numbers = ends[:, is_used & (ends > 0).all(axis=0)].T.tolist()
+    pairs = {(windows.address(client), windows.address(server)) for client, server in numbers}
+    # Anyone can announce any address, so only one that is in use counts.
+    on_link = np.flatnonzero(is_public & devices["is_real"] & (devices["mac"] != 0)).tolist()
+    inferred = inferred_networks(pairs, map(windows.address, on_link))
+    return sorted({*knowledge.model.networks, *inferred})
+
+
+def site_networks(knowledge: Knowledge, windows: Windows) -> Networks:
+    return Networks(knowledge.site.networks or (*PRIVATE, *public_networks(knowledge, windows)))

@@ -13,12 +13,11 @@ from flowwarden.network.baselines.site_notes import SiteNotes
 from flowwarden.network.detection import Detection, LearningPeriod
 from flowwarden.network.detections.catalogue import kind_named
 from flowwarden.network.detections.facts import key_of_address
-from flowwarden.network.detections.range_limits import within_what_is_suspect
 from flowwarden.network.finding import LOW, Finding
 from flowwarden.network.joining.case import Case
 from flowwarden.network.joining.case_incidents import tell
-from flowwarden.network.knowledge import Knowledge
-from flowwarden.network.seen_networks import site_networks
+from flowwarden.network.knowledge import Knowledge, site_networks
+from flowwarden.network.ranges.range_limits import within_what_is_suspect
 from flowwarden.network.windows.windows import Windows
 from flowwarden.packing import Packed
 from flowwarden.text import SECOND, rfc3339

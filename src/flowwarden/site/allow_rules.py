@@ -5,7 +5,7 @@ from datetime import tzinfo
 from ipaddress import ip_network
 from typing import TYPE_CHECKING, NamedTuple
 
-from flowwarden.network.site_scope import Networks
+from flowwarden.network.addresses import Networks
 from flowwarden.text import moment
 
 if TYPE_CHECKING:

@@ -7,9 +7,9 @@ import numpy as np
 
 from flowwarden.incidents.incident import MAX_LISTED, Incident
 from flowwarden.network.detection import Detection
-from flowwarden.network.detections.attribution import MAX_SERVICES
 from flowwarden.network.detections.facts import key_of_address
 from flowwarden.network.finding import Finding, Parties
+from flowwarden.network.ranges.attribution import MAX_SERVICES
 from flowwarden.records import address_text
 from flowwarden.site.allow_rules import AllowRule, Party, PartyPattern
 from flowwarden.site.declared_devices import DeviceBook

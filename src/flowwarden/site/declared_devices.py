@@ -6,8 +6,8 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from flowwarden.incidents.incident import SEVERITIES, Incident
+from flowwarden.network.addresses import address_number, network_prefix
 from flowwarden.network.detection import Detection
-from flowwarden.network.prefixes import address_number, network_prefix
 
 if TYPE_CHECKING:
     from flowwarden.site.site_tables import DeviceTable

@@ -9,11 +9,11 @@ from zoneinfo import ZoneInfo
 from flowwarden.errors import InputError
 from flowwarden.incidents.incident import Incident
 from flowwarden.io.files import PathLike
+from flowwarden.network.addresses import SiteScope
 from flowwarden.network.indicators.indicator_contacts import IndicatorContacts
 from flowwarden.network.indicators.indicator_index import IndicatorIndex
 from flowwarden.network.indicators.indicator_lists import read_indicators
 from flowwarden.network.judge import Judge
-from flowwarden.network.site_scope import SiteScope
 from flowwarden.site.allow_rules import AllowRule
 from flowwarden.site.allowing import Allowing
 from flowwarden.site.declared_devices import DeclaredDevices, DeviceBook

@@ -18,13 +18,13 @@ from flowwarden.incidents.window_features import (
     SERVER,
     visible,
 )
+from flowwarden.network.addresses import Networks
 from flowwarden.network.baselines import peaks as blocks
 from flowwarden.network.baselines.episodes import Episode, sort_episodes
 from flowwarden.network.baselines.site_model import Origin, SiteModel
 from flowwarden.network.baselines.site_notes import SiteNotes
 from flowwarden.network.baselines.site_profiles import ProfileBuilder
 from flowwarden.network.baselines.window_scorers import Namer, Novelty
-from flowwarden.network.site_scope import Networks
 from flowwarden.network.windows.windows import Windows
 from flowwarden.records import SourceInfo, address_text
 from flowwarden.text import DAY_SECONDS, SECOND, duration, now, rfc3339

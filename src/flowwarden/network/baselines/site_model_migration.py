@@ -3,7 +3,7 @@
 from collections import Counter
 from typing import Any
 
-from flowwarden.network.site_scope import inferred_networks
+from flowwarden.network.addresses import inferred_networks
 from flowwarden.network.user_names import Tokens, hashed, new_key, without_quoted_user
 from flowwarden.packing import Packed
 

@@ -10,7 +10,7 @@ from flowwarden.incidents.window_features import MINUTE, NAMES
 from flowwarden.network.baselines.episodes import Episode
 from flowwarden.network.baselines.peaks import Peaks
 from flowwarden.network.baselines.profile import MAX_NAMES, VARIED, pattern
-from flowwarden.network.windows.saving import by_todays_features, columns_of, fill_columns
+from flowwarden.network.windows.upkeep import by_todays_features, columns_of, fill_columns
 from flowwarden.network.windows.window_state import CLOSED, FEW_DEVICES, GONE_SECONDS
 from flowwarden.network.windows.windows import Sighting
 from flowwarden.packing import Packed

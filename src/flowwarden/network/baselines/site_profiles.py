@@ -5,10 +5,10 @@ from collections.abc import Callable
 
 import numpy as np
 
+from flowwarden.network.addresses import Networks
 from flowwarden.network.baselines.episodes import Episode
 from flowwarden.network.baselines.profile import MAX_PEERS, PAUSES_WAITED, Profile
 from flowwarden.network.baselines.site_notes import SiteNotes
-from flowwarden.network.site_scope import Networks
 from flowwarden.network.windows.windows import Peer, Windows
 from flowwarden.protocols.mqtt.mqtt_rules import MQTT_PORT, MQTT_TLS_PORT
 from flowwarden.records import ARP, address_text

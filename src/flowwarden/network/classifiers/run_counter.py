@@ -16,8 +16,7 @@ from flowwarden.network.classifiers.normal_rates import (
 )
 from flowwarden.network.detection import LearningPeriod
 from flowwarden.network.saved_state import pack_state, unpack_state
-from flowwarden.network.windows.address_keys import keys_of
-from flowwarden.network.windows.lookup import ADDRESS
+from flowwarden.network.windows.lookup import ADDRESS, keys_of
 from flowwarden.packing import Packed
 from flowwarden.records import RowKind, address_text, end_to_end
 

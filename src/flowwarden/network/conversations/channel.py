@@ -9,8 +9,31 @@ import numpy as np
 
 from flowwarden.network.conversations.channel_state import SHAPE_UNITS
 from flowwarden.network.conversations.registered_domains import domain_text
-from flowwarden.network.conversations.well_known_ports import NAME_SERVICE, PING, TIME_SERVICE
-from flowwarden.records import address_text
+from flowwarden.records import ICMP, LOGIN_PORTS, TCP, UDP, address_text
+
+NAME_SERVICE, TIME_SERVICE, PING = (UDP, 53), (UDP, 123), (ICMP, 0)
+NETBIOS_SESSION = (TCP, 139)
+FIRST_HIGH_PORT = 1024
+
+# A device is run or reprogrammed through these: remote shells and desktops, file sharing, and the
+# plant's own protocols.
+CONTROL_PORTS = frozenset(
+    {*LOGIN_PORTS, 69, 135, 161, 445, 623, 830, 5555, 5985, 5986, 7547}
+    | {102, 502, 789, 1911, 2404, 4840, 9600, 20000, 44818, 47808}
+)
+# Where the clouds of devices and apps listen: the web, MQTT, AMQP, XMPP and push, mail, STUN, VPNs.
+CLOUD_PORTS = frozenset(
+    {80, 443, 853, 8080, 8443, 1883, 8883, 5671, 5672, 5683, 5684, 5222, 5223, 5228}
+    | {25, 465, 587, 993, 995, 3478, 3479, 5349, 19302, 5060, 5061, 500, 4500, 1194, 51820}
+)
+IRC_PORTS = frozenset({194, *range(6660, 6670), 6697})
+
+
+def service_text(protocol: int, port: int) -> str:
+    return (
+        "by ping" if protocol == ICMP else f"on {'TCP' if protocol == TCP else 'UDP'} port {port}"
+    )
+
 
 LARGEST_TIME_PACKET = 128  # bytes, on average; more is not NTP, whatever its port
 

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from flowwarden.incidents.incident import Reason
 from flowwarden.incidents.kinds import UNUSUAL_BEHAVIOUR, Kind
 from flowwarden.incidents.sample_flows import sample_flow
+from flowwarden.network.addresses import Networks
 from flowwarden.network.conversations import control_channels, new_conversations
-from flowwarden.network.conversations.channel import Channel, network_of
+from flowwarden.network.conversations.channel import Channel, network_of, service_text
 from flowwarden.network.conversations.channel_state import CLAIMED, HELD, PERIOD
 from flowwarden.network.conversations.control_channels import COMMAND_AND_CONTROL, OtherChannels
 from flowwarden.network.conversations.conversation_habits import (
@@ -22,10 +23,8 @@ from flowwarden.network.conversations.conversation_habits import (
 )
 from flowwarden.network.conversations.conversation_shapes import STRANGE_PERIODS
 from flowwarden.network.conversations.new_conversations import NEW_CONVERSATION
-from flowwarden.network.conversations.well_known_ports import service_text
 from flowwarden.network.detections.facts import fact, parties
 from flowwarden.network.finding import LOW, MEDIUM, Finding
-from flowwarden.network.site_scope import Networks
 from flowwarden.records import UDP
 from flowwarden.text import DAY_SECONDS, SECOND
 

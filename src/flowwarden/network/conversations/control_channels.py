@@ -7,7 +7,13 @@ pattern with a peer that this device has no reason to talk to.
 from typing import NamedTuple
 
 from flowwarden.incidents.kinds import Kind, Technique
-from flowwarden.network.conversations.channel import Channel, network_of
+from flowwarden.network.conversations.channel import (
+    CLOUD_PORTS,
+    CONTROL_PORTS,
+    IRC_PORTS,
+    Channel,
+    network_of,
+)
 from flowwarden.network.conversations.channel_state import (
     BEACON,
     CLAIMED,
@@ -19,7 +25,6 @@ from flowwarden.network.conversations.channel_state import (
     UNKNOWN,
 )
 from flowwarden.network.conversations.conversation_habits import Conversation
-from flowwarden.network.conversations.well_known_ports import CLOUD_PORTS, CONTROL_PORTS, IRC_PORTS
 from flowwarden.records import TCP
 from flowwarden.text import duration
 

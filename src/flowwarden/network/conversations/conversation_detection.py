@@ -5,10 +5,11 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from flowwarden.bounded import put_newest
+from flowwarden.network.addresses import Networks
 from flowwarden.network.conversations import conversation_rows
 from flowwarden.network.conversations.channel import Channel, channels_in
 from flowwarden.network.conversations.channel_state import FAILING, PATTERNS, SHAPE_UNITS
-from flowwarden.network.conversations.channel_tracker import ChannelTracker
+from flowwarden.network.conversations.channel_tracking import ChannelTracker
 from flowwarden.network.conversations.channel_verdicts import Verdicts
 from flowwarden.network.conversations.control_channels import (
     COMMAND_AND_CONTROL,
@@ -24,9 +25,8 @@ from flowwarden.network.conversations.registered_domains import domains_of
 from flowwarden.network.conversations.tunnel_findings import TUNNEL, TunnelCounter, TunnelNotes
 from flowwarden.network.detection import Detection, LearningPeriod
 from flowwarden.network.finding import LOW, Finding
+from flowwarden.network.knowledge import site_networks
 from flowwarden.network.saved_state import pack_state, unpack_state
-from flowwarden.network.seen_networks import site_networks
-from flowwarden.network.site_scope import Networks
 from flowwarden.packing import Packed
 from flowwarden.records import Batch, Sight
 from flowwarden.text import DAY_SECONDS, SECOND

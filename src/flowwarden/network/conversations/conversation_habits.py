@@ -5,13 +5,13 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from flowwarden.incidents.sample_flows import PROTOCOL_NAMES
-from flowwarden.network.conversations.conversation_shapes import Shape, with_shapes
-from flowwarden.network.conversations.well_known_ports import (
+from flowwarden.network.conversations.channel import (
     FIRST_HIGH_PORT,
     NAME_SERVICE,
     PING,
     TIME_SERVICE,
 )
+from flowwarden.network.conversations.conversation_shapes import Shape, with_shapes
 from flowwarden.records import FIRST_EPHEMERAL_PORT, UDP
 
 ANY_PEER = "*"  # of the time service, whose pools hand out another server each time

@@ -6,6 +6,7 @@ Notes are kept by address, because which addresses are inside the site is known 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
+from flowwarden.network.addresses import Networks
 from flowwarden.network.conversations.channel import Channel, network_of
 from flowwarden.network.conversations.channel_state import BEACON, FAILING
 from flowwarden.network.conversations.conversation_habits import (
@@ -21,7 +22,6 @@ from flowwarden.network.conversations.conversation_habits import (
 )
 from flowwarden.network.conversations.conversation_shapes import SHORTEST_LEARNING
 from flowwarden.network.detection import LearningPeriod
-from flowwarden.network.site_scope import Networks
 from flowwarden.text import DAY_SECONDS
 
 MAX_CONVERSATIONS = 1024  # of one device in one direction; with more it is not narrow

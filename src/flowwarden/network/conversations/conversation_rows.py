@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from flowwarden.incidents.sample_flows import PROTOCOL_NAMES
+from flowwarden.network.addresses import Networks
 from flowwarden.network.conversations.channel import Channel
 from flowwarden.network.conversations.conversation_habits import (
     ANY_PEER,
@@ -11,7 +12,6 @@ from flowwarden.network.conversations.conversation_habits import (
     SiteConversations,
 )
 from flowwarden.network.conversations.conversation_learning import as_client, as_server, by_peer
-from flowwarden.network.site_scope import Networks
 from flowwarden.records import Application
 from flowwarden.text import SECOND, first_lines
 

@@ -1,9 +1,8 @@
 """How much a conversation matters that is new for a narrow device."""
 
 from flowwarden.incidents.kinds import Joining, Kind, Technique
-from flowwarden.network.conversations.channel import Channel
+from flowwarden.network.conversations.channel import CONTROL_PORTS, NETBIOS_SESSION, Channel
 from flowwarden.network.conversations.conversation_habits import ConversationSet
-from flowwarden.network.conversations.well_known_ports import CONTROL_PORTS, NETBIOS_SESSION
 from flowwarden.network.finding import LOW, MEDIUM
 from flowwarden.records import FIRST_EPHEMERAL_PORT, UDP
 

@@ -10,8 +10,13 @@ from flowwarden.incidents.sample_flows import sample_flow
 from flowwarden.network.conversations.control_channels import COMMAND_AND_CONTROL
 from flowwarden.network.conversations.recent_keys import pack_keys, restore_keys
 from flowwarden.network.conversations.registered_domains import domain_text
-from flowwarden.network.conversations.tunnel_state import TALLY, new_tunnel_state
-from flowwarden.network.conversations.tunnel_tallies import DNS_DATA, PING_DATA, tally_events
+from flowwarden.network.conversations.tunnel_tallies import (
+    DNS_DATA,
+    PING_DATA,
+    TALLY,
+    new_tunnel_state,
+    tally_events,
+)
 from flowwarden.network.detection import LearningPeriod
 from flowwarden.network.detections.facts import fact, parties, quoted
 from flowwarden.network.finding import MEDIUM, Finding

@@ -4,18 +4,64 @@ Only what was never seen before counts, so asking for one name, or sending one p
 adds nothing. Each count halves as time passes.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from flowwarden.jit import entry, kernel
 from flowwarden.kernels.hashing import mix
-from flowwarden.network.conversations.recent_keys import claim, row_of
+from flowwarden.network.conversations.recent_keys import claim, new_keys, row_of
 from flowwarden.network.conversations.registered_domains import (
     DOT,
+    MAX_DOMAIN,
     add_byte,
     copy_domain,
 )
-from flowwarden.network.conversations.tunnel_state import TunnelState
 from flowwarden.records import EventKind
+
+MAX_TALLIES = 1 << 14
+MAX_REMEMBERED = 1 << 18  # labels, domains and ping payloads
+
+TALLY = np.dtype(
+    [
+        ("first", "i8"),  # ticks
+        ("tick", "i8"),
+        ("next_report", "i8"),
+        ("time", "i8"),
+        ("recent_messages", "f8"),
+        ("recent_data", "f8"),
+        ("messages", "i8"),
+        ("data", "i8"),
+        ("long_names", "i8"),
+        ("told", "i8"),  # messages, at its last report
+        ("last_size", "i8"),  # of a ping, and its change from the one before
+        ("last_step", "i8"),
+        ("src_high", "u8"),
+        ("src_low", "u8"),
+        ("dst_high", "u8"),
+        ("dst_low", "u8"),
+        ("src_port", "u2"),
+        ("dst_port", "u2"),
+        ("protocol", "u1"),
+        ("sort", "u1"),
+        ("domain", "u1", MAX_DOMAIN),
+        ("domain_size", "u1"),
+    ],
+    align=True,
+)
+
+
+class TunnelState(NamedTuple):
+    tally_keys: np.ndarray
+    tallies: np.ndarray
+    remembered: np.ndarray
+
+
+def new_tunnel_state() -> TunnelState:
+    return TunnelState(
+        new_keys(MAX_TALLIES), np.zeros(MAX_TALLIES, TALLY), new_keys(MAX_REMEMBERED)
+    )
+
 
 SOONEST_REPORT, LATEST_REPORT = 60, 900  # seconds between reports, which thin out with age
 

@@ -8,14 +8,13 @@ from flowwarden.network.conversations.conversation_detection import Conversation
 from flowwarden.network.detection import Detection
 from flowwarden.network.detections.address_takeovers import AddressTakeovers
 from flowwarden.network.detections.mqtt_habits import MqttHabits
-from flowwarden.network.detections.new_devices import NewDevices
 from flowwarden.network.detections.novel_minutes import NovelMinutes
-from flowwarden.network.detections.operation_habits import OperationHabits
-from flowwarden.network.detections.over_limits import OverLimits
-from flowwarden.network.detections.silence import Silence
+from flowwarden.network.detections.presence import NewDevices, Silence
 from flowwarden.network.detections.stolen_names import StolenNames
 from flowwarden.network.detections.unread_protocols import UnreadProtocols
 from flowwarden.network.indicators.indicator_contacts import IndicatorContacts
+from flowwarden.network.operations.commands import OperationHabits
+from flowwarden.network.ranges.over_limits import OverLimits
 from flowwarden.plugins import installed
 
 # Within a tick, findings are joined in this order.

@@ -7,7 +7,7 @@ import numpy as np
 from flowwarden.incidents.incident import Reason
 from flowwarden.incidents.sample_flows import sample_flow
 from flowwarden.network.finding import LOW, Finding, Parties
-from flowwarden.network.windows.address_keys import address_keys
+from flowwarden.network.windows.lookup import address_keys
 from flowwarden.network.windows.windows import Sighting
 from flowwarden.records import TCP
 from flowwarden.text import SECOND

@@ -6,9 +6,9 @@ import numpy as np
 
 from flowwarden.incidents.window_features import CLIENT, MINUTE, ROLES, SERVER, cell_name
 from flowwarden.network.detection import Detection
-from flowwarden.network.detections import range_wording
 from flowwarden.network.detections.facts import of_minute
 from flowwarden.network.finding import UNUSUAL, Finding, Parties
+from flowwarden.network.ranges import range_wording
 from flowwarden.records import address_text
 
 FEWEST = 3  # One dead peer or one failed login is no pattern.

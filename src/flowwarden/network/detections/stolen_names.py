@@ -8,11 +8,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from flowwarden.incidents.kinds import Joining, Kind, Technique
+from flowwarden.network.addresses import subnet
 from flowwarden.network.detection import Detection
 from flowwarden.network.detections.facts import key_of_address, parties, quoted, sighted
 from flowwarden.network.finding import MEDIUM, Finding
 from flowwarden.network.identities.address_book import is_ipv4
-from flowwarden.network.site_scope import subnet
 from flowwarden.network.windows.windows import Sighting
 from flowwarden.records import EventKind
 

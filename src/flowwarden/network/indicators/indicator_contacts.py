@@ -10,13 +10,12 @@ import numpy as np
 from flowwarden.incidents.incident import SEVERITIES, Reason
 from flowwarden.incidents.kinds import Kind, Technique
 from flowwarden.incidents.sample_flows import sample_flow
+from flowwarden.network.addresses import PRIVATE, network_prefix
 from flowwarden.network.detection import Detection
 from flowwarden.network.detections.facts import fact, parties, quoted
 from flowwarden.network.finding import HIGH, LOW, MEDIUM, Finding
 from flowwarden.network.indicators.indicator_index import IndicatorIndex, Listing
 from flowwarden.network.indicators.indicator_lists import JA4_SIZE
-from flowwarden.network.prefixes import network_prefix
-from flowwarden.network.site_scope import PRIVATE
 from flowwarden.records import (
     ANSWERED,
     ARP,

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from flowwarden.network.addresses import network_text
 from flowwarden.network.indicators.indicator_lists import JA4_SIZE, IndicatorList
-from flowwarden.network.prefixes import network_text
 
 _ALL_ONES = (1 << 64) - 1
 

@@ -1,13 +1,16 @@
 """A client that tries out a server's addresses, stations or function codes, as a finding."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
+from flowwarden.bounded import drop_oldest
 from flowwarden.incidents.incident import Reason
 from flowwarden.network.finding import LOW, MEDIUM, Finding
 from flowwarden.network.operations import request_tallies as tallies
-from flowwarden.network.operations.seen_requests import SeenRequest
+from flowwarden.network.operations.request_sieve import Pair, SeenRequest
 from flowwarden.protocols.vocabulary import Subject
 
 PATIENCE = 5  # seconds for a station to answer
@@ -69,3 +72,74 @@ def _scan(seen: SeenRequest, level: int, count: int, words: str, start: int) -> 
     finding = seen.finding("scan", level, Reason(feature, count, None, text, "fact", seen.client))
     finding.start, finding.is_attack = start, True
     return finding
+
+
+MAX_PAIRS = 10_000  # in each table; the oldest makes way
+
+
+class SweepTracker:
+    def __init__(self, has_model: bool) -> None:
+        self._has_model = has_model
+        self._unlearned: dict[Pair, Unlearned] = {}
+        self._changed: dict[Pair, None] = {}  # in this tick
+        self._tallies: dict[Pair, tuple[int, SeenRequest, np.void]] = {}  # and when each is due
+        self._reported: dict[Pair, int] = {}  # the latest tick, at medium
+        self._failing: dict[Pair, int] = {}  # the same, for requests that failed
+
+    def add_unlearned(self, seen: SeenRequest, is_from_a_master: bool) -> None:
+        run = self._unlearned.pop(seen.pair, None)
+        if run is None or run.is_over(seen.tick):
+            run = Unlearned(seen, seen, is_from_a_master)
+        run.latest, run.count = seen, run.count + 1
+        _keep(self._unlearned, seen.pair, run)
+        self._changed[seen.pair] = None
+
+    def add_tally(self, seen: SeenRequest, tally: np.void, sees_replies: bool) -> None:
+        due = seen.tick
+        if tally["sign"] == tallies.MANY_STATIONS:
+            if not sees_replies:
+                return
+            due = self._tallies[seen.pair][0] if seen.pair in self._tallies else due + PATIENCE
+        _keep(self._tallies, seen.pair, (due, seen, tally))
+
+    def next_tick(self) -> int | None:
+        return min((due for due, _, _ in self._tallies.values()), default=None)
+
+    def is_sweeping(self, seen: SeenRequest) -> bool:
+        return _is_recent(self._reported, seen)
+
+    def findings(self, tick: int) -> Iterator[Finding]:
+        found = {pair: self._new_for_it(pair) for pair in self._changed}
+        self._changed.clear()
+        for pair in [pair for pair, (due, _, _) in self._tallies.items() if due <= tick]:
+            _, seen, tally = self._tallies.pop(pair)
+            if not self._is_learned(pair) and (finding := tallied_sweep(seen, tally)):
+                found[pair] = finding
+                if finding.level > LOW:
+                    _keep(self._failing, pair, tick)
+        for pair, finding in found.items():
+            if finding:
+                finding.tick = tick
+                if finding.level > LOW:
+                    _keep(self._reported, pair, tick)
+                yield finding
+
+    def _new_for_it(self, pair: Pair) -> Finding | None:
+        """That the requests fail says more, so this does not take the place of such a reason."""
+        run = self._unlearned.get(pair)
+        return None if run is None or _is_recent(self._failing, run.latest) else run.finding()
+
+    def _is_learned(self, pair: Pair) -> bool:
+        """A master may poll many points that are gone."""
+        run = self._unlearned.get(pair)
+        is_new = run and run.count >= tallies.MIN_STATIONS
+        return self._has_model and not is_new
+
+
+def _is_recent(ticks: dict[Pair, int], seen: SeenRequest) -> bool:
+    return seen.pair in ticks and seen.tick - ticks[seen.pair] <= tallies.FORGOTTEN_AFTER
+
+
+def _keep(table: dict[Pair, Any], pair: Pair, value: object) -> None:
+    table[pair] = value
+    drop_oldest(table, MAX_PAIRS)

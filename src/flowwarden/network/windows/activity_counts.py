@@ -18,13 +18,13 @@ from flowwarden.network.windows.lookup import (
     tally_of,
 )
 from flowwarden.network.windows.probe_counts import await_answer, first_answered
-from flowwarden.network.windows.reflection_counts import count_reflection, may_be_reflected
 from flowwarden.network.windows.window_state import LONG_AGO, State
 from flowwarden.protocols.mqtt.mqtt_rules import MQTT_PORT, MQTT_TLS_PORT
 from flowwarden.records import (
     ANSWERED,
     ARP,
     CLOSED,
+    FRAGMENTED,
     ICMP,
     ICMPV6,
     MIDSTREAM,
@@ -35,6 +35,45 @@ from flowwarden.records import (
     Service,
 )
 from flowwarden.text import SECOND
+
+# QOTD, chargen, DNS, TFTP, portmap, NTP, NetBIOS, SNMP, CLDAP, SLP, RIP, SQL Server, SSDP, Apple
+# Remote Desktop, WS-Discovery, mDNS, CoAP, Ubiquiti, memcached and BACnet.
+# fmt: off
+IS_AMPLIFIER = np.isin(np.arange(1 << 16), (
+    17, 19, 53, 69, 111, 123, 137, 161, 389, 427, 520, 1434, 1900, 3283, 3702, 5353, 5683, 10_001,
+    11_211, 47_808,
+))
+# fmt: on
+LARGE_REPLY = 300  # bytes in a packet
+AMPLIFICATION = 5  # times the bytes of the queries
+
+
+@kernel
+def may_be_reflected(row: Any, port: int, packets: int, size: int) -> bool:
+    """Whether what was sent from this port is like the replies of an amplifier."""
+    if row.protocol != UDP or size <= LARGE_REPLY * np.int64(packets):
+        return False
+    # A fragment that comes without its first part has no port.
+    return IS_AMPLIFIER[port] or (port == 0 and row.marks & FRAGMENTED != 0)
+
+
+@kernel
+def count_reflection(state: State, number: int, row: Any) -> None:
+    link = state.links[number]
+    if link.is_group:
+        return
+    if not link.is_answered:
+        # Peers that talk from a service's port to the same port are not replying.
+        is_reply = row.src_port != row.dst_port or row.marks & FRAGMENTED
+        if is_reply and may_be_reflected(row, row.src_port, row.src_packets, row.src_bytes):
+            add(state, number, features.UNASKED_REPLIES, row.src_bytes)
+    elif (
+        link.is_from_remote
+        and IS_AMPLIFIER[row.dst_port]
+        and row.dst_bytes > AMPLIFICATION * row.src_bytes
+    ):
+        add(state, number, features.AMPLIFIED_REPLIES, row.dst_bytes)
+
 
 OUTAGE_RETRIES = 15  # in 5 s: what a client may fail on a service of its own without it counting
 LOGIN = int(Service.LOGIN)

@@ -1,5 +1,6 @@
 """Finding the device, link or tally of a record, and making it where it is new."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -8,10 +9,10 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 from flowwarden.incidents.window_features import CLIENT, SERVER, SHAPE
 from flowwarden.jit import entry, kernel
 from flowwarden.kernels.hashing import mix
-from flowwarden.network.windows.address_classes import are_near, is_group_address, is_public_address
-from flowwarden.network.windows.key_index import place_in, slot_of
-from flowwarden.network.windows.link_chains import chain
+from flowwarden.network.addresses import are_near, is_group_address, is_public_address
+from flowwarden.network.windows.key_index import chain, place_in, slot_of
 from flowwarden.network.windows.window_state import CHANGED, LONG_AGO, MAX_NEW_LINKS, State
+from flowwarden.records import address_halves
 
 ALL_LISTS = (1 << CHANGED + 1) - 1
 ADDRESS, PAIR, FAN, NAME, USUAL_PEER, USUAL_PORT, SESSION, CREDENTIAL = range(8)  # sorts of key
@@ -189,3 +190,18 @@ def fill_keys(parts: np.ndarray, keys: np.ndarray) -> None:
     """`key_of` for each row of (sort, owner, thing)."""
     for row in range(len(keys)):
         keys[row] = key_of(parts[row, 0], parts[row, 1], parts[row, 2])
+
+
+def keys_of(sort: int, owners: object, things: object) -> np.ndarray:
+    owners, things = np.asarray(owners), np.asarray(things)
+    parts = np.empty((len(things), 3), np.int64)
+    parts[:, 0], parts[:, 1], parts[:, 2] = sort, owners, things
+    keys = np.empty(len(parts), np.int64)
+    if len(keys):
+        fill_keys(parts, keys)
+    return keys
+
+
+def address_keys(addresses: Iterable[str]) -> np.ndarray:
+    halves = np.array([address_halves(address) for address in addresses], np.uint64).reshape(-1, 2)
+    return keys_of(ADDRESS, halves[:, 0], halves[:, 1])

@@ -9,10 +9,12 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 
 from flowwarden.incidents.window_features import HOUR, MINUTE, SCALES, SHAPE
 from flowwarden.jit import entry, kernel
+from flowwarden.kernels.hashing import mix
+from flowwarden.network.fetching import AHEAD, fetch_start
 from flowwarden.network.windows.activity_counts import count_activity
-from flowwarden.network.windows.event_counts import count_event, is_counted
-from flowwarden.network.windows.lookahead import fetch_for_activity, fetch_for_events
-from flowwarden.network.windows.lookup import clear
+from flowwarden.network.windows.event_counts import PUBLISH, count_event, is_counted
+from flowwarden.network.windows.key_index import first_slot
+from flowwarden.network.windows.lookup import NAME, PAIR, address_key, clear, key_of, link_key
 from flowwarden.network.windows.probe_counts import settle
 from flowwarden.network.windows.window_state import (
     CHANGED,
@@ -21,6 +23,43 @@ from flowwarden.network.windows.window_state import (
     STRAY_SECONDS,
     State,
 )
+from flowwarden.packets.wire import CACHE_LINE, prefetch
+from flowwarden.records import OPENED
+
+
+@kernel
+def _fetch(index: np.ndarray, table: np.ndarray, key: int, seed: int, step: int) -> None:
+    slot = first_slot(index, key, seed)
+    if step == 1:
+        prefetch(table[index[slot]], CACHE_LINE + 1)
+    else:
+        fetch_start(index[slot:])
+
+
+@kernel
+def fetch_for_activity(state: State, activity: np.ndarray, place: int) -> None:
+    seed = state.clock[0].seed
+    for step in range(1, 3):
+        row = activity[min(place + step * AHEAD, len(activity) - 1)]
+        ends = (row.src_high, row.src_low, row.dst_high, row.dst_low, np.int64(row.dst_port))
+        link = link_key(ends, row.protocol)
+        _fetch(state.link_index, state.links, link, seed, step)
+        if row.marks & OPENED:
+            client = address_key(row.src_high, row.src_low)
+            pair = key_of(PAIR, client, address_key(row.dst_high, row.dst_low))
+            _fetch(state.device_index, state.devices, client, seed, step)
+            _fetch(state.tally_index, state.tallies, pair, seed, step)
+
+
+@kernel
+def fetch_for_events(state: State, events: np.ndarray, place: int) -> None:
+    for step in range(1, 3):
+        event = events[min(place + step * AHEAD, len(events) - 1)]
+        if event.kind == PUBLISH:
+            client = address_key(event.src_high, event.src_low)
+            topic = key_of(NAME, client, mix(event.text_hash, PUBLISH))
+            _fetch(state.tally_index, state.tallies, topic, state.clock[0].seed, step)
+
 
 BATCH_DONE, TICK_DONE, CLOSING, SIGHTINGS_FULL, TABLE_FULL = range(5)
 SWEPT_AFTER = 1000  # new links; so that months of passers-by do not add up

@@ -7,10 +7,14 @@ from typing import NamedTuple
 import numpy as np
 
 from flowwarden.network.windows import upkeep
-from flowwarden.network.windows.address_keys import address_keys, keys_of
-from flowwarden.network.windows.key_index import keys_to_rows, row_of
-from flowwarden.network.windows.link_chains import follow_chain
-from flowwarden.network.windows.lookup import USUAL_PEER, USUAL_PORT, recall_all
+from flowwarden.network.windows.key_index import follow_chain, keys_to_rows, row_of
+from flowwarden.network.windows.lookup import (
+    USUAL_PEER,
+    USUAL_PORT,
+    address_keys,
+    keys_of,
+    recall_all,
+)
 from flowwarden.network.windows.window_clock import (
     BATCH_DONE,
     CLOSING,

@@ -5,8 +5,8 @@ connections it has their number at that time.
 """
 
 from flowwarden.incidents.window_features import BREAK_INS, FEATURES, HOUR, OPEN_CONNECTIONS, SCALES
-from flowwarden.network.detections.range_limits import Limits
 from flowwarden.network.finding import HIGH, LOW, MEDIUM, Measure
+from flowwarden.network.ranges.range_limits import Limits
 from flowwarden.network.windows.windows import Side, Windows
 from flowwarden.text import SECOND
 

@@ -15,9 +15,9 @@ from flowwarden.incidents.window_features import (
     SHAPE,
     cell_name,
 )
-from flowwarden.network.detections import range_wording
 from flowwarden.network.finding import LOW, UNUSUAL, Measure
 from flowwarden.network.knowledge import Knowledge
+from flowwarden.network.ranges import range_wording
 from flowwarden.network.windows.windows import Side
 
 SUPPORTING = [place for place, feature in enumerate(FEATURES) if not feature.roles]

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from flowwarden.incidents.incident import Reason
+from flowwarden.network.addresses import is_group
 from flowwarden.network.detection import Detection, LearningPeriod
 from flowwarden.network.finding import LOW, Finding
 from flowwarden.network.operations.command_rules import (
@@ -26,11 +27,15 @@ from flowwarden.network.operations.operation_notes import (
     OperationNotes,
     RequestKey,
 )
-from flowwarden.network.operations.request_sieve import ASKED, TALLIED, RequestSieve
-from flowwarden.network.operations.seen_requests import SeenRequest, ShownEvents
-from flowwarden.network.operations.sweep_tracker import SweepTracker
+from flowwarden.network.operations.request_sieve import (
+    ASKED,
+    TALLIED,
+    RequestSieve,
+    SeenRequest,
+    ShownEvents,
+)
+from flowwarden.network.operations.sweeps import SweepTracker
 from flowwarden.network.saved_state import pack_state, unpack_state
-from flowwarden.network.site_scope import is_group
 from flowwarden.packing import Packed
 from flowwarden.records import Batch, EventKind, Sight
 

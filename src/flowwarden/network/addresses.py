@@ -5,10 +5,29 @@ from collections.abc import Iterable, Set
 from dataclasses import dataclass
 from functools import lru_cache
 from ipaddress import ip_address, ip_network
+from typing import Any
 
 import numpy as np
 
-from flowwarden.network.prefixes import address_number, network_prefix
+from flowwarden.jit import kernel
+from flowwarden.records import IPV4_PREFIX, address_halves, address_text
+
+
+def address_number(address: str) -> int:
+    high, low = address_halves(address)
+    return high << 64 | low
+
+
+def network_prefix(text: str) -> tuple[int, int]:
+    network = ip_network(text)
+    bits = network.max_prefixlen - network.prefixlen
+    return bits, address_number(str(network.network_address)) >> bits
+
+
+def network_text(bits: int, prefix: int) -> str:
+    first = address_text(*divmod(prefix << bits, 1 << 64))
+    return f"{first}/{(128 if ':' in first else 32) - bits}" if bits else first
+
 
 PRIVATE = (
     "10.0.0.0/8",
@@ -89,3 +108,35 @@ def inferred_networks(pairs: Set[tuple[str, str]], on_link: Iterable[str]) -> li
     known = Networks(networks)
     networks |= {subnet(c) for c, server in public if c not in known and server not in known}
     return sorted(networks)
+
+
+_LOCAL = (
+    "0.0.0.0/8 10.0.0.0/8 100.64.0.0/10 127.0.0.0/8 169.254.0.0/16 172.16.0.0/12 192.168.0.0/16"
+)
+NOT_PUBLIC = np.array([(int(net[0]), int(net[-1])) for net in map(ip_network, _LOCAL.split())])
+
+
+@kernel
+def is_group_address(high: int, low: int) -> bool:
+    if high == 0 and np.int64(low) >> 32 == IPV4_PREFIX >> 32:
+        return bool(np.int64(low) >> 28 & 0xF >= 0xE or np.int64(low) & 0xFF == 0xFF)
+    return bool(np.int64(high) >> 56 & 0xFF == 0xFF)
+
+
+@kernel
+def are_near(ends: Any) -> bool:
+    """Whether both are in one /16 of IPv4 or /48 of IPv6, as a site with public addresses is."""
+    if ends[0] or ends[2]:
+        return bool(np.int64(ends[0]) >> 16 == np.int64(ends[2]) >> 16)
+    return bool(np.int64(ends[1]) >> 16 == np.int64(ends[3]) >> 16)
+
+
+@kernel
+def is_public_address(high: int, low: int) -> bool:
+    if high:
+        return bool(np.int64(high) >> 61 == 1)  # 2000::/3
+    address = np.int64(low) & 0xFFFFFFFF
+    for place in range(len(NOT_PUBLIC)):
+        if NOT_PUBLIC[place, 0] <= address <= NOT_PUBLIC[place, 1]:
+            return False
+    return True
