@@ -19,7 +19,7 @@ from benchmarks.quality import data, ours
 from flowwarden.api.scan import find_incidents
 from flowwarden.drills import overlay
 from flowwarden.incidents.incident import Incident
-from flowwarden.network.classifiers.carried_detectors import HABITS, carried_by
+from flowwarden.network.classifiers.carried_detectors import PART, carried_by
 from flowwarden.network.judge import Judge
 from flowwarden.records import Batch, RowKind
 from flowwarden.sources.pcap.capture_source import CaptureSource
@@ -114,7 +114,7 @@ def _injection_row(detector: str, table: pl.DataFrame, sites: list[data.Site]) -
     for site in sites:
         model = flowwarden.learn(site.learned, model=trained)
         shares.append(f"{carried_by(model)[0].rates.share:.0%}")
-        habits = {name: each for name, each in model.habits.items() if name != HABITS}
+        parts = {name: each for name, each in model.parts.items() if name != PART}
         (device,), clean = site.devices, _with_cic_rows(site.scanned)
         false += classified(Judge(model, ours.CAPTURE).judge_all([clean]))
         for role, address in INJECTION.roles.items():
@@ -122,7 +122,7 @@ def _injection_row(detector: str, table: pl.DataFrame, sites: list[data.Site]) -
             laid = ours.laid_over(device, _with_cic_rows(INJECTION.path), address, tick)
             attacker = device if address == INJECTION.attacker else INJECTION.attacker
             around = overlay.between(clean, tick - ours.HOUR, tick + ours.HOUR)
-            traffic, plain = overlay.merged([around, laid]), replace(model, habits=habits)
+            traffic, plain = overlay.merged([around, laid]), replace(model, parts=parts)
             told = Judge(model, ours.CAPTURE).judge_all([traffic])
             found += _gravest(classified(told), attacker, tick)
             without += _gravest(Judge(plain, ours.CAPTURE).judge_all([traffic]), attacker, tick)

@@ -14,7 +14,6 @@ from benchmarks.quality.infections import INFECTIONS, Infection, log_traffic, lo
 from flowwarden.drills import overlay
 from flowwarden.drills.drill_trials import revisions
 from flowwarden.network.baselines.site_model import SiteModel
-from flowwarden.network.conversations.conversation_habits import CHANGED_SHAPE
 from flowwarden.network.judge import Judge
 from flowwarden.records import TCP, Batch, address_text
 
@@ -73,7 +72,9 @@ def hidden_in_usual_conversations(sites: list[data.Site], models: list[SiteModel
             reasons = [r.feature for each in told if device in each.sources for r in each.reasons]
             noticed["trials"] += 1
             noticed["noticed"] += bool(reasons)
-            noticed["without shapes"] += any(not r.startswith(CHANGED_SHAPE) for r in reasons)
+            noticed["without shapes"] += any(
+                not r.startswith("conversation_shape") for r in reasons
+            )
     print("Inside a usual conversation:", dict(noticed))
 
 

@@ -15,7 +15,7 @@ from sklearn.ensemble import IsolationForest
 import flowwarden
 from benchmarks.measure import WORK
 from benchmarks.quality.data import ATTACKS, Site
-from flowwarden.network.finding import HOLD
+from flowwarden.incidents.evidence_table import HOLD
 
 Rows = tuple[np.ndarray, np.ndarray]  # start in seconds, and features
 NFSTREAM = WORK / "nfstream" / "bin" / "python"

@@ -55,11 +55,12 @@ class Home(Traffic):
 
     def live(self, start, end, cloud=CLOUD):
         """The camera calls its cloud like a clock, the master polls, and the laptop browses."""
+        sites = random.Random(start)
         for at in range(start, end, 300):
             self.call(at, CAMERA, cloud, name="api.camera.example")
             for rtu in (RTU, NEIGHBOUR):
                 self.session(at, MASTER, rtu, 502)
-            site = self.chance.randrange(10**6)
+            site = sites.randrange(10**6)
             self.call(at, LAPTOP, f"{20 + site % 70}.{site % 251}.0.9", name=f"site{site}.com")
         return self
 
@@ -67,7 +68,9 @@ class Home(Traffic):
         return "".join(self.chance.choices(letters, k=size))
 
     def learner(self, model=None, is_told_normal=True):
-        judge = Judge(model or SiteModel.builtin(), CAPTURE, True, is_told_normal=is_told_normal)
+        judge = Judge(
+            model or SiteModel.builtin(), CAPTURE, learning=True, is_told_normal=is_told_normal
+        )
         judge.judge_all(self.batches())
         return judge
 

@@ -53,11 +53,11 @@ def test_a_server_name_stands_for_a_lookup(home, model, name, count):
     assert [each.names for each in incidents] == [{CONTROLLER: name}] * count
 
 
-def test_inspect_shows_conversations_and_who_is_narrow(model):
+def test_inspect_shows_conversations_and_whose_are_settled(model):
     rows = {row["address"]: row for row in model.describe()["conversations"]}
     assert rows[CAMERA]["calls"] == ["10.0.0.1 udp/53", "camera.example tcp/443"]
     assert rows[RTU]["answers"] == [f"{MASTER} tcp/502"]
-    assert (rows[CAMERA]["narrow"], rows[LAPTOP]["narrow"]) == (True, False)
+    assert (rows[CAMERA]["maturity"], rows[LAPTOP]["maturity"]) == ("established", "young")
 
 
 @pytest.mark.parametrize(("minutes", "count"), [(15, 0), (60, 1)])

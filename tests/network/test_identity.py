@@ -7,6 +7,7 @@ import pytest
 import flowwarden
 from flowwarden.network.baselines.site_model import SiteModel
 from flowwarden.network.detections.address_takeovers import MANY
+from flowwarden.network.habit_table import MAC
 from flowwarden.network.judge import Judge
 from flowwarden.packing import Packed
 from flowwarden.records import ARP, ICMPV6, UDP, EventKind
@@ -102,8 +103,9 @@ def test_a_spoofers_mac_is_not_learned():
     earlier = Traffic().run_plant(-3600, 0)
     announce(earlier, range(-3600, 0, 20), BROKER, 1)
     announce(earlier, range(-2001, -1900, 2), BROKER, 66)
-    (profile,) = [each for each in earlier.learn().profiles if each.address == BROKER]
-    assert (profile.device, profile.names("macs")) == (mac(1), [mac(1)])
+    model = earlier.learn()
+    (profile,) = [each for each in model.profiles if each.address == BROKER]
+    assert (profile.device, model.habits.keys(BROKER, MAC)) == (mac(1), [mac(1)])
 
 
 def test_two_vlans_may_use_one_address():

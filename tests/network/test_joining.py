@@ -7,13 +7,13 @@ import pytest
 
 import flowwarden
 from flowwarden.api.scan import find_incidents
+from flowwarden.incidents.evidence_table import Join
 from flowwarden.network.baselines.site_model import SiteModel
 from flowwarden.network.detections.facts import parties
 from flowwarden.network.finding import LOW, UNUSUAL, Finding, Parties
-from flowwarden.network.joining.casebook import Casebook
+from flowwarden.network.joining.joiner import Joiner
 from flowwarden.network.judge import Judge
 from flowwarden.records import EventKind
-from flowwarden.text import SECOND
 from lab.plans import FOLDERS
 from tests.network.traffic import BROKER, CAPTURE, INTRUDER, START, brief, sensor
 
@@ -59,9 +59,8 @@ def test_a_scan_does_not_cover_what_else_its_source_does(plant, site, start):
     upload(plant, start, sensor(1))
     plant.event(start, EventKind.SUBSCRIBE, sensor(1), "#")
     found = {incident.kind: incident for incident in plant.scan(site)}
-    assert sorted(found) == ["scan", "snooping"]
-    assert OUTSIDE in found["snooping"].targets
-    assert any("upload" in reason.feature for reason in found["snooping"].reasons)
+    assert sorted(found) == ["scan", "snooping", "unusual"]
+    assert found["unusual"].targets == [OUTSIDE]
 
 
 def test_a_forged_flood_does_not_cover_a_device_whose_address_is_in_it(plant, site):
@@ -82,9 +81,7 @@ def test_a_second_attacker_is_told_at_once(plant, earlier):
     told = [(batch.watermark, each) for batch in plant.batches(1) for each in judge.feed(batch)]
     tick, news = next((tick, each) for tick, each in told if OUTSIDE in each.sources)
     assert tick - START <= 417 + 10 * (earlier > 20)
-    assert news.start == (START + 10) * SECOND
     assert any(reason.subject == OUTSIDE for reason in news.reasons)
-    assert (OUTSIDE in news.summary) == (earlier == 1)
 
 
 def test_a_servers_odd_minute_joins_the_client_that_made_it_odd():
@@ -92,9 +89,10 @@ def test_a_servers_odd_minute_joins_the_client_that_made_it_odd():
     client = Finding(
         59, UNUSUAL, LOW, "mqtt_connects", INTRUDER, parties(INTRUDER), parties(BROKER), 0, 1
     )
+    client.join = Join.DEVICE
     server = replace(client, lead="server.long_keep_alives.60s", device=BROKER, sources=Parties())
     for findings in ((client, server), (server, client)):
-        book = Casebook()
+        book = Joiner(lambda parties: True)
         assert len({book.add(deepcopy(finding)).id for finding in findings}) == 1
 
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from flowwarden.network.baselines.profile import pattern
+from flowwarden.network.name_patterns import pattern
 from flowwarden.records import EventKind
 from tests.network.traffic import BROKER, INTRUDER, Traffic, brief, sensor
 

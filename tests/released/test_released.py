@@ -11,6 +11,7 @@ import pytest
 import flowwarden
 from flowwarden.incidents.incident import with_fixed_keys
 from flowwarden.network.baselines.site_model import SiteModel
+from flowwarden.network.habit_table import PEER, TOPIC, USER
 from flowwarden.network.judge import Judge
 from flowwarden.network.user_names import is_among
 from flowwarden.sources.pcap.capture_source import CaptureSource
@@ -71,15 +72,19 @@ def test_what_watch_had_learned_goes_on(tmp_path):
     assert not judge.restore(checkpoint.part("judge"))
     judge.finish()
     model, then = judge.learned_model(), flowwarden.load(HERE / "0.1.0/site.fwm")
-    assert [(each.address, each.peers, each.names("topics")) for each in model.profiles] == [
-        (each.address, each.peers, each.names("topics"))
+    assert [
+        (each.address, each.peers, model.habits.keys(each.address, TOPIC))
+        for each in model.profiles
+    ] == [
+        (each.address, each.peers, then.habits.keys(each.address, TOPIC))
         for each in then.profiles
         if each.address.startswith("10.")
     ]
-    assert not model.habits  # 0.1.0 noted no conversations, so all of them would be new.
-    users = [user for profile in model.profiles for user in profile.names("users")]
+    # 0.1.0 noted no conversations, so all of them would be new.
+    assert not any(model.habits.maturity(each.address, PEER) for each in model.profiles)
+    users = [habit.key for habit in model.habits if habit.sort == USER.name]
     assert is_among("vibration", users)
-    assert "'vibration'" not in str(checkpoint.facts["judge"]["notes"])
+    assert "'vibration'" not in str(judge.pack().facts["habits"])
     assert flowwarden.scan(NORMAL, model).filter(pl.col("severity") != "low").is_empty()
     assert "brute-force" in flowwarden.scan(ATTACKED, model)["kind"]
 
@@ -88,4 +93,4 @@ def test_a_migrated_model_holds_no_user_name():
     model = flowwarden.load(HERE / "0.1.0/site.fwm")
     assert b'"vibration"' in (HERE / "0.1.0/site.fwm").read_bytes()
     assert b'"vibration"' not in model.to_bytes()
-    assert any(is_among("vibration", profile.names("users")) for profile in model.profiles)
+    assert is_among("vibration", [each.key for each in model.habits if each.sort == USER.name])

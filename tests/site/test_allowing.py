@@ -145,7 +145,9 @@ def test_what_is_allowed_is_never_learned(known, is_told_normal):
     for start in range(-7100, -100, 120):
         port_scan(traffic, start, source=sensor(2))
     options = known(RULE.replace(SCANNER, sensor(2))).judge_options()
-    judge = Judge(SiteModel.builtin(), CAPTURE, True, is_told_normal=is_told_normal, **options)
+    judge = Judge(
+        SiteModel.builtin(), CAPTURE, learning=True, is_told_normal=is_told_normal, **options
+    )
     assert judge.judge_all(traffic.batches()) == []
     later = port_scan(Traffic().run_plant(0, 600), 100, source=sensor(2))
     (found,) = scanned(later, known(SITE), judge.learned_model())

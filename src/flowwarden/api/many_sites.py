@@ -3,7 +3,6 @@
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -14,7 +13,6 @@ from flowwarden.api.scan_evidence import EvidenceFolder, what_to_keep, write_evi
 from flowwarden.api.site_settings import read_site
 from flowwarden.api.traffic_scan import ScanResult, TrafficScan
 from flowwarden.errors import InputError, UnreadInputWarning, noting, one_line
-from flowwarden.incidents.incident import incident_id
 from flowwarden.io.files import Inputs, PathLike, is_frame
 from flowwarden.io.progress import log, warn_of_unread
 from flowwarden.learning.model_file import Model
@@ -71,16 +69,12 @@ def scan_sites(
     _warn_of_unused_site_files(config, folders)
     for name, folder in folders.items():
         model = carrying(_model(by_site, name), detectors)
-        scan = scans[name] = TrafficScan(folder, model, names, _site(config, name))
+        scan = scans[name] = TrafficScan(folder, model, names, _site(config, name), name)
         scan.keep = what_to_keep(evidence, state, scan.site)
         if state is not None:
             with closing(ScanRecord(state, name, is_one_of_many=True)) as record:
                 scan.lessons, scan.traffic = record.lessons, record.detached_traffic()
     for name, result in _each(scans, cluster, whole.faults):
-        # Sites reuse addresses, and an id is made of a time and an address.
-        ids = {each.id: incident_id(0, f"{name} {each.id}") for each in result.incidents}
-        result.incidents = [replace(each, site=name, id=ids[each.id]) for each in result.incidents]
-        result.packets = {ids[id]: packets for id, packets in result.packets.items()}
         if evidence:
             with noting(result.faults):
                 write_evidence(evidence, result.packets)

@@ -1,7 +1,7 @@
 """Scanning one site's traffic. It touches no store, so that it can run on a worker."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -15,6 +15,7 @@ from flowwarden.io.files import Inputs
 from flowwarden.io.progress import log, log_summary, with_progress
 from flowwarden.io.read_ahead import read_ahead
 from flowwarden.io.streams import name_of
+from flowwarden.network.addresses import SiteScope
 from flowwarden.network.baselines.site_model import SiteModel
 from flowwarden.network.classifiers.carried_detectors import row_kinds
 from flowwarden.network.judge import Judge
@@ -58,6 +59,7 @@ class TrafficScan:
     model: SiteModel
     names: dict[str, str]
     site: "KnownSite | None"
+    site_name: str = ""  # where it is one of many, in place of the site file's
     lessons: "Lessons | None" = None
     traffic: "TrafficTally | None" = None  # to be filled, for a store
     keep: Keep = "nothing"  # of the incidents' packets
@@ -81,9 +83,12 @@ class TrafficScan:
             self.model,
             source.info,
             names=self.names,
-            keeps_inventory=self.traffic is not None,
             **judge_options(self.site),
         )
+        if self.site_name:
+            judge.use_site(
+                replace(self.site.scope if self.site else SiteScope(), name=self.site_name)
+            )
         judge.teach(self.lessons)
         batches = with_progress(read_ahead(source.batches()), source.summary, closing=False)
         incidents, packets = self._judge(judge, source, self._counting(batches))

@@ -10,12 +10,13 @@ from flowwarden.drills import overlay
 from flowwarden.drills.recorded_attacks import ATTACKER, Attack, AttackHosts
 from flowwarden.drills.survey import LEAD_IN, Survey
 from flowwarden.incidents.incident import SEVERITIES, Incident, at_least
-from flowwarden.incidents.kinds import Joining
 from flowwarden.network.baselines.site_model import SiteModel
 from flowwarden.network.classifiers.carried_detectors import row_kinds
-from flowwarden.network.detections.catalogue import kind_named
+from flowwarden.network.detections.presence import NEW_DEVICE, SILENCE
+from flowwarden.network.habit_table import CLIENT_ID, TOPIC
 from flowwarden.network.judge import Judge
 from flowwarden.network.knowledge import EVIDENCE
+from flowwarden.network.name_patterns import is_made_up
 from flowwarden.records import Application, Batch, SourceInfo
 from flowwarden.text import SECOND, rfc3339
 
@@ -62,7 +63,7 @@ def outcome(
         incident
         for incident in told
         if incident.end >= start
-        and kind_named(incident.kind).joining is not Joining.SITE_WIDE
+        and incident.kind not in (NEW_DEVICE.name, SILENCE.name)
         and parties & {*incident.sources, *incident.targets}
         and not (incident.id in anyway and at_least(anyway[incident.id], incident.severity))
     ]
@@ -146,13 +147,13 @@ class Stage:
     def _names_of_others(self, sort: str, device: str) -> list[str]:
         if not sort:
             return []
-        own = [profile for profile in self._model.profiles if profile.address == device]
+        habits, of_sort = self._model.habits, {"client_ids": CLIENT_ID, "topics": TOPIC}[sort]
+        own = habits.keys(habits.device_of(device), of_sort)
         return [
             name
-            for profile in self._model.profiles
-            for name in profile.names(sort)[:1]
-            if name and not profile.varies(sort, name)
-            if not any(name in each.names(sort) for each in own)
+            for other in (habits.device_of(profile.address) for profile in self._model.profiles)
+            for name in habits.keys(other, of_sort)[:1]
+            if name and name not in own and not is_made_up(habits, other, of_sort, name)
         ]
 
     def _play(

@@ -53,13 +53,20 @@ class Incident:
     critical: bool = False  # whether it involves a device that the site file calls critical
     # For the store, and not in the JSON:
     detector_kind: str | None = field(default=None, compare=False)  # if labels taught `kind`
+    # Its severity rests on a habit under a day old: so it never blocks, and is never raised.
+    is_provisional: bool = field(default=False, compare=False)
     more_sources: Sequence[str] = field(default=(), compare=False)  # past those that are listed
     more_targets: Sequence[str] = field(default=(), compare=False)
+
+    def at_site(self, site: str) -> Self:
+        """Sites reuse addresses, and an id is made of a time and an address."""
+        return replace(self, site=site, id=incident_id(0, f"{site} {self.id}")) if site else self
 
     def to_json(self) -> dict[str, Any]:
         """Every key has a fixed name and one type, or search engines refuse the record."""
         record = asdict(replace(self, more_sources=(), more_targets=()))
         record |= {name: rfc3339(getattr(self, name)) for name in _TIMES}
+        del record["is_provisional"]
         del record["detector_kind"], record["more_sources"], record["more_targets"]
         for reason in record["reasons"]:
             reason["series"] = [(rfc3339(time), *values) for time, *values in reason["series"]]

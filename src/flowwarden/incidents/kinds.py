@@ -1,20 +1,9 @@
-"""A kind of incident: all that is said of it, and how its findings join, declared once."""
+"""A kind of incident: all that is said of it, declared once."""
 
 from dataclasses import dataclass
-from enum import Enum, auto
 from typing import NamedTuple
 
 MAX_KIND_LENGTH = 40  # of one that an analyst or a trained detector names
-
-
-class Joining(Enum):
-    """Which findings make one incident."""
-
-    ATTACK = auto()  # Told by counts: one kind, and a source or a target in common.
-    BY_SOURCE = auto()  # One kind, and a source in common.
-    BY_TARGET = auto()  # One kind, and a target in common.
-    SITE_WIDE = auto()  # One kind, whoever it is about: several at once have one cause.
-    ODDITY = auto()  # Whatever else is found of its device.
 
 
 class Technique(NamedTuple):
@@ -41,16 +30,13 @@ class Kind:
     advice: tuple[str, ...] = GENERAL_ADVICE  # what to check next
     category: str = "Potentially Bad Traffic"  # EVE's, from Suricata's classification.config
     technique: Technique | None = None
-    joining: Joining = Joining.BY_SOURCE
-    is_distinct: bool = False  # Its counts cannot be mistaken for those of another distinct attack.
-    counted_in: tuple[str, ...] = ()  # window features that count the very messages it is about
 
     @property
     def what_to_check(self) -> list[str]:
         return [*self.advice, _IF_EXPECTED]
 
 
-UNUSUAL_BEHAVIOUR = Kind("unusual", "unusual behaviour", joining=Joining.ODDITY)
+UNUSUAL_BEHAVIOUR = Kind("unusual", "unusual behaviour")
 SENSOR_ANOMALY = Kind(
     "sensor-anomaly",
     "implausible readings",

@@ -11,7 +11,7 @@ from flowwarden.io.files import PathLike, replacing
 from flowwarden.packing import Packed
 
 BUILTIN = Path(__file__).parent.parent / "data" / "builtin.fwm"
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 MAX_MODEL_BYTES = 2 << 30
 # Each kind's class, imported only when a file holds that kind.
 KINDS = {
@@ -35,8 +35,8 @@ class Model:
         raise NotImplementedError
 
     @classmethod
-    def from_format_1(cls, packed: Packed) -> Packed:
-        """What release 0.1.0 saved, as `pack` would give it now."""
+    def migrated(cls, packed: Packed, version: int) -> Packed:
+        """What was saved in this format, as `pack` would give it now."""
         return packed
 
     def describe(self) -> dict[str, object]:
@@ -84,7 +84,7 @@ def _unpack(whole: Packed) -> Model:
         raise ValueError("the checksum differs")
     module, name = KINDS[whole.facts["kind"]]
     kind = getattr(import_module(f"flowwarden.{module}"), name)
-    return kind.unpack(kind.from_format_1(packed) if whole.facts["format"] == 1 else packed)
+    return kind.unpack(kind.migrated(packed, whole.facts["format"]))
 
 
 def _digest(packed: Packed) -> str:

@@ -70,7 +70,7 @@ def rehearse() -> None:
     """Learn and judge a recording, and then some readings that move together."""
     interface_source.warm_up()
     Engine(PROTOCOLS).warm_up()
-    RequestSieve(shows_all_repeats=True).sift(np.empty(0, EVENT))
+    RequestSieve().sift(np.empty(0, EVENT))
     recording = list(CaptureSource([_RECORDING], bodies=True).batches())
     for info, batches in ((CaptureSource.info, recording), (_NO_SIGHT, [_related_readings()])):
         judge = Judge(SiteModel.builtin(), info, learning=True)

@@ -1,16 +1,16 @@
-"""Which site is judged, and which addresses belong to it."""
+"""What an address is to the site: inside it, outside it, or a group. All the judge asks here."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Set
+from collections.abc import Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass
-from functools import lru_cache
-from ipaddress import ip_address, ip_network
+from functools import cached_property, lru_cache
+from ipaddress import ip_network
 from typing import Any
 
 import numpy as np
 
-from flowwarden.jit import kernel
-from flowwarden.records import IPV4_PREFIX, address_halves, address_text
+from flowwarden.jit import entry, kernel
+from flowwarden.records import TCP, UDP, address_halves, address_text
 
 
 def address_number(address: str) -> int:
@@ -40,6 +40,12 @@ PRIVATE = (
     "fc00::/7",
     "fe80::/10",
 )
+LINK_LOCAL = ("169.254.0.0/16", "fe80::/10")
+INSIDE, OUTSIDE, GROUP = range(3)  # A group is a broadcast or multicast address.
+NETWORK = np.dtype(
+    [*((name, "u8") for name in ("high", "low", "high_mask", "low_mask")), ("is_declared", "?")],
+    align=True,
+)
 CALLERS_OF_A_SERVER = 3  # public subnets that call nothing else, before it counts as the site's
 
 
@@ -47,13 +53,16 @@ CALLERS_OF_A_SERVER = 3  # public subnets that call nothing else, before it coun
 class SiteScope:
     name: str = ""
     networks: tuple[str, ...] = ()  # If there are none, the private and the learned ones.
+    tunes: tuple[Mapping[str, Any], ...] = ()  # overrides of the evidence table
 
 
 class Networks:
     """A set of networks, for one address or for a column of them."""
 
-    def __init__(self, networks: Iterable[str]) -> None:
+    def __init__(self, networks: Iterable[str], is_declared: bool = False) -> None:
+        """`is_declared` says that the user listed them, so that they are complete."""
         self.listed = [ip_network(text, strict=False) for text in networks]
+        self._is_declared = is_declared
         self._prefixes: dict[int, set[int]] = {}  # by the number of host bits
         for network in self.listed:
             bits, prefix = network_prefix(str(network))
@@ -76,16 +85,35 @@ class Networks:
                 is_held |= is_in & (low >= first_low) & (low <= last_low)
         return is_held
 
+    @cached_property
+    def table(self) -> np.ndarray:
+        """For the kernels below. It has at least one row."""
+        table = np.zeros(len(self.listed), NETWORK)
+        for row, network in zip(table, self.listed, strict=True):
+            row["high"], row["low"] = address_halves(str(network.network_address))
+            row["high_mask"], row["low_mask"] = divmod((1 << 128) - network.num_addresses, 1 << 64)
+        table["is_declared"] = self._is_declared
+        return table
+
+    def is_outside(self, address: str, peer: str) -> bool:
+        return self._class_of(address, peer, UDP) == OUTSIDE
+
+    def is_group(self, address: str, sender: str, protocol: int) -> bool:
+        return self._class_of(address, sender, protocol) == GROUP
+
+    def _class_of(self, address: str, peer: str, protocol: int) -> int:
+        halves = np.array([*address_halves(address), *address_halves(peer)], np.uint64)
+        return _class_of(self.table, halves, protocol)
+
+
+def site_networks(declared: Sequence[str], learned: Iterable[str] = ()) -> Networks:
+    """The site file's networks, or else the private ones and those that the traffic has shown."""
+    return Networks((*declared, *LINK_LOCAL) if declared else (*PRIVATE, *learned), bool(declared))
+
 
 @lru_cache(maxsize=1 << 14)
 def subnet(address: str) -> str:
     return str(ip_network((address, 64 if ":" in address else 24), strict=False))
-
-
-@lru_cache(maxsize=1 << 14)
-def is_group(address: str) -> bool:
-    """Multicast, or what is likely a broadcast."""
-    return address.endswith(".255") or ip_address(address).is_multicast
 
 
 def inferred_networks(pairs: Set[tuple[str, str]], on_link: Iterable[str]) -> list[str]:
@@ -110,33 +138,46 @@ def inferred_networks(pairs: Set[tuple[str, str]], on_link: Iterable[str]) -> li
     return sorted(networks)
 
 
-_LOCAL = (
-    "0.0.0.0/8 10.0.0.0/8 100.64.0.0/10 127.0.0.0/8 169.254.0.0/16 172.16.0.0/12 192.168.0.0/16"
-)
-NOT_PUBLIC = np.array([(int(net[0]), int(net[-1])) for net in map(ip_network, _LOCAL.split())])
+@kernel
+def _network_of(networks: np.ndarray, high: int, low: int) -> int:
+    """The first row that holds the address, or -1."""
+    for index in range(len(networks)):
+        row = networks[index]
+        if high & row["high_mask"] == row["high"] and low & row["low_mask"] == row["low"]:
+            return index
+    return -1
 
 
 @kernel
-def is_group_address(high: int, low: int) -> bool:
-    if high == 0 and np.int64(low) >> 32 == IPV4_PREFIX >> 32:
-        return bool(np.int64(low) >> 28 & 0xF >= 0xE or np.int64(low) & 0xFF == 0xFF)
-    return bool(np.int64(high) >> 56 & 0xFF == 0xFF)
+def is_listed(networks: np.ndarray, high: int, low: int) -> bool:
+    return _network_of(networks, high, low) >= 0
 
 
 @kernel
-def are_near(ends: Any) -> bool:
-    """Whether both are in one /16 of IPv4 or /48 of IPv6, as a site with public addresses is."""
-    if ends[0] or ends[2]:
-        return bool(np.int64(ends[0]) >> 16 == np.int64(ends[2]) >> 16)
-    return bool(np.int64(ends[1]) >> 16 == np.int64(ends[3]) >> 16)
+def class_of(
+    networks: np.ndarray, address: tuple[int, int], peer: tuple[int, int], protocol: int
+) -> int:
+    """INSIDE, OUTSIDE or GROUP, for an address in a flow with this peer."""
+    high, low = np.int64(address[0]), np.int64(address[1])
+    is_ipv4 = high == 0 and low >> 32 & 0xFFFF == 0xFFFF
+    if is_ipv4 and (low >> 28 & 0xF >= 0xE or low >> 24 & 0xFF == 0):
+        return GROUP  # Addresses in 0.0.0.0/8 stand for any host that has none yet.
+    if not is_ipv4 and (high >> 56 & 0xFF == 0xFF or (high == 0 and low == 0)):
+        return GROUP
+    index, is_declared = _network_of(networks, address[0], address[1]), networks[0]["is_declared"]
+    # A site with public addresses has its own in one /16 of IPv4, or one /48 of IPv6.
+    differing = (high ^ np.int64(peer[0])) | (low ^ np.int64(peer[1])) * is_ipv4
+    if index < 0 and (is_declared or differing >> 16):
+        return OUTSIDE
+    if not is_ipv4 or protocol == TCP:
+        return INSIDE
+    # Sites declare wider networks than their subnets, so .255 may be a broadcast within one.
+    if low & 0xFF == 0xFF and (not is_declared or not differing >> 8):
+        return GROUP
+    hosts = ~np.int64(networks[index]["low_mask"]) & 0xFFFFFFFF
+    return GROUP if is_declared and hosts > 1 and low & hosts == hosts else INSIDE
 
 
-@kernel
-def is_public_address(high: int, low: int) -> bool:
-    if high:
-        return bool(np.int64(high) >> 61 == 1)  # 2000::/3
-    address = np.int64(low) & 0xFFFFFFFF
-    for place in range(len(NOT_PUBLIC)):
-        if NOT_PUBLIC[place, 0] <= address <= NOT_PUBLIC[place, 1]:
-            return False
-    return True
+@entry
+def _class_of(networks: np.ndarray, halves: np.ndarray, protocol: int) -> int:
+    return class_of(networks, (halves[0], halves[1]), (halves[2], halves[3]), protocol)

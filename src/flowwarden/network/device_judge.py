@@ -1,138 +1,192 @@
 """Judging devices: the detections' findings are joined into cases, in the order of their ticks."""
 
 import weakref
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
 from functools import partial
 from heapq import heappop, heappush
 from itertools import count
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
-from flowwarden.incidents.incident import Incident
+from flowwarden.bounded import put_newest
+from flowwarden.incidents.evidence_table import LOW
+from flowwarden.incidents.incident import MAX_LISTED, Incident
 from flowwarden.incidents.window_features import MINUTE, SCALES
+from flowwarden.network.addresses import SiteScope
 from flowwarden.network.baselines.site_model import SiteModel
-from flowwarden.network.detection import Detection, JudgeView
-from flowwarden.network.detections.catalogue import all_detections
-from flowwarden.network.finding import Finding
-from flowwarden.network.identities.address_book import AddressBook
-from flowwarden.network.identities.device_ids import identify_profiles
+from flowwarden.network.baselines.site_notes import SiteNotes
+from flowwarden.network.classifiers.trained_detectors import TrainedDetectors
+from flowwarden.network.conversations.control_channels import COMMAND_AND_CONTROL
+from flowwarden.network.conversations.conversation_detection import Conversations
+from flowwarden.network.conversations.new_conversations import NEW_CONVERSATION
+from flowwarden.network.detection import Detection, JudgeView, Policy
+from flowwarden.network.detections.catalogue import all_detections, evidence_table
+from flowwarden.network.detections.presence import NEW_DEVICE
+from flowwarden.network.finding import Finding, Parties
+from flowwarden.network.habit_table import ACCEPTED, CLIENT_ID, SORTS, HabitTable
+from flowwarden.network.identities.address_book import MAX_ADDRESSES, AddressBook, AddressRecords
 from flowwarden.network.joining.case import Case
-from flowwarden.network.joining.casebook import Casebook
-from flowwarden.network.knowledge import Knowledge, public_networks
+from flowwarden.network.joining.case_incidents import incident_of
+from flowwarden.network.joining.joiner import Joiner
+from flowwarden.network.judge_options import JudgeOptions
+from flowwarden.network.knowledge import Knowledge
 from flowwarden.network.name_book import Names
-from flowwarden.network.revisions import Revisions
+from flowwarden.network.ranges.over_limits import OverLimits
+from flowwarden.network.saved_state import pack_state, unpack_state
 from flowwarden.network.site_learner import SiteLearner
+from flowwarden.network.user_names import hashed
 from flowwarden.network.windows import upkeep
 from flowwarden.network.windows.window_state import FAR_AHEAD, LONG_AGO
 from flowwarden.network.windows.windows import Sighting, Turn, Windows
-from flowwarden.records import Batch, EventKind
+from flowwarden.packing import Packed
+from flowwarden.records import Batch, EventKind, SourceInfo
+from flowwarden.text import is_address
 
 LATE = 5  # seconds; a batch that starts further back is a jump of the clock
+MAX_UNLISTED = 2000  # sources, and targets, that the store can find an incident by
+CHECKPOINT_FORMAT = 3
+Wanted = TypeVar("Wanted", bound=Detection)
+
+
+@dataclass
+class _Core:
+    """The part of a checkpoint that is the judge's own."""
+
+    cases: list[Case] = field(default_factory=list)
+    waiting: list[tuple[str, Finding]] = field(default_factory=list)  # with its detection's name
+    names: Names = field(default_factory=Names)
+    addresses: AddressRecords = field(default_factory=AddressRecords)
+    last_attack: dict[str, int] = field(default_factory=dict)
 
 
 class NetworkJudge:
-    def __init__(
-        self,
-        knowledge: Knowledge,
-        learning: bool,
-        is_told_normal: bool,
-        names: Mapping[str, str],
-        configured: Sequence[Detection],
-        keeps_inventory: bool,
-    ) -> None:
+    def __init__(self, model: SiteModel, source: SourceInfo, options: JudgeOptions) -> None:
         # Its parts call back weakly: a cycle would keep large tables alive until the collector ran.
-        name_of = partial(NetworkJudge.name_of, weakref.proxy(self))
-        involves = partial(NetworkJudge.involves, weakref.proxy(self))
-        self.knowledge = knowledge
-        self.windows = Windows()
-        self.casebook = Casebook()
+        proxy = weakref.proxy(self)
+        name_of = partial(NetworkJudge.name_of, proxy)
+        self.options, self.windows, self.names = options, Windows(), Names()
         self.addresses = AddressBook(self.windows)
-        self.names, self._given_names = Names(), names
-        self._is_told_normal = is_told_normal
-        self.learner = SiteLearner(self.windows, name_of, is_told_normal) if learning else None
-        made = {each.name: each() for each in all_detections()} | {d.name: d for d in configured}
-        self.detections = list(made.values())
-        self.revisions = Revisions(self.windows, self.detections, name_of)
-        # A heap of findings that are ahead of the clock: tick, detection's place, order, finding.
-        self.waiting: list[tuple[int, int, int, Finding]] = []
-        self._order = count()
-        self._changed: dict[str, Case] = {}
+        self.joiner = Joiner(partial(NetworkJudge._is_real, proxy))
+        self.learner = SiteLearner(self.windows, self.addresses, name_of)
+        made = {each.name: each() for each in all_detections()}
+        self.detections = list((made | {each.name: each for each in options.detections}).values())
+        self.policies = [each for each in self.detections if isinstance(each, Policy)]
+        self._ranges = self._the(OverLimits)
         self._with = {
             hook: [d for d in self.detections if getattr(type(d), hook) is not default]
             for hook, default in vars(Detection).items()
             if callable(default)
         }
-        view = JudgeView(self.windows, self.addresses, learning, keeps_inventory, name_of, involves)
+        self.are_final_only = False  # Wording is costly, so none is made that nobody will read.
+        self._revisions: list[Incident] = []
+        # A heap of findings that are ahead of the clock: tick, detection's index, order, finding.
+        self._waiting: list[tuple[int, int, int, Finding]] = []
+        self._order = count()
+        self._changed: dict[str, Case] = {}
+        involves, hashed_user = (
+            partial(NetworkJudge._involves, proxy),
+            partial(NetworkJudge._hashed_user, proxy),
+        )
+        self._view = JudgeView(self.windows, self.addresses, name_of, involves, hashed_user, {})
         for detection in self.detections:
-            detection.judge = view
-        self.use(knowledge.model)
+            detection.judge = self._view
+        rows = evidence_table(options.site.tunes, self.detections)
+        self.knowledge = Knowledge(model, source, rows, options.evidence, options.site)
+        self.use(model)
 
-    def use(self, model: SiteModel) -> None:
+    def _the(self, wanted: type[Wanted]) -> Wanted:
+        return next(each for each in self.detections if isinstance(each, wanted))
+
+    @property
+    def habits(self) -> HabitTable:
+        return self.addresses.habits
+
+    def use(self, model: SiteModel, keeps_habits: bool = False) -> None:
+        """With `keeps_habits`, the model must be this judge's own latest."""
+        if not keeps_habits:
+            self._use_habits(model.habits.copy(), model)
         is_new_model = model is not self.knowledge.model
-        knowledge = self.knowledge = replace(self.knowledge, model=model)
+        self.knowledge = replace(self.knowledge, model=model)
+        self._follow_knowledge(is_new_model)
+
+    def use_site(self, site: SiteScope) -> None:
+        rows = evidence_table(site.tunes, self.detections)
+        self.knowledge = replace(self.knowledge, site=site, rows=rows)
+        self._follow_knowledge(is_new_model=False)
+
+    def _use_habits(self, habits: HabitTable, model: SiteModel) -> None:
+        options, self.addresses.habits = self.options, habits
+        habits.is_learning, habits.is_vouching = options.learning, options.is_told_normal
+        habits.set_budget(
+            options.false_alerts_per_day if options.learning else model.origin.false_alerts_per_day
+        )
+        habits.watch_for(sort for sort in SORTS if sort.needs in self.knowledge.source.sees)
+
+    def _follow_knowledge(self, is_new_model: bool) -> None:
+        knowledge, model = self.knowledge, self.knowledge.model
         limits = knowledge.limits.low, knowledge.limits.medium
         self.windows.expect(
             limits if "range" in knowledge.evidence else [limits[0] + np.inf] * 2,
             [profile.address for profile in model.profiles],
             [profile.peers for profile in model.profiles],
         )
+        self.windows.use_networks(knowledge.inside)
         self.addresses.carry_over(knowledge, is_new_model)
-        every_scale = (1 << len(SCALES)) - 1
         needs_minutes = model.knows_site or any(each.needs_minutes for each in self.detections)
+        every_scale = (1 << len(SCALES)) - 1
         self.windows.clock["closed_scales"] = (
-            every_scale if self.learner else needs_minutes << MINUTE
+            every_scale if self.options.learning else needs_minutes << MINUTE
         )
+        self.windows.clock["exceptions"] = knowledge.counted_exceptions
         for detection in self.detections:
-            detection.knowledge, detection.habits = knowledge, model.habits_of(type(detection))
+            detection.knowledge = knowledge
             detection.on_model()
 
     def feed(self, batch: Batch) -> list[Incident]:
         firsts = [int(rows["tick"][0]) for rows in (batch.activity, batch.events) if len(rows)]
         if firsts and min(firsts) < self.windows.tick - LATE:
             self._run_out()
-        for place, detection in enumerate(self.detections):
+        for index, detection in enumerate(self.detections):
             for finding in detection.on_batch(batch):
-                self.keep_until_due(place, finding)
+                heappush(self._waiting, (finding.tick, index, next(self._order), finding))
         self._take(batch)
-        return self.revisions.hand_over()
-
-    def keep_until_due(self, place: int, finding: Finding) -> None:
-        heappush(self.waiting, (finding.tick, place, next(self._order), finding))
+        return self._hand_over()
 
     def finish(self) -> list[Incident]:
         self._run_out()
-        return self.revisions.hand_over()
+        return self._hand_over()
 
     def learned_model(self, false_alerts_per_day: float) -> SiteModel:
-        assert self.learner, "this judge was not asked to learn"
-        cases = list(self.casebook.open.values())
-        model = self.learner.model(self.knowledge, cases, self.detections, false_alerts_per_day)
-        model.networks = public_networks(self.knowledge, self.windows)
-        identify_profiles(model, self.windows, self.addresses, self.knowledge, self._is_told_normal)
+        cases = list(self.joiner.book.open.values())
+        model, period = self.learner.model(self.knowledge, cases, false_alerts_per_day)
+        model.parts |= self._the(TrainedDetectors).measured(period)
         return model
 
-    def involves(self, key: int) -> bool:
-        return self.casebook.involves(key)
-
     def name_of(self, address: str) -> str:
-        for detection in self._with["given_name"]:
-            if address not in self._given_names and (name := detection.given_name(address)):
-                return name
-        learned_at = self.addresses.learned_address(address)
-        profile = self.knowledge.profile(self.knowledge.baselines.get(learned_at, 0))
-        learned = profile.name if profile else ""
-        return self._given_names.get(address) or self.names.of(address, learned)
+        given = (policy.given_name(address) for policy in self.policies)
+        profile = self.knowledge.profile_at(self.addresses.learned_address(address))
+        name = self.options.names.get(address) or next(filter(None, given), "")
+        return name or self.names.of(address, profile.name if profile else "")
 
     def device_facts(self, address: str) -> dict[str, Any]:
         facts = (detection.device_facts(address) for detection in self._with["device_facts"])
         return {key: value for some in facts for key, value in some.items()}
 
+    def _involves(self, key: int) -> bool:
+        return self.joiner.involves(key)
+
+    def _is_real(self, parties: Parties) -> bool:
+        return len(self.windows.real_devices(parties.keys)) > 0
+
+    def _hashed_user(self, user: str) -> str:
+        return hashed(user, self.names.user_key)
+
     def _take(self, batch: Batch) -> None:
         self._set_wake()
         for turn in self.windows.take(batch):
-            self._turn(turn)
+            self._judge_tick(turn)
 
     def _run_out(self) -> None:
         if self.windows.tick == LONG_AGO:
@@ -141,9 +195,11 @@ class NetworkJudge:
         self._catch_up(FAR_AHEAD)
         for detection in self.detections:
             detection.rewind()
+        self.habits.suspects.clear()
+        self._view.last_attack.clear()
         upkeep.rewind(self.windows.state)
 
-    def _turn(self, turn: Turn) -> None:
+    def _judge_tick(self, turn: Turn) -> None:
         tick = turn.tick
         if len(turn.closed):
             self._judge_minutes(turn.closed)
@@ -152,92 +208,203 @@ class NetworkJudge:
             self._judge_sighting(self.windows.tick, seen)
         for detection in self._with["next_tick"]:
             if (due := detection.next_tick()) is not None and due <= tick:
-                self._join(detection, detection.on_tick(tick))
+                self._join(detection.on_tick(tick))
         if turn.reports or turn.sightings:
-            for detection in self._with["on_turn"]:
-                self._join(detection, detection.on_turn(turn))
-        while self.waiting and self.waiting[0][0] <= tick:
-            _, place, _, finding = heappop(self.waiting)
-            self._join(self.detections[place], [finding])
-        self._tell_news()
+            self._join(self._ranges.examine(turn))
+        while self._waiting and self._waiting[0][0] <= tick:
+            self._join([heappop(self._waiting)[-1]])
+        self._publish_news()
         self._catch_up(tick)
         self._set_wake()
 
     def _set_wake(self) -> None:
         wakes = [detection.next_tick() for detection in self._with["next_tick"]]
-        wakes += [self.casebook.next_tick(), self.waiting[0][0] if self.waiting else None]
+        wakes += [self.joiner.book.next_due(), self._waiting[0][0] if self._waiting else None]
         self.windows.clock["wake"] = min((w for w in wakes if w is not None), default=FAR_AHEAD)
 
     def _judge_minutes(self, closed: np.ndarray) -> None:
-        if self.learner:
+        if self.options.learning:
             self.learner.notes.add_windows(closed)
         knows_site = self.knowledge.model.knows_site
         detections = [d for d in self._with["on_minutes"] if knows_site or d.needs_minutes]
         if not detections or not len(minutes := closed[closed["scale"] == MINUTE]):
             return
         minutes = minutes[np.lexsort((minutes["role"], minutes["key"], minutes["start"]))]
-        found = [(each, finding) for each in detections for finding in each.on_minutes(minutes)]
-        for detection, finding in sorted(found, key=lambda pair: pair[1].tick):
+        found = [finding for each in detections for finding in each.on_minutes(minutes)]
+        for finding in sorted(found, key=lambda finding: finding.tick):
             self._catch_up(finding.tick - 1)
-            self._join(detection, [finding])
-            self._tell_news()
+            self._join([finding])
+            self._publish_news()
 
     def _judge_sighting(self, tick: int, seen: Sighting) -> None:
-        knowledge, seen = self.knowledge, self.names.without_tokens(seen)
-        owner = knowledge.owners.get(("client_ids", seen.text))
-        if owner is None or owner.address == seen.address:  # A stolen id is not the thief's name.
+        knowledge, book, seen = self.knowledge, self.addresses, self.names.without_tokens(seen)
+        is_connect = seen.kind == EventKind.CONNECT
+        owner = book.owner_of(CLIENT_ID, seen.text, knowledge, tick) if is_connect else ""
+        if owner in (
+            "",
+            self.habits.device_of(seen.address),
+        ):  # A stolen id is not the thief's name.
             self.names.observe(seen)
-        if seen.kind == EventKind.CONNECT:
-            self.addresses.note_client_id(seen.address, seen.text, tick)
-        if self.learner:
-            self.learner.notes.add_sighting(tick, self.names.with_hashed_user(seen))
-        if (learned_at := self.addresses.learned_address(seen.address)) != seen.address:
+        if is_connect:
+            book.note_client_id(seen.address, seen.text, tick)
+            self.names.with_hashed_user(seen)
+        if (learned_at := book.learned_address(seen.address)) != seen.address:
             seen = seen._replace(baseline=knowledge.baselines.get(learned_at, 0))
         for detection in self._with["on_sighting"]:
-            self._join(detection, detection.on_sighting(tick, seen))
+            self._join(detection.on_sighting(tick, seen))
 
-    def _join(self, detection: Detection, findings: Iterable[Finding]) -> None:
+    def _join(self, findings: Iterable[Finding]) -> None:
         for finding in findings:
-            if self.knowledge.ignores(finding):
+            if not self.knowledge.graded(finding) or self._is_accepted(finding):
+                finding.case = ""
                 continue
             reviewed = self._reviewed(finding) or replace(finding, is_excused=True)
-            if (case := self.casebook.add(reviewed)) is None:
+            if (case := self.joiner.add(reviewed)) is None:
                 continue
-            self._changed[case.id] = case
-            detection.on_joined(finding, case.id)
-            if self.learner:
-                self.learner.note_finding(reviewed, case)
+            self._changed[case.id], finding.case = case, case.id
+            if finding.elaborate:
+                finding.reasons[0].text += finding.elaborate()
+            self.learner.note_finding(reviewed, case)
+            if (
+                reviewed.is_attack
+                and reviewed.level > LOW
+                and len(reviewed.sources) == 1
+                and not case.is_excused
+            ):
+                put_newest(
+                    self._view.last_attack, reviewed.sources.listed[0], finding.tick, MAX_ADDRESSES
+                )
+
+    def _is_accepted(self, finding: Finding) -> bool:
+        """Whether it went on all through the traffic that `learn` was given."""
+        device = self.habits.device_of(finding.device)
+        return not finding.measures and bool(self.habits.get(device, ACCEPTED, finding.lead))
 
     def _reviewed(self, finding: Finding) -> Finding | None:
-        """None if a label or a detection excuses it."""
-        if finding.is_excused:
+        """None if a label or a policy excuses it."""
+        if finding.is_excused or self._is_labelled(finding):
             return None
-        # A count has been held against the labels already, when it was measured.
-        if not finding.measures and self.knowledge.excuses(finding.reasons[0], finding.end):
-            return None
-        for detection in self._with["review"]:
-            if (reviewed := detection.review(finding)) is None:
+        for policy in self.policies:
+            if (reviewed := policy.review(finding)) is None:
                 return None
             finding = reviewed
         return finding
 
-    def _tell_news(self) -> None:
+    def _is_labelled(self, finding: Finding) -> bool:
+        lessons = self.knowledge.lessons
+        if (
+            lessons is None or finding.measures
+        ):  # A count was held against them when it was measured.
+            return False
+        if self.knowledge.excuses(finding.reasons[0], finding.end):
+            return True
+        # To do what was called normal, a source must be here and call, perhaps on a schedule.
+        is_presence = (
+            finding.kind in (NEW_DEVICE.name, NEW_CONVERSATION.name) and finding.level == LOW
+        )
+        if not (is_presence or finding.kind == COMMAND_AND_CONTROL.name):
+            return False
+        return lessons.expects(
+            finding.device, finding.targets.listed, finding.end, or_any=is_presence
+        )
+
+    def _publish_news(self) -> None:
         for case in self._changed.values():
             if case.news_due <= case.whole.tick:
-                self.revisions.add(case, "open", self.knowledge)
-            self.casebook.set_timer(case)
+                self._publish(case, "open")
+            self.joiner.book.set_timer(case.id, case.due)
         self._changed.clear()
 
     def _catch_up(self, tick: int) -> None:
-        """Tell the news that is due by this tick, and close the cases that are over."""
-        for case in self.casebook.take_due(tick):
+        """Publish the news that is due by this tick, and close the cases that are over."""
+        book = self.joiner.book
+        for case in book.take_due(tick):
             if case.news_due < case.deadline:
-                self.revisions.add(case, "open", self.knowledge)
-                self.casebook.set_timer(case)
+                self._publish(case, "open")
+                book.set_timer(case.id, case.due)
                 continue
-            self.revisions.add(case, "closed", self.knowledge)
-            self.casebook.close(case)
-            if self.learner:
-                self.learner.note_closed(case, self.knowledge)
-            for detection in self._with["on_closed"]:
-                detection.on_closed(case.id)
+            self._publish(case, "closed")
+            book.close(case.id)
+            self.learner.note_closed(case, self.knowledge)
+            self._ranges.close(case.id)
+
+    def _publish(self, case: Case, status: str) -> None:
+        case.mark_published()
+        if case.is_excused or (status == "open" and self.are_final_only):
+            return
+        incident = incident_of(case, status, partial(self._called, case.whole.tick))
+        incident.more_sources = self._unlisted(case.whole.sources)
+        incident.more_targets = self._unlisted(case.whole.targets)
+        lessons = self.knowledge.lessons
+        self._revisions.append(self.amended(lessons.named(incident) if lessons else incident))
+
+    def amended(self, incident: Incident) -> Incident:
+        incident = incident.at_site(self.knowledge.site.name)
+        for policy in self.policies:
+            incident = policy.amend(incident)
+        return incident
+
+    def _hand_over(self) -> list[Incident]:
+        made, self._revisions = self._revisions, []
+        return made
+
+    def _unlisted(self, parties: Parties) -> list[str]:
+        """But for addresses that were only forged or probed."""
+        if len(parties.keys) <= MAX_LISTED:
+            return []
+        real = self.windows.real_devices(parties.keys)[:MAX_UNLISTED]
+        found = map(self.windows.address, real.tolist())
+        return [each for each in found if each not in parties.listed]
+
+    def _called(self, tick: int, address: str) -> str:
+        if not is_address(address):
+            return ""
+        return self.name_of(address) or self._the(Conversations).state.tracker.name_of(
+            address, tick
+        )
+
+    def pack(self) -> Packed:
+        """For the checkpoints of `watch`. Each part has a name."""
+        waiting = [(self.detections[index].name, f) for _, index, _, f in sorted(self._waiting)]
+        cases = list(self.joiner.book.open.values())
+        core = _Core(cases, waiting, self.names, self.addresses.records, self._view.last_attack)
+        packed, detections = (
+            Packed({"format": CHECKPOINT_FORMAT, "lineage": self._lineage()}),
+            Packed(),
+        )
+        for detection in self.detections:
+            detections.put(
+                detection.name, pack_state(detection.state) if detection.state else Packed()
+            )
+        packed.put("core", pack_state(core))
+        packed.put("detections", detections)
+        packed.put("windows", upkeep.pack(self.windows.state))
+        packed.put("habits", self.habits.pack())
+        if self.options.learning:
+            packed.put("notes", self.learner.notes.pack())
+        return packed
+
+    def _lineage(self) -> str:
+        """The habits of a checkpoint go on only from the model that they grew from."""
+        origin = self.knowledge.model.origin
+        return f"{origin.created} {origin.start} {origin.end} {self.options.learning}"
+
+    def restore(self, packed: Packed) -> None:
+        """Raises ValueError, LookupError or TypeError unless `pack` made it."""
+        core, detections = unpack_state(packed.part("core"), _Core()), packed.part("detections")
+        upkeep.restore(self.windows.state, packed.part("windows"))
+        if packed.facts.get("lineage") == self._lineage():
+            self._use_habits(HabitTable.unpack(packed.part("habits")), self.knowledge.model)
+        if self.options.learning and "notes" in packed.facts:
+            self.learner.notes = SiteNotes.unpack(packed.part("notes"))
+        for detection in self.detections:
+            if detection.state and detection.name in detections.facts:
+                detection.state = unpack_state(detections.part(detection.name), detection.state)
+        self.joiner = Joiner(partial(NetworkJudge._is_real, weakref.proxy(self)), core.cases)
+        self.names, self.addresses.records = core.names, core.addresses
+        self._view.last_attack.update(core.last_attack)
+        indexes = {detection.name: index for index, detection in enumerate(self.detections)}
+        for name, finding in core.waiting:
+            if name in indexes:
+                heappush(self._waiting, (finding.tick, indexes[name], next(self._order), finding))
+        self._follow_knowledge(is_new_model=False)

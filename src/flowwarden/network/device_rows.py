@@ -7,7 +7,7 @@ import numpy as np
 from flowwarden.incidents.window_features import FEATURES, MINUTE, ROLES, cell_name
 from flowwarden.network.device_judge import NetworkJudge
 from flowwarden.network.identities.device_ids import IdentifiedDevice, identify
-from flowwarden.network.knowledge import site_networks
+from flowwarden.network.knowledge import seen_networks
 from flowwarden.network.windows.window_state import LONG_AGO
 from flowwarden.text import SECOND
 
@@ -19,7 +19,7 @@ def device_rows(judge: NetworkJudge) -> list[dict[str, Any]]:
     table = windows.devices
     # A group's address, and one that is only called, never sends.
     is_device = (table["is_real"] | (table["baseline"] > 0)) & (table["last_sent"] != LONG_AGO)
-    is_device &= site_networks(knowledge, windows).hold(table["high"], table["low"])
+    is_device &= seen_networks(knowledge, windows).hold(table["high"], table["low"])
     numbers = np.flatnonzero(is_device)
     order = np.lexsort((-table["last"][numbers], table["baseline"][numbers] == 0))
     devices = identify(numbers[order[:MAX_ADDRESSES]], windows, judge.addresses, knowledge)

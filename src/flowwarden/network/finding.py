@@ -1,18 +1,21 @@
 """Evidence, before it is joined into incidents."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
+from flowwarden.incidents.evidence_table import HIGH, LOW, MEDIUM, Join, Maturity
 from flowwarden.incidents.incident import MAX_LISTED, Reason
 from flowwarden.incidents.kinds import UNUSUAL_BEHAVIOUR
+from flowwarden.network.habit_table import HabitKey
+from flowwarden.network.saved_state import UNSAVED
 
-LOW, MEDIUM, HIGH = range(3)  # places in SEVERITIES
+__all__ = ["HIGH", "LOW", "MEDIUM", "Finding", "Measure", "Parties"]
 UNUSUAL = UNUSUAL_BEHAVIOUR.name
 CLASSIFIER = "classifier"  # the evidence of a trained detector, and the start of its features
 QUESTION_KIND = "question"  # that of a row which a trained detector doubts
-HOLD = 300  # seconds without evidence after which an incident closes, unless it is a slow one
 MAX_PARTIES = 200_000
-NEWCOMERS_LISTED = 5  # the last places of a full list
+NEWCOMERS_LISTED = 5  # at the end of a full list
 
 
 @dataclass
@@ -79,7 +82,7 @@ class Finding:
     start: int  # nanoseconds
     end: int
     strength: float = 1.0
-    hold: int = HOLD
+    hold: int = 0  # seconds for which it keeps its incident open, if longer than its row says
     footprint: set[str] = field(default_factory=set)  # the features that are noticeably high
     measures: list[Measure] = field(default_factory=list)
     reasons: list[Reason] = field(default_factory=list)  # other than ranges
@@ -89,18 +92,31 @@ class Finding:
     names: dict[str, str] = field(default_factory=dict)  # of addresses outside the site
     looked_up: str = ""  # the name that it is about, where its target is only the resolver
     filters: list[str] = field(default_factory=list)  # for Wireshark; else made from the parties
-    continues: str = ""  # the case in which this side's leading feature has been reported before
+
+    # For the evidence table, which then sets `level`, `hold`, `join` and `explains`.
+    evidence: str = ""  # its row
+    maturity: int = Maturity.ESTABLISHED  # of the habit that it breaks
+    circumstances: set[str] = field(default_factory=set)  # that may be exceptions to it
+    habits: list[HabitKey] = field(default_factory=list)  # not to be learned if it is serious
+
+    # For the joiner.
+    join: Join = Join.SOURCE
+    explains: set[str] = field(default_factory=set)
+    cause: str = ""  # Findings that name the same one join, whoever they are about.
+    case: str = ""  # the one that it continues; once it is joined, the one that it is in
     is_attack: bool = False  # The counts point to a named attack, which explains lesser findings.
-    shared_cause: str = ""  # Findings that name the same one join, whoever they are about.
     is_excused: bool = False  # It is kept out of learning, but never reported.
     is_background: bool = False  # What strangers do to an exposed server all the time.
     only_adds: bool = False  # It is too little to open a case, but may join one.
+    # More words for its first reason, which are too costly to make unless it is joined.
+    elaborate: Callable[[], str] | None = field(default=None, metadata=UNSAVED)
 
     @property
     def is_classified(self) -> bool:
         """Whether a trained detector gives it its name."""
         return self.lead.startswith((f"{CLASSIFIER}.", f"{QUESTION_KIND}."))
 
-    def is_like(self, other: "Finding") -> bool:
-        """Only such findings may share a case."""
-        return (self.is_excused, self.is_background) == (other.is_excused, other.is_background)
+    @property
+    def is_provisional(self) -> bool:
+        """Whether its level rests on a habit that is under a day old."""
+        return self.maturity == Maturity.STEADY

@@ -1,7 +1,7 @@
 """The judge: batches go in, and revisions of incidents come out."""
 
 import weakref
-from collections.abc import Iterable, Mapping, Sequence, Set
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -9,15 +9,15 @@ from flowwarden.errors import InputError
 from flowwarden.incidents.incident import Incident
 from flowwarden.incidents.lessons import Lessons
 from flowwarden.learning.calibration import DEFAULT_FALSE_ALERTS
-from flowwarden.network import judge_checkpoint
 from flowwarden.network.addresses import SiteScope
 from flowwarden.network.baselines.site_model import SiteModel
-from flowwarden.network.checkpoint_migration import is_of_format_1, migrate_checkpoint
+from flowwarden.network.checkpoint_migration import format_of, migrate_checkpoint
 from flowwarden.network.compiling_aside import compiling_aside
 from flowwarden.network.detection import Detection
-from flowwarden.network.device_judge import NetworkJudge
+from flowwarden.network.device_judge import CHECKPOINT_FORMAT, NetworkJudge
 from flowwarden.network.device_rows import device_rows
-from flowwarden.network.knowledge import EVIDENCE, Knowledge
+from flowwarden.network.habit_table import HabitTable
+from flowwarden.network.judge_options import JudgeOptions
 from flowwarden.packing import Packed
 from flowwarden.records import Batch, Sight, SourceInfo
 from flowwarden.text import counted
@@ -32,35 +32,16 @@ class Judge:
     The same traffic gives the same incidents, however it is cut into batches.
     """
 
-    def __init__(
-        self,
-        model: SiteModel,
-        source: SourceInfo,
-        learning: bool = False,
-        evidence: Set[str] = EVIDENCE,
-        names: Mapping[str, str] | None = None,
-        *,
-        site: SiteScope | None = None,
-        detections: Sequence[Detection] = (),
-        is_told_normal: bool = False,
-        keeps_inventory: bool = True,
-    ) -> None:
-        """Each of `detections` takes the place of the registered one of its name, if any.
-
-        `is_told_normal` is for `learn`, whose input the user vouches for, unlike that of `watch`.
-        Without `keeps_inventory` it is quicker, and `devices` lacks their conversations.
-        """
-        self._source = source
-        knowledge = Knowledge(model, source, evidence, site or SiteScope())
-        self._network = NetworkJudge(
-            knowledge, learning, is_told_normal, names or {}, detections, keeps_inventory
-        )
+    def __init__(self, model: SiteModel, source: SourceInfo, **options: Any) -> None:
+        """`options` are those of `JudgeOptions`."""
+        self._source, self._options = source, JudgeOptions(**options)
+        self._network = NetworkJudge(model, source, self._options)
         # Its detections refer back to it, so its tables would wait for a rare full collection.
         weakref.finalize(self, vars(self._network).clear).atexit = False
         self._readings: ReadingJudge | None = None
         self._reading_learner: ReadingLearner | None = None
         self._untold: list[Incident] = []
-        if learning:
+        if self._options.learning and self._options.learns_readings:
             from flowwarden.readings.judging import message_judge as sensor_messages
 
             self._reading_learner = sensor_messages.ReadingLearner()
@@ -75,8 +56,7 @@ class Judge:
         return self._network.detections
 
     def use_site(self, site: SiteScope) -> None:
-        self._network.knowledge.site = site
-        self._network.use(self._network.knowledge.model)
+        self._network.use_site(site)
 
     def _judge_readings(self, model: SiteModel) -> None:
         self._untold += self._readings.finish() if self._readings else []
@@ -109,11 +89,11 @@ class Judge:
 
     def judge_all(self, batches: Iterable[Batch]) -> list[Incident]:
         """The final form of each incident, in order of start."""
-        self._network.revisions.are_final_only = True
+        self._network.are_final_only = True
         batches = compiling_aside(batches)
         latest = {incident.id: incident for batch in batches for incident in self.feed(batch)}
         latest |= {incident.id: incident for incident in self.finish()}
-        self._network.revisions.are_final_only = False
+        self._network.are_final_only = False
         return sorted(latest.values(), key=lambda incident: (incident.start, incident.id))
 
     def _named_readings(self) -> list[Incident]:
@@ -122,9 +102,9 @@ class Judge:
             names = {source: self._network.name_of(source) for source in incident.sources}
             incident.names = {source: name for source, name in names.items() if name}
         return [
-            self._network.revisions.amended(incident, self._network.knowledge)
+            self._network.amended(incident)
             for incident in incidents
-            if not any(each.allows(incident) for each in self.detections)
+            if not any(each.allows(incident) for each in self._network.policies)
         ]
 
     def devices(self) -> list[dict[str, Any]]:
@@ -142,12 +122,17 @@ class Judge:
         if unsighted := int(self._network.windows.clock["unsighted"]):
             names = counted(unsighted, "name")
             notes.append(f"A flood of addresses that may be forged left {names} unchecked.")
+        if dropped := self._network.habits.dropped:
+            notes.append(f"{counted(dropped, 'contact')} found no room in the table of habits.")
+        if shared := self._network.joiner.overflowed:
+            notes.append(f"So many incidents were open that {shared:,} findings had to share some.")
         return notes + [note for each in self._network.detections for note in each.blind_spots()]
 
     def learned_model(self, false_alerts_per_day: float = DEFAULT_FALSE_ALERTS) -> SiteModel:
         """Raises InputError where too little has been seen."""
-        assert self._reading_learner, "this judge was not asked to learn"
-        sensors = self._reading_learner.model()
+        assert self._options.learning, "this judge was not asked to learn"
+        learner = self._reading_learner
+        sensors = learner.model() if learner else self._network.knowledge.model.sensors
         if self._source.sees:
             model = self._network.learned_model(false_alerts_per_day)
         elif sensors:
@@ -157,7 +142,7 @@ class Judge:
         return replace(model, sensors=sensors)
 
     def pack(self) -> Packed:
-        packed = judge_checkpoint.pack(self._network)
+        packed = self._network.pack()
         for name, part in (("readings", self._readings), ("learner", self._reading_learner)):
             if part:
                 packed.put(name, part.pack())
@@ -168,8 +153,12 @@ class Judge:
 
         Returns whether the open incidents go on too, and not only the learning.
         """
-        is_old = is_of_format_1(packed)
-        judge_checkpoint.restore(self._network, migrate_checkpoint(packed) if is_old else packed)
+        is_old = format_of(packed) < CHECKPOINT_FORMAT
+        try:
+            habits = self._network.habits if self._options.learning else HabitTable()
+            self._network.restore(migrate_checkpoint(packed, habits) if is_old else packed)
+        except (LookupError, TypeError) as error:
+            raise ValueError("not the state of a judge of this version") from error
         for name, part in (("readings", self._readings), ("learner", self._reading_learner)):
             if part and name in packed.facts:
                 part.restore(packed.part(name))

@@ -1,22 +1,35 @@
-"""All that the judge knows beforehand: the model, its limits and the analyst's lessons."""
+"""All that the judge knows beforehand: the model, the evidence table and the analyst's lessons."""
 
 from collections.abc import Set
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import cast
 
 import numpy as np
 
+from flowwarden.incidents.evidence_table import EvidenceRows, Join
 from flowwarden.incidents.incident import Reason
 from flowwarden.incidents.lessons import Lessons
-from flowwarden.network.addresses import PRIVATE, Networks, SiteScope, inferred_networks
-from flowwarden.network.baselines.profile import Profile
-from flowwarden.network.baselines.site_model import SiteModel
+from flowwarden.incidents.window_features import (
+    COUNTED_EXCEPTIONS,
+    FEATURES,
+    Feature,
+    exception_bit,
+)
+from flowwarden.network.addresses import (
+    PRIVATE,
+    Networks,
+    SiteScope,
+    inferred_networks,
+    site_networks,
+)
+from flowwarden.network.baselines.site_model import Profile, SiteModel
 from flowwarden.network.baselines.window_scorers import Novelty
 from flowwarden.network.finding import Finding
 from flowwarden.network.ranges.range_limits import Limits, limits_of
 from flowwarden.network.windows.lookup import address_keys
 from flowwarden.network.windows.windows import Windows
-from flowwarden.records import ARP, Sight, SourceInfo
+from flowwarden.records import ARP, SourceInfo
 from flowwarden.text import SECOND, is_address
 
 EVIDENCE = frozenset({"range", "novelty", "kind", "fact"})
@@ -26,48 +39,51 @@ EVIDENCE = frozenset({"range", "novelty", "kind", "fact"})
 class Knowledge:
     model: SiteModel
     source: SourceInfo
+    rows: EvidenceRows
     evidence: Set[str] = EVIDENCE
     site: SiteScope = field(default_factory=SiteScope)
     lessons: Lessons | None = None
 
     @cached_property
     def limits(self) -> Limits:
-        return limits_of(self.model, self.source)
+        return limits_of(self.model, self.source, self.features)
+
+    @cached_property
+    def features(self) -> list[Feature]:
+        return [cast(Feature, self.rows[feature]) for feature in FEATURES]
+
+    @cached_property
+    def counted_exceptions(self) -> int:
+        """The mask of those that the counters are to apply."""
+        on = {each for feature in self.features for each in feature.unless}
+        return sum(exception_bit(each) for each in COUNTED_EXCEPTIONS if each in on)
 
     @cached_property
     def novelty(self) -> dict[str, Novelty]:
         """By role. A combination means nothing where some of its parts cannot be seen."""
-        return self.model.novelty if self._is_alike and "novelty" in self.evidence else {}
-
-    @cached_property
-    def knows_mqtt(self) -> bool:
-        return self.model.knows_site and Sight.MQTT in self.model.origin.sees
+        return self.model.novelty if self.is_alike and "novelty" in self.evidence else {}
 
     @cached_property
     def baselines(self) -> dict[str, int]:
         return {profile.address: row for row, profile in enumerate(self.model.profiles, 1)}
 
-    @cached_property
-    def owners(self) -> dict[tuple[str, str], Profile]:
-        """The MAC addresses, client ids and topics of one device alone, and where it last was."""
-        users: dict[tuple[str, str], list[Profile]] = {}
-        for profile in self.model.profiles:
-            for sort in ("macs", "client_ids", "topics"):
-                for name in filter(None, profile.names(sort)):
-                    users.setdefault((sort, name), []).append(profile)
-        return {
-            name: max(profiles, key=lambda profile: profile.last)
-            for name, profiles in users.items()
-            if len({profile.device_id for profile in profiles}) == 1
-        }
+    def profile_at(self, address: str) -> Profile | None:
+        return self.profile(self.baselines.get(address, 0))
 
-    def nearest_profile(self, device_id: str, address: str) -> Profile:
-        """The latest of a device's learned addresses, if possible of the same sort as this one."""
-        sort = ":" in address, address.startswith("fe80:")
-        return max(
-            self._by_device[device_id],
-            key=lambda p: ((":" in p.address, p.address.startswith("fe80:")) == sort, p.last),
+    def machine_at(self, address: str) -> str:
+        """The same for all the addresses that one device was learned at, such as IPv4 and IPv6."""
+        profile = self.profile_at(address)
+        return profile.device_id if profile else address
+
+    def nearest_address(self, learned_at: str, address: str) -> str:
+        """The latest of that device's learned addresses, if possible of this one's family."""
+        family = ":" in address, address.startswith("fe80:")
+        nearest = max(
+            self._by_device.get(self.machine_at(learned_at), ()),
+            key=lambda p: ((":" in p.address, p.address.startswith("fe80:")) == family, p.last),
+            default=None,
         )
+        return nearest.address if nearest else learned_at
 
     @cached_property
     def _by_device(self) -> dict[str, list[Profile]]:
@@ -79,11 +95,11 @@ class Knowledge:
     @cached_property
     def patience(self) -> np.ndarray:
         """By baseline; 0 but for regular devices. Another source shows another rhythm."""
-        return np.array([0, *(each.patience for each in self.model.profiles)]) * self._is_alike
+        return np.array([0, *(each.patience for each in self.model.profiles)]) * self.is_alike
 
     @cached_property
     def inside(self) -> Networks:
-        return Networks(self.site.networks or (*PRIVATE, *self.model.networks))
+        return site_networks(self.site.networks, self.model.networks)
 
     def is_inside(self, address: str) -> bool:
         return address in self.inside
@@ -93,7 +109,7 @@ class Knowledge:
         return set(self.model.visitors)
 
     @property
-    def _is_alike(self) -> bool:
+    def is_alike(self) -> bool:
         return self.source.name == self.model.origin.source
 
     def profile(self, baseline: int) -> Profile | None:
@@ -113,9 +129,22 @@ class Knowledge:
     def allowance(self, address: str, cell: str, tick: int) -> float:
         return self.lessons.allowance(address, cell, tick * SECOND) if self.lessons else 0
 
-    def ignores(self, finding: Finding) -> bool:
-        """Whether it rests on a sort of evidence that has been switched off."""
-        return not finding.measures and finding.reasons[0].evidence in EVIDENCE - self.evidence
+    def graded(self, finding: Finding) -> Finding | None:
+        """Apply the finding's row of the evidence table. None if it is not to be reported."""
+        if not finding.measures and finding.reasons[0].evidence in EVIDENCE - self.evidence:
+            return None
+        if finding.evidence not in self.rows:
+            return finding
+        row = self.rows[finding.evidence]
+        level = row.level(finding.maturity)
+        if level is None or any(each.name in finding.circumstances for each in row.unless):
+            return None
+        if not isinstance(row, Feature) or row.has_one_severity:
+            finding.level = level
+        finding.join, finding.explains = row.join, set(row.explains)
+        finding.hold = max(finding.hold, row.hold)
+        finding.cause = row.kind.name if row.join is Join.SITE else finding.cause
+        return finding
 
     def excuses(self, reason: Reason, time: int) -> bool:
         return self.lessons is not None and self.lessons.excuses(
@@ -137,5 +166,6 @@ def public_networks(knowledge: Knowledge, windows: Windows) -> list[str]:
     return sorted({*knowledge.model.networks, *inferred})
 
 
-def site_networks(knowledge: Knowledge, windows: Windows) -> Networks:
-    return Networks(knowledge.site.networks or (*PRIVATE, *public_networks(knowledge, windows)))
+def seen_networks(knowledge: Knowledge, windows: Windows) -> Networks:
+    """The site's, by all that the judge has seen so far."""
+    return site_networks(knowledge.site.networks, public_networks(knowledge, windows))

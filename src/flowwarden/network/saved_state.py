@@ -16,14 +16,17 @@ import numpy as np
 from flowwarden.packing import Packed
 
 Saved = TypeVar("Saved")
+UNSAVED = {"is_saved": False}  # as a field's metadata
 
 
 def pack_state(state: Any) -> Packed:
-    """Arrays, plain or of records, may be direct fields of `state` only."""
+    """Arrays, and objects with `pack` and `restore`, may be direct fields of `state` only."""
     packed = Packed()
     for name in _types(type(state)):
         value = getattr(state, name)
-        if not isinstance(value, np.ndarray):
+        if hasattr(value, "restore"):
+            packed.put(name, value.pack())
+        elif not isinstance(value, np.ndarray):
             packed.facts[name] = _plain(value)
         elif columns := value.dtype.names:
             packed.arrays |= {f"{name}.{column}": value[column].copy() for column in columns}
@@ -33,8 +36,12 @@ def pack_state(state: Any) -> Packed:
 
 
 def unpack_state(packed: Packed, like: Saved) -> Saved:
-    """A new state of the class of `like`, whose arrays have the types of those in `like`."""
-    values = _members(type(like), packed.facts)
+    """A new state of the class of `like`, with its types of arrays and its objects, restored."""
+    parts = {n: part for n in _types(type(like)) if hasattr(part := getattr(like, n), "restore")}
+    for name in parts.keys() & packed.facts.keys():
+        parts[name].restore(packed.part(name))
+    plain = {name: value for name, value in packed.facts.items() if name not in parts}
+    values = _members(type(like), plain) | parts
     for name in _types(type(like)):
         if isinstance(fresh := getattr(like, name), np.ndarray):
             values[name] = _array(packed.arrays, name, fresh)
@@ -55,7 +62,9 @@ def _array(arrays: dict[str, np.ndarray], name: str, fresh: np.ndarray) -> np.nd
 
 def _declared_types(record: Any) -> dict[str, Any]:
     hints = get_type_hints(record)
-    return {f.name: hints[f.name] for f in fields(record)} if is_dataclass(record) else hints
+    if not is_dataclass(record):
+        return hints
+    return {each.name: hints[each.name] for each in fields(record) if each.metadata != UNSAVED}
 
 
 _types: Callable[[Any], dict[str, Any]] = cache(_declared_types)

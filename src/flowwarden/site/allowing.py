@@ -6,10 +6,10 @@ from dataclasses import replace
 import numpy as np
 
 from flowwarden.incidents.incident import MAX_LISTED, Incident
-from flowwarden.network.detection import Detection
-from flowwarden.network.detections.facts import key_of_address
+from flowwarden.network.detection import Policy
 from flowwarden.network.finding import Finding, Parties
 from flowwarden.network.ranges.attribution import MAX_SERVICES
+from flowwarden.network.windows.lookup import key_of_address
 from flowwarden.records import address_text
 from flowwarden.site.allow_rules import AllowRule, Party, PartyPattern
 from flowwarden.site.declared_devices import DeviceBook
@@ -19,7 +19,7 @@ from flowwarden.store.stored_excuses import Excuse
 from flowwarden.text import counted
 
 
-class Allowing(Detection):
+class Allowing(Policy):
     name = "allow rules"
 
     def __init__(self, rules: Sequence[AllowRule], book: DeviceBook, tally: ExcuseTally) -> None:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from flowwarden.incidents.incident import SEVERITIES, Incident
 from flowwarden.network.addresses import address_number, network_prefix
-from flowwarden.network.detection import Detection
+from flowwarden.network.detection import Policy
 
 if TYPE_CHECKING:
     from flowwarden.site.site_tables import DeviceTable
@@ -58,12 +58,14 @@ def weighed(incident: Incident, critical: Sequence[str]) -> Incident:
     """One step more severe, if any of its parties are `critical`."""
     if not critical:
         return incident
-    level = min(SEVERITIES.index(incident.severity) + 1, len(SEVERITIES) - 1)
+    level = min(
+        SEVERITIES.index(incident.severity) + (not incident.is_provisional), len(SEVERITIES) - 1
+    )
     summary = f"{incident.summary} {critical[0]} is a critical device."
     return replace(incident, severity=SEVERITIES[level], critical=True, summary=summary)
 
 
-class DeclaredDevices(Detection):
+class DeclaredDevices(Policy):
     name = "declared devices"
 
     def __init__(self, book: DeviceBook) -> None:

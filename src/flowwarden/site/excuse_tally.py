@@ -3,7 +3,7 @@
 from collections import Counter
 
 from flowwarden.bounded import drop_oldest
-from flowwarden.network.finding import HOLD
+from flowwarden.incidents.evidence_table import HOLD
 from flowwarden.store.stored_excuses import Excuse
 from flowwarden.text import SECOND, counted, rfc3339
 

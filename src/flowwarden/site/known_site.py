@@ -106,6 +106,8 @@ class KnownSite:
         """For the incidents of a table of readings, which no `Judge` sees."""
         allowing = Allowing(self.rules, self.devices, self.tally)
         devices = DeclaredDevices(self.devices)
-        for incident in incidents:
-            incident.site = self.name
-        return [devices.amend(each) for each in incidents if not allowing.allows(each)]
+        return [
+            devices.amend(each.at_site(self.name))
+            for each in incidents
+            if not allowing.allows(each)
+        ]

@@ -62,7 +62,7 @@ def other_attack(rule: AllowRule, finding: Finding) -> Finding | None:
         strength=lead.strength,
         measures=others,
         reasons=[],
-        continues="",
+        case="",
     )
 
 

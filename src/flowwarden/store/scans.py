@@ -78,11 +78,8 @@ class ScanRecord:
     def _with_own_id(self, incident: Incident) -> Incident:
         """An id is made of a time and an address, which may be the target's.
 
-        Sites reuse addresses, and another capture of that second may show another attacker.
+        Another capture of that second may show another attacker.
         """
-        holder = self.store.value("SELECT site FROM incidents WHERE id = ?", incident.id)
-        if holder not in (None, self.store.site):
-            incident = replace(incident, id=incident_id(self.store.site, incident.id))
         sources, _ = incident_parties(self.store, incident.id)
         if sources and incident.sources and sources.isdisjoint(incident.sources):
             return replace(incident, id=incident_id(0, f"{incident.id} {incident.sources[0]}"))

@@ -1,7 +1,7 @@
 """Incidents during the learning, and which of them become exceptions."""
 
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -23,9 +23,11 @@ class Episode:
     features: list[str]
     may_be_normal: bool  # if it turns out to be there throughout
     is_of_a_crowd: bool = False  # An exception is then the target's, and not the sources'.
+    habits: list[list[str]] = field(default_factory=list)  # the keys of the rows that it was about
+    facts: list[list[str]] = field(default_factory=list)  # the subject and feature of each reason
 
     @property
-    def places(self) -> list[int]:
+    def indexes(self) -> list[int]:
         return [NAMES.index(name) for name in self.features if name in NAMES]
 
 
@@ -40,6 +42,7 @@ def add_episode(episodes: list[Episode], new: Episode) -> None:
             old = episodes.pop(before)
             episode.start = min(episode.start, old.start)
             episode.may_be_normal &= old.may_be_normal
+            episode.habits += [each for each in old.habits if each not in episode.habits]
             for name in ("sources", "targets", "features"):
                 setattr(episode, name, sorted({*getattr(episode, name), *getattr(old, name)}))
             return

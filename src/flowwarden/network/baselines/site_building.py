@@ -25,6 +25,7 @@ from flowwarden.network.baselines.site_model import Origin, SiteModel
 from flowwarden.network.baselines.site_notes import SiteNotes
 from flowwarden.network.baselines.site_profiles import ProfileBuilder
 from flowwarden.network.baselines.window_scorers import Namer, Novelty
+from flowwarden.network.habit_table import HabitTable
 from flowwarden.network.windows.windows import Windows
 from flowwarden.records import SourceInfo, address_text
 from flowwarden.text import DAY_SECONDS, SECOND, duration, now, rfc3339
@@ -41,6 +42,7 @@ class SiteBuilder:
     source: SourceInfo
     episodes: list[Episode]
     inside: Networks
+    habits: HabitTable
     left_out: list[Episode] = field(default_factory=list)
     exceptions: list[Episode] = field(default_factory=list)
     devices: ProfileBuilder = field(init=False)
@@ -63,7 +65,7 @@ class SiteBuilder:
         spans = np.column_stack([starts, starts + notes.peaks.length])
         self._leave_out_episodes(stack, spans)
         self._leave_out_odd_blocks(stack, spans)
-        self.devices = ProfileBuilder(notes, windows, self.inside, self.left_out)
+        self.devices = ProfileBuilder(notes, windows, self.inside, self.left_out, self.habits)
         rows = self.devices.rows
         if not len(rows):
             raise InputError(
@@ -98,11 +100,11 @@ class SiteBuilder:
 
     def _leave_out_episodes(self, stack: np.ndarray, spans: np.ndarray) -> None:
         self.left_out, self.exceptions = sort_episodes(self.episodes, spans, self.notes.seconds)
-        cuts = [(e, CLIENT, e.sources, e.places) for e in self.left_out]
-        cuts += [(e, SERVER, e.targets, e.places) for e in self.left_out]
+        cuts = [(e, CLIENT, e.sources, e.indexes) for e in self.left_out]
+        cuts += [(e, SERVER, e.targets, e.indexes) for e in self.left_out]
         # An exception is its source's alone: the target goes on expecting no such thing of others.
         cuts += [
-            (e, SERVER, e.targets, [place for place in e.places if FEATURES[place].kinds])
+            (e, SERVER, e.targets, [place for place in e.indexes if FEATURES[place].kinds])
             for e in self.exceptions
             if not e.is_of_a_crowd
         ]
@@ -142,7 +144,7 @@ class SiteBuilder:
         own = highest[rows]
         for episode in self.exceptions:  # Row 0 is what any other address may borrow.
             for role, keys in ((CLIENT, episode.sources), (SERVER, episode.targets)):
-                highest[self._rows_of(keys)[:, None], role, episode.places] = 0
+                highest[self._rows_of(keys)[:, None], role, episode.indexes] = 0
         peaks = np.concatenate([highest.max(axis=0, keepdims=True), own])
         is_level = np.arange(len(NAMES))[:, None] == OPEN_CONNECTIONS
         # A window that is longer than the learning has never been seen full.

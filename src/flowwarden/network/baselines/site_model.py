@@ -9,17 +9,39 @@ import numpy as np
 
 from flowwarden.incidents.window_features import MINUTE, NAMES, ROLES, SCALES, SHAPE
 from flowwarden.learning.model_file import BUILTIN, Model, read_model
-from flowwarden.network.baselines.profile import Profile
-from flowwarden.network.baselines.site_model_migration import migrate_site_model
+from flowwarden.network.baselines.site_model_migration import from_format_1, from_format_2
 from flowwarden.network.baselines.window_scorers import Namer, Novelty
+from flowwarden.network.classifiers import carried_detectors
+from flowwarden.network.conversations import conversation_habits
+from flowwarden.network.habit_table import ACCEPTED, TOPIC, HabitTable
+from flowwarden.network.name_patterns import names_in_short
+from flowwarden.network.operations import operation_notes
 from flowwarden.network.windows.windows import Peer
 from flowwarden.packing import Packed, check_fields
 from flowwarden.records import address_halves
 from flowwarden.text import DAY_SECONDS, SECOND, duration, rfc3339
 
 if TYPE_CHECKING:
-    from flowwarden.network.detection import Detection
     from flowwarden.readings.sensor_model import SensorModel
+
+
+@dataclass
+class Profile:
+    """An address that has ranges of its own."""
+
+    address: str
+    name: str = ""
+    first: int = 0  # ticks
+    last: int = 0
+    patience: int = 0  # minutes of silence that are too many; 0 if it is not a regular device
+    peers: list[Peer] = field(default_factory=list)  # whose silence is no sign of a scan
+    device: str = ""  # The profiles of one device's addresses have the same id here.
+    vlan: int = 0  # 0 for none, or several
+    is_mature: bool = True  # `learn` vouched for its ranges, or it was heard for a day.
+
+    @property
+    def device_id(self) -> str:
+        return self.device or self.address
 
 
 @dataclass
@@ -60,8 +82,9 @@ class SiteModel(Model):
     origin: Origin
     sensors: "SensorModel | None" = None  # the numbers inside MQTT messages
     visitors: list[str] = field(default_factory=list)  # clients seen too briefly for a baseline
-    habits: dict[str, Packed] = field(default_factory=dict)  # by the name of their detection
+    parts: dict[str, Packed] = field(default_factory=dict)  # such as trained detectors, by name
     networks: list[str] = field(default_factory=list)  # the site's, besides the private ones
+    habits: HabitTable = field(default_factory=HabitTable)  # A judge works on a copy.
 
     kind = "site"
 
@@ -73,10 +96,6 @@ class SiteModel(Model):
     @property
     def knows_site(self) -> bool:
         return bool(self.profiles)
-
-    def habits_of(self, detection: "type[Detection]") -> Any:
-        packed = self.habits.get(detection.name)
-        return None if packed is None else detection.read_habits(packed)
 
     def pack(self) -> Packed:
         facts = {
@@ -92,19 +111,25 @@ class SiteModel(Model):
             "origin": asdict(self.origin),
         }
         packed = Packed(facts, {"peaks": self.peaks.astype(np.float32)})
-        parts = {"namer": self.namer, "sensors": self.sensors, **self.novelty}
+        parts = {
+            "namer": self.namer,
+            "sensors": self.sensors,
+            "habits": self.habits,
+            **self.novelty,
+        }
         for name, part in parts.items():
             if part is not None:
                 packed.put(name, part.pack())
-        habits = Packed()
-        for name, learned in self.habits.items():
-            habits.put(name, learned)
-        packed.put("habits", habits)
+        others = Packed()
+        for name, other in self.parts.items():
+            others.put(name, other)
+        packed.put("parts", others)
         return packed
 
     @classmethod
-    def from_format_1(cls, packed: Packed) -> Packed:
-        return migrate_site_model(packed)
+    def migrated(cls, packed: Packed, version: int) -> Packed:
+        packed = from_format_1(packed) if version < 2 else packed
+        return from_format_2(packed) if version < 3 else packed
 
     @classmethod
     def unpack(cls, packed: Packed) -> Self:
@@ -128,7 +153,7 @@ class SiteModel(Model):
         origin = check_fields(Origin(**facts["origin"]))
         if not (1 <= facts["margin"] < np.inf) or (peaks < 0).any() or np.isinf(peaks).any():
             raise ValueError("a range is impossible")
-        habits = packed.part("habits")
+        parts = packed.part("parts")
         model = cls(
             peaks,
             float(facts["margin"]),
@@ -138,18 +163,22 @@ class SiteModel(Model):
             origin,
             _sensors(packed.part("sensors")) if "sensors" in facts else None,
             [str(address) for address in facts["visitors"]],
-            {name: habits.part(name) for name in habits.facts},
+            {name: parts.part(name) for name in parts.facts},
             [str(ip_network(network)) for network in facts["networks"]],
+            HabitTable.unpack(packed.part("habits")),
         )
-        model._read_habits()
+        model._described_habits()  # It reads each key and detector, and so checks them.
         return model
 
-    def _read_habits(self) -> "list[tuple[type[Detection], Any]]":
-        from flowwarden.network.detections.catalogue import all_detections
-
-        return [
-            (each, self.habits_of(each)) for each in all_detections() if each.name in self.habits
-        ]
+    def _described_habits(self) -> dict[str, object]:
+        habits = self.habits
+        addresses = [profile.address for profile in self.profiles]
+        accepted = [f"{each.device} {each.key}" for each in habits if each.sort == ACCEPTED.name]
+        facts: dict[str, object] = {
+            "conversations": list(conversation_habits.described(habits, addresses))
+        }
+        facts |= {"accepted as normal": accepted} if accepted else {}
+        return facts | operation_notes.described(habits) | carried_detectors.described(self)
 
     def describe(self) -> dict[str, object]:
         origin = self.origin
@@ -170,8 +199,7 @@ class SiteModel(Model):
             "suspect, but learned as normal": origin.learned_as_normal,
             "devices": [self._device(place) for place in range(len(self.profiles))],
         }
-        for detection, habits in self._read_habits():
-            facts |= detection.describe(habits)
+        facts |= self._described_habits()
         return facts | ({"sensors": self.sensors.describe()} if self.sensors else {})
 
     def _device(self, place: int) -> dict[str, Any]:
@@ -184,7 +212,7 @@ class SiteModel(Model):
             "peers": len({peer.address for peer in profile.peers}),
             "peak connections a minute": int(minute[NAMES.index("connections")]),
             "peak publishes a minute": int(minute[NAMES.index("publishes")]),
-            "topics": profile.patterns("topics"),
+            "topics": names_in_short(self.habits, self.habits.device_of(profile.address), TOPIC),
         }
 
 

@@ -1,6 +1,5 @@
 """What is noted while a site is learned, in bounded memory however long that takes."""
 
-from collections import Counter
 from dataclasses import asdict, dataclass, field
 from typing import Self
 
@@ -9,23 +8,14 @@ import numpy as np
 from flowwarden.incidents.window_features import MINUTE, NAMES
 from flowwarden.network.baselines.episodes import Episode
 from flowwarden.network.baselines.peaks import Peaks
-from flowwarden.network.baselines.profile import MAX_NAMES, VARIED, pattern
 from flowwarden.network.windows.upkeep import by_todays_features, columns_of, fill_columns
 from flowwarden.network.windows.window_state import CLOSED, FEW_DEVICES, GONE_SECONDS
-from flowwarden.network.windows.windows import Sighting
 from flowwarden.packing import Packed
-from flowwarden.records import EventKind
 
 MAX_LEARNED = 1 << 14  # addresses
 MAX_SAMPLE = 20_000  # minutes, for novelty
 LONGEST_PAUSE = 3600  # Without any traffic for longer, the capture had a gap.
 FOLDED_TOGETHER = 1 << 14  # closed windows
-SORTS = {
-    EventKind.CONNECT: "client_ids",
-    EventKind.PUBLISH: "topics",
-    EventKind.SUBSCRIBE: "subscriptions",
-    EventKind.HARDWARE: "macs",
-}
 # `heard` and `pause` count the minutes in which the site was heard.
 MEMBER = np.dtype(
     [("high", "u8"), ("low", "u8")]
@@ -38,8 +28,6 @@ class SiteNotes:
     roster: np.ndarray = field(default_factory=lambda: np.zeros(1, MEMBER))  # row 0: all others
     peaks: Peaks = field(default_factory=Peaks)
     sample: np.ndarray = field(default_factory=lambda: np.zeros(0, CLOSED))
-    # By address key, sort and name: the first and the last tick at which it was sighted.
-    names: dict[int, dict[str, dict[str, list[int]]]] = field(default_factory=dict)
     episodes: list[Episode] = field(default_factory=list)
     heard: int = 0
     latest: int = 0
@@ -50,20 +38,6 @@ class SiteNotes:
         self._waiting.append(closed)
         if len(self._waiting) >= 256 or sum(map(len, self._waiting)) >= FOLDED_TOGETHER:
             self.fold()
-
-    def add_sighting(self, tick: int, seen: Sighting) -> None:
-        if seen.kind not in SORTS or (
-            len(self.names) >= MAX_LEARNED and seen.key not in self.names
-        ):
-            return
-        of_device = self.names.setdefault(seen.key, {})
-        user = [("users", seen.detail)] if seen.detail else []
-        for sort, name in [(SORTS[seen.kind], seen.text), *user]:
-            names = of_device.setdefault(sort, {})
-            if name in names:
-                names[name][1] = tick
-            elif len(names) < MAX_NAMES or _make_room(names, name):
-                names[name] = [tick, tick]
 
     def fold(self) -> None:
         """Take in the windows that have waited, since many at once cost little more than one."""
@@ -81,6 +55,15 @@ class SiteNotes:
             sample = sample[sample["start"] >= oldest]
             lots = (sample["key"] + 2 * sample["start"] + sample["role"]) * -0x61C8864680B583EB
             self.sample = sample[np.argsort(lots)[:MAX_SAMPLE]]
+
+    def forget_since(self, tick: int) -> None:
+        """For a rollback. The block that holds the tick goes too."""
+        self.fold()
+        peaks = self.peaks
+        peaks.blocks = {
+            at: block for at, block in peaks.blocks.items() if at + peaks.length <= tick
+        }
+        self.sample = self.sample[self.sample["start"] < tick]
 
     def rows_of(self, keys: np.ndarray) -> np.ndarray:
         order = np.argsort(self.roster["key"])
@@ -107,8 +90,6 @@ class SiteNotes:
         is_kept[0] = True
         if idle_for and is_kept.mean() > 0.9:
             return
-        for key in self.roster["key"][~is_kept].tolist():
-            self.names.pop(key, None)
         self.roster = self.roster[is_kept]
         self.peaks.keep(is_kept)
 
@@ -132,7 +113,6 @@ class SiteNotes:
     def pack(self) -> Packed:
         self.fold()
         facts = {
-            "names": list(self.names.items()),
             "episodes": [asdict(episode) for episode in self.episodes],
             "counts": [self.heard, self.latest, self.seconds],
             "length": self.peaks.length,
@@ -159,18 +139,6 @@ class SiteNotes:
             roster,
             Peaks(facts["length"], blocks),
             sample,
-            dict(facts["names"]),
             [Episode(**episode) for episode in facts["episodes"]],
             *facts["counts"],
         )
-
-
-def _make_room(names: dict[str, list[int]], name: str) -> bool:
-    """Drop the newest name of a pattern that has plenty, for one of a pattern that has not."""
-    shapes = {known: pattern(known) for known in names}
-    counts = Counter(shapes.values())
-    most, plenty = counts.most_common(1)[0]
-    if counts[pattern(name)] >= VARIED or plenty <= VARIED:
-        return False
-    del names[next(known for known in reversed(names) if shapes[known] == most)]
-    return True

@@ -7,20 +7,28 @@ import numpy as np
 
 from flowwarden.network.addresses import Networks
 from flowwarden.network.baselines.episodes import Episode
-from flowwarden.network.baselines.profile import MAX_PEERS, PAUSES_WAITED, Profile
+from flowwarden.network.baselines.site_model import Profile
 from flowwarden.network.baselines.site_notes import SiteNotes
+from flowwarden.network.habit_table import TOPIC, HabitTable
 from flowwarden.network.windows.windows import Peer, Windows
 from flowwarden.protocols.mqtt.mqtt_rules import MQTT_PORT, MQTT_TLS_PORT
 from flowwarden.records import ARP, address_text
 from flowwarden.text import SECOND
 
+MAX_PEERS = 256
+PAUSES_WAITED = 3  # times its longest pause, before a regular device counts as silent
 SETTLED = 600  # seconds from a device's first minute to its last, for a baseline of its own
 NEAR = 60  # seconds round an episode that count as part of it
 
 
 class ProfileBuilder:
     def __init__(
-        self, notes: SiteNotes, windows: Windows, inside: Networks, left_out: list[Episode]
+        self,
+        notes: SiteNotes,
+        windows: Windows,
+        inside: Networks,
+        left_out: list[Episode],
+        habits: HabitTable,
     ) -> None:
         self._notes = notes
         self._spans: dict[int, list[tuple[int, int]]] = defaultdict(list)  # by source
@@ -32,8 +40,8 @@ class ProfileBuilder:
         self._is_device = inside.hold(notes.roster["high"], notes.roster["low"])
         self._is_device |= [
             any(peer.port in (MQTT_PORT, MQTT_TLS_PORT) for peer in self._peers.get(key, ()))
-            or "topics" in notes.names.get(key, ())
-            for key in notes.roster["key"].tolist()
+            or bool(habits.of(address_text(high, low), TOPIC))
+            for high, low, key in notes.roster[["high", "low", "key"]].tolist()
         ]
         self.rows = self._settled_rows()  # of the roster, in the order of the profiles
 
@@ -50,9 +58,6 @@ class ProfileBuilder:
         for high, low, key, first, last, minutes, latest, pause in notes.roster[self.rows].tolist():
             address, peers = address_text(high, low), sorted(self._peers.get(key, []))
             profile = Profile(address, name_of(address), first, last, peers=peers)
-            for sort, names in notes.names.get(key, {}).items():
-                kept = (name for name, ticks in names.items() if not self.was_suspect(key, *ticks))
-                profile.habits[sort] = sorted(kept)
             pause = max(pause, notes.heard - latest)
             is_regular = pause <= notes.heard / 10 and minutes * pause >= notes.heard / 2
             if peers and minutes >= 10 and is_regular:

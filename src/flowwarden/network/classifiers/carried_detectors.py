@@ -2,10 +2,10 @@
 
 import hashlib
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from copy import copy
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Protocol, TypeVar
 
-from flowwarden.network.baselines.site_model import SiteModel
 from flowwarden.network.classifiers.normal_rates import NormalRates
 from flowwarden.packing import Packed
 from flowwarden.records import RowKind
@@ -13,7 +13,16 @@ from flowwarden.records import RowKind
 if TYPE_CHECKING:
     from flowwarden.classify.table_model import TableModel
 
-HABITS = "trained detectors"
+PART = "trained detectors"  # of a site model
+
+
+class _HasParts(Protocol):
+    """A site model, whose module imports this one."""
+
+    parts: dict[str, Packed]
+
+
+Carrier = TypeVar("Carrier", bound=_HasParts)
 
 
 @dataclass(frozen=True)
@@ -67,13 +76,11 @@ def unpack_detectors(packed: Packed) -> list[CarriedDetector]:
     ]
 
 
-def carried_by(model: SiteModel) -> list[CarriedDetector]:
-    return unpack_detectors(model.habits[HABITS]) if HABITS in model.habits else []
+def carried_by(model: _HasParts) -> list[CarriedDetector]:
+    return unpack_detectors(model.parts[PART]) if PART in model.parts else []
 
 
-def carrying(
-    model: SiteModel, detectors: Sequence[CarriedDetector], alone: bool = False
-) -> SiteModel:
+def carrying(model: Carrier, detectors: Sequence[CarriedDetector], alone: bool = False) -> Carrier:
     """With these too, or with these alone. One that it carries already keeps its rates."""
     if not detectors:
         return model
@@ -82,10 +89,28 @@ def carrying(
     wanted = wanted if alone else carried | wanted
     if wanted.keys() == carried.keys():
         return model
-    return replace(model, habits=model.habits | {HABITS: pack_detectors(list(wanted.values()))})
+    changed = copy(model)
+    changed.parts = model.parts | {PART: pack_detectors(list(wanted.values()))}
+    return changed
 
 
-def row_kinds(model: SiteModel) -> frozenset[RowKind]:
+def described(model: _HasParts) -> dict[str, object]:
+    """For `inspect`."""
+    rows = [
+        {
+            "detector": each.name,
+            "id": each.key,
+            "judges": each.kind.value,
+            "classes": each.model.classes,
+            "normal rows": each.rates.rows if each.rates else 0,
+            "of those flagged": f"{each.rates.share:.1%}" if each.rates else "not measured",
+        }
+        for each in carried_by(model)
+    ]
+    return {PART: rows} if rows else {}
+
+
+def row_kinds(model: _HasParts) -> frozenset[RowKind]:
     """What a source must give for this model's detectors."""
-    parts = model.habits.get(HABITS, Packed()).facts.values()
+    parts = model.parts.get(PART, Packed()).facts.values()
     return frozenset(RowKind(part["rows"]) for part in parts)

@@ -5,13 +5,13 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from flowwarden.incidents.evidence_table import Evidence, Join
 from flowwarden.incidents.incident import Reason
 from flowwarden.incidents.kinds import MAX_KIND_LENGTH, Kind
-from flowwarden.incidents.sample_flows import sample_flow
 from flowwarden.network.classifiers.carried_detectors import CarriedDetector
 from flowwarden.network.classifiers.flagged_runs import FAR_BEYOND, HINT
-from flowwarden.network.detections.facts import fact, parties, quoted
-from flowwarden.network.finding import CLASSIFIER, LOW, MEDIUM, QUESTION_KIND, Finding
+from flowwarden.network.detections.facts import observed, quoted, towards
+from flowwarden.network.finding import CLASSIFIER, MEDIUM, QUESTION_KIND, Finding
 from flowwarden.records import RowKind, address_text
 from flowwarden.text import counted
 
@@ -29,6 +29,25 @@ QUESTION = Kind(
     advice=("Open the traffic with the filter, and label it: the detector learns the answer.",),
     category="Unknown Traffic",
 )
+FAR_FLAGGED = Evidence(
+    "far_flagged_run",
+    "A trained detector flags a run of a client's rows that is far beyond its measured rate on "
+    "this site. The detector's class names the kind.",
+    UNNAMED_ATTACK,
+    MEDIUM,
+)
+FLAGGED = Evidence(
+    "flagged_run",
+    "A run that is unusual, or of a detector whose rate is not measured.",
+    UNNAMED_ATTACK,
+)
+DOUBTED_ROW = Evidence(
+    "doubted_row",
+    "An online detector asks about a row that it is unsure of.",
+    QUESTION,
+    join=Join.NONE,
+)
+ROWS = FAR_FLAGGED, FLAGGED, DOUBTED_ROW
 MAX_OFFERED = 6  # classes, as answers to a question
 _CHANCE = "chance."
 _NOUNS = {RowKind.FLOWS: "flow", RowKind.CIC: "flow", RowKind.PACKETS: "MQTT packet"}
@@ -62,8 +81,9 @@ def run_finding(
         client,
         f"{noun}s",
     )
-    level = MEDIUM if news["grade"] == FAR_BEYOND and detector.rates else LOW
-    finding = _finding(head, kind, level, reason, int(news["start"]))
+    row = FAR_FLAGGED if news["grade"] == FAR_BEYOND and detector.rates else FLAGGED
+    finding = _finding(head, row, reason, int(news["start"]))
+    finding.kind = kind
     finding.strength, finding.only_adds = flagged, bool(news["grade"] == HINT)
     return finding
 
@@ -81,7 +101,7 @@ def question_finding(
         f"{server}, port {head['dst_port']}, is {either}."
     )
     reason = Reason(f"{QUESTION_KIND}.{row}", 1, None, text, CLASSIFIER, client)
-    finding = _finding(head, QUESTION.name, LOW, reason, int(head["first"]))
+    finding = _finding(head, DOUBTED_ROW, reason, int(head["first"]))
     finding.features = {
         f"{_CHANCE}{kind_of_class(name)}": round(chance, 3)
         for name, chance in likeliest
@@ -95,10 +115,8 @@ def guessed_kinds(features: Iterable[str]) -> list[str]:
     return [name.removeprefix(_CHANCE) for name in features if name.startswith(_CHANCE)]
 
 
-def _finding(head: np.void, kind: str, level: int, reason: Reason, start: int) -> Finding:
+def _finding(head: np.void, row: Evidence, reason: Reason, start: int) -> Finding:
     server, protocol = address_text(head["dst_high"], head["dst_low"]), int(head["protocol"])
     ports, last = (int(head["src_port"]), int(head["dst_port"])), int(head["last"])
-    finding = fact(int(head["tick"]), kind, level, reason, (min(start, last), last))
-    finding.targets, finding.services = parties(server), {(protocol, ports[1])}
-    finding.flows = [sample_flow(int(head["first"]), (reason.subject, server), ports, protocol)]
-    return finding
+    finding = observed(row, int(head["tick"]), reason, (min(start, last), last))
+    return towards(finding, server, protocol, ports, int(head["first"]))

@@ -1,7 +1,8 @@
 """How often a detector flags a site's normal rows, by client."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -14,6 +15,15 @@ _CLIENT = np.dtype([(name, "i8") for name in ("key", "rows", "flagged", "longest
 LEAST_ROWS = 20  # from which a rate is measured
 MAX_NOTES = 200_000  # for each detector
 BORROWED_ROWS = 10  # A client's rate begins as if it had so many rows at the site's.
+
+
+class LearningPeriod(NamedTuple):
+    """What a model is being made from."""
+
+    end: int  # the tick
+    seconds: int  # of traffic, gaps aside
+    # The first and last tick of each left-out incident of which an address was a source.
+    suspect_spans: Callable[[str], Sequence[tuple[int, int]]]
 
 
 @dataclass

@@ -11,15 +11,17 @@ from flowwarden.network.classifiers.normal_rates import (
     LEAST_ROWS,
     MAX_NOTES,
     NOTE,
+    LearningPeriod,
     NormalRates,
     within_limit,
 )
-from flowwarden.network.detection import LearningPeriod
 from flowwarden.network.saved_state import pack_state, unpack_state
 from flowwarden.network.windows.lookup import ADDRESS, keys_of
 from flowwarden.packing import Packed
 from flowwarden.records import RowKind, address_text, end_to_end
+from flowwarden.text import DAY_SECONDS
 
+MOST_OF_THE_PERIOD = 0.9  # that a detector which joined late must have seen, unless it saw a day
 LEAST_SHARE = 0.01  # of flagged rows that is expected, however few were seen
 # Flagged rows for `low` and for `medium`. One ordinary login is some ten packets.
 _LEAST_FLAGGED = {RowKind.FLOWS: (3, 5), RowKind.CIC: (3, 5), RowKind.PACKETS: (20, 50)}
@@ -71,7 +73,9 @@ class RunCounter:
 
     def measured(self, period: LearningPeriod) -> NormalRates | None:
         """None where it has seen too little of the period."""
-        if self.joined and not 0 < self.joined <= period.end - period.fewest_seconds:
+        if self.joined and not 0 < self.joined <= period.end - min(
+            DAY_SECONDS, MOST_OF_THE_PERIOD * period.seconds
+        ):
             return None
         notes = end_to_end(*self._notes, self._as_notes(self._runs[self._runs["rows"] > 0]))
         is_normal = np.ones(len(notes), bool)

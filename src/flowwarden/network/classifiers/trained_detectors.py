@@ -1,107 +1,97 @@
 """The detection that runs the detectors which a site model carries."""
 
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import TYPE_CHECKING
 
-from flowwarden.incidents.incident import Incident
 from flowwarden.network.classifiers.carried_detectors import (
-    HABITS,
+    PART,
     CarriedDetector,
+    carried_by,
     pack_detectors,
-    unpack_detectors,
 )
-from flowwarden.network.classifiers.classifier_findings import QUESTION, UNNAMED_ATTACK
-from flowwarden.network.classifiers.normal_rates import LEAST_ROWS
-from flowwarden.network.detection import Detection, LearningPeriod
-from flowwarden.network.finding import CLASSIFIER, Finding
+from flowwarden.network.classifiers.classifier_findings import ROWS
+from flowwarden.network.classifiers.normal_rates import LEAST_ROWS, LearningPeriod
+from flowwarden.network.detection import Detection
+from flowwarden.network.finding import Finding
 from flowwarden.packing import Packed
 from flowwarden.records import Batch
 from flowwarden.tables.column_wording import listed
 
 if TYPE_CHECKING:
-    from flowwarden.network.classifiers.detector_at_work import DetectorAtWork, Unweighed
+    from flowwarden.network.classifiers.detector_at_work import DetectorAtWork
 
 ILL_FITTING = 0.5  # the share of normal rows from which a detector is said not to fit the site
 
 
+class WorkingDetectors(dict[str, "DetectorAtWork"]):
+    """By key."""
+
+    has_begun = False
+
+    def pack(self) -> Packed:
+        packed = Packed()
+        for key, working in self.items():
+            packed.put(key, working.pack())
+        return packed
+
+    def restore(self, packed: Packed) -> None:
+        self.has_begun = True
+        for key, working in self.items():
+            if key in packed.facts:
+                working.restore(packed.part(key))
+            else:
+                working.runs.joined = -1
+
+
+@dataclass
+class DetectorsState:
+    working: WorkingDetectors = field(default_factory=WorkingDetectors)
+
+
 class TrainedDetectors(Detection):
-    name = HABITS
-    kinds = (UNNAMED_ATTACK, QUESTION)
-    habits: list[CarriedDetector] | None
+    name = PART
+    evidence = ROWS
 
     def __init__(self) -> None:
-        self._working: dict[str, DetectorAtWork] = {}
-        self._unweighed: dict[int, Unweighed] = {}  # by the finding's `id`
-        self._watermark: int | None = None
+        self.state: DetectorsState = DetectorsState()
 
     def on_model(self) -> None:
-        before, self._working = self._working, {}
-        for detector in self.habits or ():
+        working = self.state.working
+        before = dict(working)
+        working.clear()
+        for detector in carried_by(self.knowledge.model):
             from flowwarden.network.classifiers.detector_at_work import DetectorAtWork  # Polars
 
-            if (working := before.get(detector.key)) is None:
-                working = DetectorAtWork(detector, self.judge.is_learning)
-                working.runs.joined = -1 if self._watermark is not None else 0
-            working.runs.detector, self._working[detector.key] = detector, working
+            if (each := before.get(detector.key)) is None:
+                each = DetectorAtWork(detector, self.judge.habits.is_learning)
+                each.runs.joined = -1 if self.state.working.has_begun else 0
+            each.runs.detector, working[detector.key] = detector, each
 
     def on_batch(self, batch: Batch) -> Iterator[Finding]:
-        if self._unweighed:
-            judged = self._watermark or 0
-            self._unweighed = {k: v for k, v in self._unweighed.items() if v[0].tick >= judged}
-        self._watermark = batch.watermark
-        for working in self._working.values():
+        self.state.working.has_begun = True
+        for working in self.state.working.values():
             if parts := [part for part in batch.rows if part.kind == working.detector.kind]:
                 working.teach(self.knowledge.lessons)
                 for finding, weigh in working.findings(parts):
-                    self._unweighed[id(finding)] = finding, weigh
+                    finding.elaborate = partial(_what_weighed_most, weigh)
                     yield finding
 
-    def on_joined(self, finding: Finding, case_id: str) -> None:
-        if (unweighed := self._unweighed.pop(id(finding), None)) and (columns := unweighed[1]()):
-            finding.reasons[0].text += f" What weighed most: {columns}."
-
-    def amend(self, incident: Incident) -> Incident:
-        """Where other evidence has named it, the summary gives the detector's class too."""
-        for reason in incident.reasons[1:] if self._working else ():
-            if reason.evidence == CLASSIFIER != incident.reasons[0].evidence:
-                kind = reason.feature.partition(":")[0].removeprefix(f"{CLASSIFIER}.")
-                incident.summary += f" A trained detector calls it {kind}."
-                break
-        return incident
-
     def rewind(self) -> None:
-        for working in self._working.values():
+        for working in self.state.working.values():
             working.runs.end_runs()
 
-    def learn(self, period: LearningPeriod) -> Packed | None:
+    def measured(self, period: LearningPeriod) -> dict[str, Packed]:
+        """Their part of a new model, with their rates on the traffic that was learned."""
         detectors = [
             replace(each.detector, rates=each.runs.measured(period) or each.detector.rates)
-            for each in self._working.values()
+            for each in self.state.working.values()
         ]
-        return pack_detectors(detectors) if detectors else None
-
-    @classmethod
-    def read_habits(cls, packed: Packed) -> list[CarriedDetector]:
-        return unpack_detectors(packed)
-
-    @classmethod
-    def describe(cls, habits: list[CarriedDetector]) -> dict[str, object]:
-        rows = [
-            {
-                "detector": each.name,
-                "id": each.key,
-                "judges": each.kind.value,
-                "classes": each.model.classes,
-                "normal rows": each.rates.rows if each.rates else 0,
-                "of those flagged": f"{each.rates.share:.1%}" if each.rates else "not measured",
-            }
-            for each in habits
-        ]
-        return {HABITS: rows}
+        return {PART: pack_detectors(detectors)} if detectors else {}
 
     def blind_spots(self) -> list[str]:
-        return [note for each in self._working.values() if (note := self._blind_spot(each))]
+        return [note for each in self.state.working.values() if (note := self._blind_spot(each))]
 
     def _blind_spot(self, working: "DetectorAtWork") -> str:
         detector, source = working.detector, self.knowledge.source.name
@@ -112,19 +102,9 @@ class TrainedDetectors(Detection):
             return f"{detector.title} judged nothing: this {source} gave it no {detector.kind}."
         return caveat(detector)
 
-    def pack(self) -> Packed:
-        packed = Packed()
-        for key, working in self._working.items():
-            packed.put(key, working.pack())
-        return packed
 
-    def restore(self, packed: Packed) -> None:
-        self._watermark = 0
-        for key, working in self._working.items():
-            if key in packed.facts:
-                working.restore(packed.part(key))
-            else:
-                working.runs.joined = -1
+def _what_weighed_most(weigh: Callable[[], str]) -> str:
+    return f" What weighed most: {columns}." if (columns := weigh()) else ""
 
 
 def caveat(detector: CarriedDetector) -> str:

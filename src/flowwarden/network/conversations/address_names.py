@@ -6,12 +6,12 @@ import numpy as np
 
 from flowwarden.jit import kernel
 from flowwarden.kernels.hashing import mix
+from flowwarden.network.addresses import is_listed
 from flowwarden.network.conversations.channel_ends import (
     ANY_CLIENT,
     LOOKS_UP,
     VISITED,
     channel_key,
-    is_within,
     key_of,
 )
 from flowwarden.network.conversations.channel_state import (
@@ -61,7 +61,7 @@ def note_answer(
     if event["detail_size"] != 16 or domain["start"] < 0:
         return
     high, low = _address_in(event, text)
-    if not is_within(networks, high, low):
+    if not is_listed(networks, high, low):
         _bind(state, key_of(client, high, low), event, text, domain, True)
         _bind(state, key_of(ANY_CLIENT, high, low), event, text, domain, False)
 
@@ -85,5 +85,5 @@ def note_name(state: ChannelState, event: np.void, text: np.ndarray, domain: np.
     _bind(state, server, event, text, domain, False)
     copy_domain(channel, text, domain["start"], np.int64(event["text_start"]) + event["text_size"])
     channel["naming"], channel["tick"] = CLAIMED, event["tick"]
-    channel["last_period"] = 0
+    channel["last_period"], channel["is_news"] = 0, True
     return place

@@ -12,6 +12,7 @@ from flowwarden.network.conversations.registered_domains import domain_text
 from flowwarden.records import ICMP, LOGIN_PORTS, TCP, UDP, address_text
 
 NAME_SERVICE, TIME_SERVICE, PING = (UDP, 53), (UDP, 123), (ICMP, 0)
+HOUSEKEEPING = NAME_SERVICE, TIME_SERVICE, PING
 NETBIOS_SESSION = (TCP, 139)
 FIRST_HIGH_PORT = 1024
 
@@ -69,6 +70,9 @@ class Channel(NamedTuple):
     is_joined_midway: bool
     is_client_near: bool
     is_server_near: bool
+    is_client_inside: bool
+    is_server_inside: bool
+    is_news: bool
 
     @property
     def service(self) -> tuple[int, int]:

@@ -6,11 +6,12 @@ import numpy as np
 
 from flowwarden.jit import kernel
 from flowwarden.kernels.hashing import mix
+from flowwarden.network.addresses import GROUP, OUTSIDE, class_of, is_listed
 from flowwarden.network.conversations.channel_state import (
     ChannelState,
 )
 from flowwarden.network.conversations.recent_keys import claim, row_of, until_of
-from flowwarden.records import ICMP, IPV4_PREFIX, OPENED, TCP, UDP
+from flowwarden.records import ICMP, OPENED, TCP, UDP
 
 # Name service, DHCP and discovery, in which devices call on whoever is there.
 CHATTER_PORTS = (67, 68, 137, 138, 546, 547, 1900, 3702, 5350, 5351, 5353, 5355)
@@ -31,41 +32,28 @@ def channel_key(ends: np.void, client: int, server: int) -> int:
 
 
 @kernel
-def is_within(networks: np.ndarray, high: int, low: int) -> bool:
-    """`networks` is (networks, 4): the two halves of each address, and of its mask."""
-    for place in range(len(networks)):
-        if (
-            high & networks[place, 2] == networks[place, 0]
-            and low & networks[place, 3] == networks[place, 1]
-        ):
-            return True
-    return False
-
-
-@kernel
 def is_near(state: ChannelState, networks: np.ndarray, high: int, low: int) -> bool:
-    return is_within(networks, high, low) or row_of(state.name_uses, key_of(NEAR, high, low)) >= 0
+    return is_listed(networks, high, low) or row_of(state.name_uses, key_of(NEAR, high, low)) >= 0
 
 
 @kernel
-def _is_no_host(high: int, low: int) -> bool:
-    """A group's address, or one that stands for none."""
-    if high == 0 and np.int64(low) >> 32 == IPV4_PREFIX >> 32:
-        return bool(np.int64(low) >> 28 & 0xF >= 0xE or np.int64(low) >> 24 & 0xFF == 0)
-    return bool(np.int64(high) >> 56 & 0xFF == 0xFF or (high == 0 and low == 0))
+def classes_of(row: np.void, networks: np.ndarray) -> tuple[int, int]:
+    """Those of the client's address and of the server's."""
+    client, server = (row["src_high"], row["src_low"]), (row["dst_high"], row["dst_low"])
+    return class_of(networks, client, server, TCP), class_of(
+        networks, server, client, row["protocol"]
+    )
 
 
 @kernel
-def is_conversation(row: np.void) -> bool:
+def is_conversation(row: np.void, classes: tuple[int, int]) -> bool:
     if not row["src_packets"] and not row["dst_packets"] and not row["marks"] & OPENED:
         return False
-    if _is_no_host(row["src_high"], row["src_low"]) or _is_no_host(row["dst_high"], row["dst_low"]):
+    if classes[0] == GROUP or classes[1] == GROUP:
         return False
     if row["protocol"] == UDP:
-        for port in CHATTER_PORTS:
-            if row["dst_port"] == port or row["src_port"] == port:
-                return False
-        return bool(row["dst_high"] or np.int64(row["dst_low"]) & 0xFF != 0xFF)  # a broadcast
+        is_chatter = row["dst_port"] in CHATTER_PORTS or row["src_port"] in CHATTER_PORTS
+        return not is_chatter or classes[1] == OUTSIDE
     return row["protocol"] == TCP or (row["protocol"] == ICMP and row["src_port"] == _ECHO_REQUEST)
 
 
@@ -82,7 +70,8 @@ def is_probe(state: ChannelState, row: np.void, networks: np.ndarray) -> bool:
 def is_sweeping(state: ChannelState, row: np.void, added: int) -> bool:
     """Whether the client has lately tried many hosts on this port, or many ports of this host.
 
-    Each try puts off a time of its own, and so a controller is not lost in its bot's sweep.
+    Each try adds to a timer for its port and one for its host, so a bot's sweep of one port does
+    not hide its controller on another.
     """
     client, tick, most = key_of(_SWEEP, row["src_high"], row["src_low"]), row["tick"], 0
     port: Any = np.int64(row["dst_port"])

@@ -15,21 +15,18 @@ from flowwarden.network.conversations.channel_state import (
 from flowwarden.records import ANSWERED, MIDSTREAM, OPENED, REFUSED, TCP
 from flowwarden.text import SECOND
 
-FEWEST_RETRIES, SHORTEST_RETRYING = 8, 90  # attempts, and seconds
 FASTEST_RETRIES = 4  # a second
 LONGEST_OPENING = 130  # seconds for which a SYN is sent again
-FEWEST_BEATS, SHORTEST_BEACON = 5, 45
+FEWEST_BEATS = 5  # from which an interval can be measured
 JITTER = 1.6  # A gap is regular within this factor of the median.
 REGULAR_SHARE = 0.7  # The other gaps may be missed beats.
 BURST_SHARE = 0.25  # A gap under this share of the mean lies within one check-in.
-FEWEST_RECURRENCES, SHORTEST_RECURRING = 12, 480
-SHORTEST_HOLD = 20 * 60
 LONGEST_AGE_IN_SHAPE = 3600
 HOLD_FORGOTTEN = 3600  # seconds without a packet on the old connection
 
 
 @kernel
-def follow(channel: np.void, row: np.void, scratch: np.ndarray) -> None:
+def follow(channel: np.void, row: np.void, least: np.void, scratch: np.ndarray) -> None:
     """Add one row of activity, and bring `patterns` up to date."""
     tick, marks = row["tick"], row["marks"]
     is_attempt = (marks & (OPENED | MIDSTREAM)) == OPENED
@@ -52,7 +49,7 @@ def follow(channel: np.void, row: np.void, scratch: np.ndarray) -> None:
     channel["src_bytes"] += row["src_bytes"]
     channel["dst_bytes"] += row["dst_bytes"]
     channel["packets"] += row["src_packets"]
-    channel["patterns"] = _patterns(channel)
+    channel["patterns"] = _patterns(channel, least)
 
 
 @kernel
@@ -86,18 +83,25 @@ def _count_failures(channel: np.void, row: np.void, is_attempt: bool) -> None:
 
 
 @kernel
-def _patterns(channel: np.void) -> int:
+def _patterns(channel: np.void, least: np.void) -> int:
     failures, failing = channel["failures"], channel["tick"] - channel["failing_since"]
     lasted = channel["tick"] - channel["first"]
     patterns = FAILING if failures > 2 and failing > 2 else 0
-    if FEWEST_RETRIES <= failures <= FASTEST_RETRIES * failing and failing >= SHORTEST_RETRYING:
+    if (
+        least["retries"] <= failures <= FASTEST_RETRIES * failing
+        and failing >= least["retry_seconds"]
+    ):
         patterns |= RETRYING
     if channel["is_answered"]:
-        if channel["interval"] and lasted >= SHORTEST_BEACON:
+        if (
+            channel["interval"]
+            and channel["contacts"] >= least["beats"]
+            and lasted >= least["beacon_seconds"]
+        ):
             patterns |= BEACON
-        if channel["contacts"] >= FEWEST_RECURRENCES and lasted >= SHORTEST_RECURRING:
+        if channel["contacts"] >= least["calls"] and lasted >= least["call_seconds"]:
             patterns |= RECURRING
-        if channel["held"] >= SHORTEST_HOLD:
+        if channel["held"] >= least["held_seconds"]:
             patterns |= HELD
     return patterns
 

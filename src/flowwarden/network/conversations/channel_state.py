@@ -55,7 +55,9 @@ CHANNEL = np.dtype(
         # Inside the site, or seen to ask for names or the time: a stranger's own are not seen.
         ("is_client_near", "?"),
         ("is_server_near", "?"),
+        ("is_client_inside", "?"),
         ("is_server_inside", "?"),
+        ("is_news", "?"),  # The report is of a new channel, name, pattern or answer.
         ("failing_since", "i8"),
         ("held_tick", "i8"),
         ("src_high", "u8"),
@@ -76,6 +78,9 @@ CHANNEL = np.dtype(
 NAMED_ADDRESS = np.dtype(
     [("since", "i8"), ("name_key", "i8"), ("domain_key", "i8"), *_DOMAIN], True
 )
+# The thresholds of the evidence `control_channel`.
+_LIMITS = "retries retry_seconds beats beacon_seconds calls call_seconds held_seconds"
+PATTERN_LIMITS = np.dtype([(name, "f8") for name in _LIMITS.split()])
 
 
 class ChannelState(NamedTuple):
@@ -84,6 +89,7 @@ class ChannelState(NamedTuple):
     name_keys: np.ndarray
     names: np.ndarray
     name_uses: np.ndarray
+    least: np.ndarray  # one row of PATTERN_LIMITS
     scratch: np.ndarray  # for sorting gaps
     unanswered: np.ndarray  # a tick, and how many unanswered channels were reported in it
 
@@ -95,6 +101,7 @@ def new_channel_state() -> ChannelState:
         new_keys(MAX_NAMED_ADDRESSES),
         np.zeros(MAX_NAMED_ADDRESSES, NAMED_ADDRESS),
         new_keys(MAX_NAME_USES),
+        np.zeros(1, PATTERN_LIMITS),
         np.zeros(GAPS_KEPT, np.float32),
         np.zeros(2, np.int64),
     )

@@ -1,12 +1,13 @@
 """Activity and names go in; a copy of a channel comes out whenever there is news of it."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from flowwarden.jit import entry, kernel
 from flowwarden.kernels.hashing import mix
-from flowwarden.network.addresses import Networks
+from flowwarden.network.addresses import INSIDE, Networks, site_networks
 from flowwarden.network.conversations.address_names import fetch_for_answer, note_answer, note_name
 from flowwarden.network.conversations.channel_ends import (
     ANY_CLIENT,
@@ -14,11 +15,11 @@ from flowwarden.network.conversations.channel_ends import (
     NEAR,
     VISITED,
     channel_key,
+    classes_of,
     is_conversation,
     is_near,
     is_probe,
     is_sweeping,
-    is_within,
     key_of,
 )
 from flowwarden.network.conversations.channel_patterns import follow
@@ -27,7 +28,6 @@ from flowwarden.network.conversations.channel_state import (
     CLAIMED,
     LOOKED_UP,
     NOT_LOOKED_UP,
-    PATTERNS,
     PAUSE,
     UNKNOWN,
     ChannelState,
@@ -62,8 +62,6 @@ def track_channels(
     domains: np.ndarray,
     networks: np.ndarray,
     reports: np.ndarray,
-    reports_all: bool,
-    keeps_inside: bool,
 ) -> int:
     """Returns the number of reports, at most one for each row and event.
 
@@ -82,15 +80,15 @@ def track_channels(
             answer += 1
         while row < len(activity) and activity[row]["tick"] <= tick:
             _fetch_for_activity(state, activity[min(row + AHEAD, len(activity) - 1)])
-            place = _add_activity(state, activity[row], networks, keeps_inside)
-            if place >= 0 and (reports_all or state.channels[place]["patterns"] & PATTERNS):
+            place = _add_activity(state, activity[row], networks)
+            if place >= 0:
                 reports[count] = state.channels[place]
                 count += 1
             row += 1
         while event < answer:
             if domains[event]["start"] >= 0:
                 place = note_name(state, events[event], text, domains[event])
-                if place >= 0 and reports_all:
+                if place >= 0:
                     reports[count] = state.channels[place]
                     count += 1
             event += 1
@@ -112,18 +110,15 @@ def _fetch_for_activity(state: ChannelState, row: np.void) -> None:
 
 
 @kernel
-def _add_activity(
-    state: ChannelState, row: np.void, networks: np.ndarray, keeps_inside: bool
-) -> int:
+def _add_activity(state: ChannelState, row: np.void, networks: np.ndarray) -> int:
     """The channel's place if a report of it is due, and else -1."""
-    if not is_conversation(row):
+    classes = classes_of(row, networks)
+    if not is_conversation(row, classes):
         return -1
     tick, high, low = row["tick"], row["dst_high"], row["dst_low"]
     if row["marks"] & ANSWERED and row["protocol"] == UDP and row["dst_port"] in _LOCAL_USES:
         claim(state.name_uses, key_of(NEAR, row["src_high"], row["src_low"]), tick + DAY_SECONDS)
-    is_inside = is_within(networks, high, low)
-    if is_inside and not keeps_inside:
-        return -1
+    is_inside = classes[1] == INSIDE
     client = key_of(LOOKS_UP, row["src_high"], row["src_low"])
     named = -1 if is_inside else row_of(state.name_keys, key_of(client, high, low))
     # The addresses of one name are one server, or a beacon through a CDN would fall apart.
@@ -137,7 +132,7 @@ def _add_activity(
         place, _ = claim(state.channel_keys, key, tick)
         channel = state.channels[place]
         _begin(channel, key, row)
-        channel["is_server_inside"] = is_inside
+        channel["is_client_inside"], channel["is_server_inside"] = classes[0] == INSIDE, is_inside
         if not channel["is_joined_midway"] and row_of(state.name_uses, client) >= 0:
             channel["naming"] = NOT_LOOKED_UP
         first_name = named if named >= 0 or is_inside else row_of(state.name_keys, server)
@@ -153,14 +148,15 @@ def _add_activity(
     before = channel["patterns"], channel["is_answered"]
     if is_new or tick - channel["tick"] > PAUSE:
         channel["resumed"] = tick
-    follow(channel, row, state.scratch)
+    follow(channel, row, state.least[0], state.scratch)
     if channel["dst_low"] == low:
         channel["src_port"] = row["src_port"]
     channel["application"] = max(channel["application"], row["application"])
     value = min(channel["contacts"], MOST_CONTACTS_VALUED) + (2 if channel["is_answered"] else 0)
     keep(state.channel_keys, place, tick + KEPT_FOR_A_CONTACT * value)
     has_changed = channel["patterns"] & ~before[0] or channel["is_answered"] != before[1]
-    if not (is_new or has_changed or channel["last_period"] or tick >= channel["next_report"]):
+    channel["is_news"] = is_new or has_changed
+    if not (channel["is_news"] or channel["last_period"] or tick >= channel["next_report"]):
         return -1
     if not channel["is_answered"]:
         count = state.unanswered[1] if state.unanswered[0] == tick else 0
@@ -191,33 +187,22 @@ def _begin(channel: np.void, key: int, row: np.void) -> None:
 class ChannelTracker:
     def __init__(self) -> None:
         self._state = new_channel_state()
-        self._networks = np.zeros((0, 4), np.uint64)
+        self._networks = site_networks(()).table
         self._reports = np.empty(0, CHANNEL)
 
-    def use(self, inside: Networks) -> None:
-        rows = []
-        for network in inside.listed:
-            mask = (1 << 128) - network.num_addresses
-            rows.append((*address_halves(str(network.network_address)), *divmod(mask, 1 << 64)))
-        self._networks = np.array(rows, np.uint64).reshape(-1, 4)
+    def use(self, inside: Networks, thresholds: Mapping[str, float]) -> None:
+        self._networks = inside.table
+        for name, value in thresholds.items():
+            self._state.least[name] = value
 
-    def take(
-        self, batch: Batch, domains: np.ndarray, reports_all: bool, keeps_inside: bool
-    ) -> np.ndarray:
-        """The reports, which last until the next call. Unless all, only those with a pattern."""
+    def take(self, batch: Batch, domains: np.ndarray) -> np.ndarray:
+        """The reports, which last until the next call."""
         if len(self._reports) < (most := len(batch.activity) + len(batch.events)):
             self._reports = np.empty(2 * most, CHANNEL)
         rows = batch.activity, batch.events, batch.text
-        count = track_channels(
-            self._state,
-            rows,
-            domains,
-            self._networks,
-            self._reports,
-            reports_all,
-            keeps_inside or reports_all,
-        )
-        return self._reports[:count]
+        return self._reports[
+            : track_channels(self._state, rows, domains, self._networks, self._reports)
+        ]
 
     def channels(self) -> np.ndarray:
         return self._state.channels[kept_until(self._state.channel_keys) > 0]

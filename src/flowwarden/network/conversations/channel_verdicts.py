@@ -1,150 +1,292 @@
-"""From a channel and what is known of its two ends, to a finding."""
+"""A report of a channel goes into the habit table, and becomes a finding if it breaks a habit."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 
+from flowwarden.incidents.evidence_table import LOW, Evidence, Maturity
 from flowwarden.incidents.incident import Reason
-from flowwarden.incidents.kinds import UNUSUAL_BEHAVIOUR, Kind
-from flowwarden.incidents.sample_flows import sample_flow
-from flowwarden.network.addresses import Networks
-from flowwarden.network.conversations import control_channels, new_conversations
-from flowwarden.network.conversations.channel import Channel, network_of, service_text
-from flowwarden.network.conversations.channel_state import CLAIMED, HELD, PERIOD
-from flowwarden.network.conversations.control_channels import COMMAND_AND_CONTROL, OtherChannels
+from flowwarden.network.conversations import control_channels as control
+from flowwarden.network.conversations import new_conversations as news
+from flowwarden.network.conversations.channel import Channel, service_text
+from flowwarden.network.conversations.channel_state import (
+    BEACON,
+    CLAIMED,
+    FAILING,
+    HELD,
+    NOT_LOOKED_UP,
+    PATTERNS,
+    PERIOD,
+    RECURRING,
+    RETRYING,
+)
 from flowwarden.network.conversations.conversation_habits import (
     ANY_PEER,
-    CHANGED_SHAPE,
-    CONTROL_CHANNEL,
-    NEW_CLIENT,
-    NEW_PEER,
-    Conversation,
-    SiteConversations,
-    feature_of,
+    FarEnd,
+    find,
+    measure,
+    service_name,
+    usual,
 )
-from flowwarden.network.conversations.conversation_shapes import STRANGE_PERIODS
-from flowwarden.network.conversations.new_conversations import NEW_CONVERSATION
-from flowwarden.network.detections.facts import fact, parties
-from flowwarden.network.finding import LOW, MEDIUM, Finding
+from flowwarden.network.conversations.conversation_shapes import (
+    CHANGED_CONVERSATION,
+    SHORTEST_LEARNING,
+    StrangeRuns,
+)
+from flowwarden.network.detection import JudgeView
+from flowwarden.network.detections.facts import observed, towards
+from flowwarden.network.finding import Finding
+from flowwarden.network.habit_table import CALLER, PEER, Habit, Standing
+from flowwarden.network.knowledge import Knowledge
+from flowwarden.network.operations.operation_notes import polling_maturity
 from flowwarden.records import UDP
 from flowwarden.text import DAY_SECONDS, SECOND
 
-CONTROL_HOLD, NEW_HOLD = 3600, 900  # seconds; longer than the time between reports of a channel
-OUTSIDE_HOLD = 2 * 3600  # A first contact stays open for the pattern that it may be the start of.
 MISSED_BEATS = 8  # A beacon with much jitter is not regular at every report.
 STRENGTH = 100  # A count that is out of range says less than a named peer does.
+OUTAGE_SECONDS = 900  # for which a usual peer's failure excuses retries elsewhere
 
 
 @dataclass
-class Verdicts:
-    habits: SiteConversations
-    inside: Networks
-    learned_address: Callable[[str], str]
+class ChannelJudge:
+    judge: JudgeView
+    knowledge: Knowledge
+    strange: StrangeRuns
 
-    def known(self, channel: Channel) -> Conversation | None:
-        """The client's learned conversation that this channel belongs to."""
-        client = self.learned_address(channel.client)
-        if (own := self.habits.outward.get(client)) is None:
-            return None
-        found = own.find(*self._peer(channel.server, channel.domain), channel.service)
-        if found and found.peer == ANY_PEER and not channel.asks_the_time:
-            return None
-        if found and control_channels.is_only_a_neighbour(channel, found):
-            return None
-        if found and channel.naming == CLAIMED and network_of(channel.server) not in found.places:
-            return None
-        if found or not (channel.protocol == UDP or channel.is_joined_midway):
-            return found
-        # With no handshake, the ends may be the other way round from when they were learned.
-        turned = channel.protocol, channel.src_port
-        return self.habits.inward[client].find(*self._peer(channel.server), turned)
+    def findings(self, channel: Channel) -> Iterator[Finding]:
+        habits = self.judge.habits
+        if self._is_turned_round(channel):
+            return
+        peer, pause = self._note_peer(channel)
+        caller = self._note_caller(channel)
+        rows = [habit for habit in (peer, caller) if habit]
+        is_usual = bool(peer and not peer.is_new(channel.tick))
+        if peer and is_usual and channel.last_period and (changed := self._changed(channel, peer)):
+            yield changed
+        if peer and habits.may_change(peer, channel.tick) and self._is_its_own(channel, peer):
+            measure(peer, channel, keeps_shapes=not self.strange.is_recent(channel))
+        if is_usual and not channel.patterns & PATTERNS:
+            return
+        for finding in self._candidates(channel, peer, caller, pause):
+            finding.habits = [
+                habit.id for habit in rows if habit.is_new(channel.tick) or habit is peer
+            ]
+            if self.knowledge.graded(finding):
+                yield finding
+                return
 
-    def finding(self, channel: Channel, around: OtherChannels, attacked: bool) -> Finding | None:
-        """`attacked` says that the client has lately been reported for an attack."""
-        known = self.known(channel)
-        if known and not (known.is_suspect or known.is_on_trial):
-            return None
-        own = self.habits.outward.get(self.learned_address(channel.client))
-        is_new = known is None or known.is_on_trial
-        if own and control_channels.is_like_a_cloud(channel) and own.is_trusted(channel.domain):
-            is_new = False  # It is its own cloud, on another port.
-        if own and own.is_narrow and is_new and channel.server not in self.inside:
-            usual = [c for c in own.outside_of_service(channel.service) if not c.is_on_trial]
-            seconds = self.habits.seconds
-            pattern, why = control_channels.suspect_for_device(channel, usual, seconds, around)
-            if pattern:
-                return self._control(channel, pattern, MEDIUM, why)
-        pattern, why = control_channels.suspect_anywhere(channel)
-        if pattern and attacked and not control_channels.is_fast_only(channel):
-            return self._control(channel, pattern, MEDIUM, f"{why} The device has attacked others.")
-        if pattern:
-            level = MEDIUM if control_channels.is_irc(channel) else LOW
-            return self._control(channel, pattern, level, why)
-        if known or new_conversations.is_chatter(channel):
-            return None
-        return self._of_client(channel) if own and own.is_narrow else self._of_server(channel)
+    def _is_turned_round(self, channel: Channel) -> bool:
+        """With no handshake, the ends may be the other way round from when they were learned."""
+        if channel.protocol != UDP and not channel.is_joined_midway:
+            return False
+        habits = self.judge.habits
+        client, far = habits.device_of(channel.client), self._server(channel)
+        if habits.get(client, PEER, far.key(channel.service)):
+            return False
+        far = replace(far, name=far.network or far.name)
+        turned = find(habits, client, CALLER, far, (channel.protocol, channel.src_port))
+        return bool(turned and not turned.is_new(channel.tick))
 
-    def changed(self, channel: Channel, change: str) -> Finding:
+    def _server(self, channel: Channel) -> FarEnd:
+        if channel.asks_the_time:
+            return FarEnd(ANY_PEER, channel.server)
+        habits = self.judge.habits
+        return FarEnd.of(channel.server, channel.is_server_inside, habits, channel.domain)
+
+    def _note_peer(self, channel: Channel) -> tuple[Habit | None, int]:
+        """The client's row, unless it is a stranger; and the seconds since that was last noted."""
+        if not (channel.is_client_near or channel.is_client_inside) and channel.is_server_near:
+            return None, 0
+        habits, far, service = self.judge.habits, self._server(channel), channel.service
+        client = habits.device_of(channel.client)
+        known = find(habits, client, PEER, far, service)
+        if known and far.network and self._is_impostor(channel, far, known):
+            far = replace(far, name=far.network)
+            known = habits.get(client, PEER, far.key(service))
+        pause = channel.tick - known.last if known else 0
+        key = known.key if known else far.key(service)
+        habit = habits.note(client, PEER, key, channel.tick, far.tags(service))
+        if habit.count == 1:
+            habit.traits |= {"is_outside": 1} if far.network or far.name == ANY_PEER else {}
+            habit.traits |= {"is_named": 1} if far.name == channel.domain else {}
+        elif far.network and key == far.key(service) and habits.may_change(habit, channel.tick):
+            habits.tag(habit, far.tags(service))
+        if channel.patterns & HELD and not channel.failures:
+            habit.traits["held_at"] = channel.tick
+        if channel.patterns & FAILING and not channel.is_housekeeping:
+            habit.traits["failed_at"] = channel.tick
+        return habit, pause
+
+    def _is_impostor(self, channel: Channel, far: FarEnd, known: Habit) -> bool:
+        """It only claims a usual peer's name, or is only in its network and is called far faster.
+
+        A device that has kept its cloud's address from an earlier lookup calls at the usual pace.
+        """
+        if channel.naming == CLAIMED:
+            is_there = f"{far.network} {service_name(*channel.service)}" in known.tags
+            return not is_there and bool(self.judge.habits.maturity(known.device, PEER))
+        is_unasked = channel.naming == NOT_LOOKED_UP and not channel.is_housekeeping
+        is_named = bool(known.traits.get("is_named"))
+        return is_unasked and is_named and control.is_much_faster(channel, known.interval)
+
+    def _is_its_own(self, channel: Channel, habit: Habit) -> bool:
+        """A neighbour in a named peer's network must not teach that peer's pace."""
+        return bool(channel.domain or not habit.traits.get("is_named"))
+
+    def _note_caller(self, channel: Channel) -> Habit | None:
+        """Who calls a server is settled only after a day, since callers come one by one."""
+        is_ours = channel.is_server_near or channel.is_server_inside or not channel.is_client_near
+        if not (channel.is_answered and is_ours):
+            return None
+        habits, service = self.judge.habits, channel.service
+        server = habits.device_of(channel.server)
+        far = FarEnd.of(channel.client, channel.is_client_inside, habits)
+        if known := find(habits, server, CALLER, far, service):
+            return habits.note(server, CALLER, known.key, channel.tick, source=known.source)
+        maturity = habits.maturity(server, CALLER)
+        met = maturity if maturity == Maturity.ESTABLISHED else Maturity.YOUNG
+        source, tags = habits.device_of(channel.client), far.tags(service)
+        habit = habits.note(
+            server, CALLER, far.key(service), channel.tick, tags, surprise=met, source=source
+        )
+        habit.traits |= {"is_answered": 1, "application": channel.application}
+        return habit
+
+    def _candidates(
+        self, channel: Channel, peer: Habit | None, caller: Habit | None, pause: int
+    ) -> Iterator[Finding]:
+        """What may be said of the channel, the gravest first."""
+        habits, tick = self.judge.habits, channel.tick
+        maturity = habits.surprise_of(peer, PEER, tick) if peer else Maturity.YOUNG
+        if not channel.is_server_inside and channel.patterns & PATTERNS:
+            if peer and maturity:
+                yield from self._new_control_channel(channel, peer, maturity)
+            if not (peer and peer.standing == Standing.VOUCHED and not habits.is_vouching):
+                yield from self._suspect_channel(channel)
+        if peer and maturity:
+            others = self._others(channel, peer)
+            if channel.is_server_inside or control.is_surely_new(channel, others):
+                row, why = news.of_client(channel, habits)
+                if self._is_due(row, maturity, channel, peer, pause):
+                    yield self._new(channel, "conversation", row, why, maturity)
+        elif caller and (maturity := habits.surprise_of(caller, CALLER, tick)):
+            verdict = news.of_server(channel, habits)
+            if verdict and self._is_due(verdict[0], maturity, channel, caller, pause):
+                yield self._new(channel, "caller", *verdict, maturity)
+
+    def _is_due(
+        self, row: Evidence, maturity: int, channel: Channel, habit: Habit, pause: int
+    ) -> bool:
+        """What is `low` is said once, but a new outside peer keeps its incident open for a day."""
+        row = self.knowledge.rows[row]
+        if row.level(maturity) != LOW or habit.standing == Standing.REFUSED:
+            return True
+        was_reported, habit.traits["is_reported"] = "is_reported" in habit.traits, 1
+        is_recent = channel.tick - habit.first < DAY_SECONDS and pause < row.hold
+        return not was_reported or (is_recent and not channel.is_server_inside)
+
+    def _others(self, channel: Channel, peer: Habit) -> list[Habit]:
+        """The client's usual outside peers of this service, any of which may have moved."""
+        rows = usual(
+            self.judge.habits, peer.device, PEER, service_name(*channel.service), channel.tick
+        )
+        return [habit for habit in rows if habit.traits.get("is_outside")]
+
+    def _new_control_channel(
+        self, channel: Channel, peer: Habit, maturity: int
+    ) -> Iterator[Finding]:
+        habits, device, tick = self.judge.habits, peer.device, channel.tick
+        others, learned = self._others(channel, peer), habits.hear(device, tick).learned
+        pattern, why = control.suspect_for_device(channel, others, learned)
+        if not pattern:
+            return
+        is_controller = polling_maturity(habits, device) and news.has_only_answered(
+            habits, device, tick
+        )
+        row = control.CONTROLLER_CALLS_OUT if is_controller else control.CONTROL_CHANNEL
+        finding = self._control(channel, row, pattern, why, maturity)
+        is_cloud = control.is_like_a_cloud(channel)
+        if is_cloud and usual(habits, device, PEER, f"with {channel.domain}", tick):
+            finding.circumstances.add(control.OWN_CLOUD.name)
+        if pattern == RETRYING and (others or is_cloud):
+            failing = (
+                h
+                for h in habits.of(device, PEER)
+                if tick - h.traits.get("failed_at", 0) < OUTAGE_SECONDS
+            )
+            if any(not habit.is_new(tick) for habit in failing):
+                finding.circumstances.add(control.CUT_OFF.name)
+        yield finding
+
+    def _suspect_channel(self, channel: Channel) -> Iterator[Finding]:
+        rows = self.knowledge.rows
+        pattern, why = control.suspect_anywhere(channel, rows[control.SUSPECT_CHANNEL])
+        if not pattern:
+            return
+        attacked = self.judge.last_attack.get(channel.client, -(1 << 62))
+        is_attacker = channel.tick - attacked < rows[control.ATTACKERS_CHANNEL]["within_seconds"]
+        if is_attacker and not control.is_fast_only(channel):
+            also = f"{why} The device has attacked others."
+            yield self._control(channel, control.ATTACKERS_CHANNEL, pattern, also)
+        row = control.IRC_CHANNEL if control.is_irc(channel) else control.SUSPECT_CHANNEL
+        yield self._control(channel, row, pattern, why)
+
+    def _changed(self, channel: Channel, peer: Habit) -> Finding | None:
+        habits, row = self.judge.habits, self.knowledge.rows[CHANGED_CONVERSATION]
+        if not peer.shapes or habits.hear(peer.device, channel.tick).learned < SHORTEST_LEARNING:
+            return None
+        change = self.strange.change(channel, peer.shapes, row)
+        if not (change and (maturity := habits.maturity(peer.device, PEER))):
+            return None
         text = f"has talked to {_peer_text(channel)} in an unusual way {change}."
-        since = channel._replace(first=(channel.last_period + 1 - STRANGE_PERIODS) * PERIOD)
-        finding = self._finding(since, UNUSUAL_BEHAVIOUR, CHANGED_SHAPE, LOW, text, 3 * PERIOD)
+        since = channel._replace(first=int(channel.last_period + 1 - row["periods"]) * PERIOD)
+        finding = self._finding(since, "conversation_shape", row, text, maturity)
         finding.reasons[0].evidence, finding.strength = "novelty", 1
         return finding
 
-    def _peer(self, address: str, domain: str = "") -> tuple[str, str]:
-        """The peer as a model has it, and its network if it is outside."""
-        if address in self.inside:
-            return self.learned_address(address), ""
-        return domain or network_of(address), network_of(address)
-
-    def _of_client(self, channel: Channel) -> Finding | None:
-        client, is_inside = self.learned_address(channel.client), channel.server in self.inside
-        own, served = self.habits.outward[client], self.habits.inward[client]
-        usual = own.outside_of_service(channel.service)
-        if not is_inside and not control_channels.is_surely_new(channel, usual):
-            return None
-        peer_serves = self.habits.inward.get(self.learned_address(channel.server))
-        verdict = new_conversations.of_client(channel, own, served, peer_serves, is_inside)
-        return self._new(channel, NEW_PEER, *verdict)
-
-    def _of_server(self, channel: Channel) -> Finding | None:
-        served = self.habits.inward.get(self.learned_address(channel.server))
-        if served is None or not served.is_narrow:
-            return None
-        if served.find(*self._peer(channel.client), channel.service):
-            return None
-        verdict = new_conversations.of_server(channel, served)
-        return verdict and self._new(channel, NEW_CLIENT, *verdict)
-
-    def _new(self, channel: Channel, sort: str, level: int, why: str) -> Finding:
+    def _new(
+        self, channel: Channel, feature: str, row: Evidence, why: str, maturity: int
+    ) -> Finding:
         verb = "talked to" if channel.is_answered else "tried to reach"
-        text = f"{verb} {_peer_text(channel)}. {why}"
-        if channel.server not in self.inside:
-            return self._finding(channel, NEW_CONVERSATION, sort, level, text, OUTSIDE_HOLD)
-        # Its earlier incident has closed during the pause, so this one must not reach back.
-        since = channel._replace(first=max(channel.first, channel.resumed))
-        return self._finding(since, NEW_CONVERSATION, sort, level, text, NEW_HOLD)
+        if channel.is_server_inside:  # An incident before its pause has closed.
+            channel = channel._replace(first=max(channel.first, channel.resumed))
+        finding = self._finding(
+            channel, feature, row, f"{verb} {_peer_text(channel)}. {why}", maturity
+        )
+        finding.circumstances = news.circumstances(channel)
+        return finding
 
-    def _control(self, channel: Channel, pattern: int, level: int, why: str) -> Finding:
-        text = f"{control_channels.pattern_text(channel, pattern, _peer_text(channel))}. {why}"
+    def _control(
+        self,
+        channel: Channel,
+        row: Evidence,
+        pattern: int,
+        why: str,
+        maturity: int = Maturity.ESTABLISHED,
+    ) -> Finding:
+        text = f"{control.pattern_text(channel, pattern, _peer_text(channel))}. {why}"
+        finding = self._finding(channel, "control_channel", row, text, maturity)
         pace = (channel.tick - channel.first) // max(channel.contacts, 1)
-        hold = min(max(CONTROL_HOLD, 0 if pattern == HELD else MISSED_BEATS * pace), DAY_SECONDS)
-        return self._finding(channel, COMMAND_AND_CONTROL, CONTROL_CHANNEL, level, text, hold)
+        finding.hold = 0 if pattern == HELD else min(MISSED_BEATS * pace, DAY_SECONDS)
+        if pattern in (BEACON, RECURRING) and control.is_download(channel):
+            finding.circumstances.add(control.DOWNLOAD.name)
+        return finding
 
     def _finding(
-        self, channel: Channel, kind: Kind, sort: str, level: int, text: str, hold: int
+        self, channel: Channel, feature: str, row: Evidence, text: str, maturity: int
     ) -> Finding:
+        """The feature names the peer and the service, since that is what a label excuses."""
         client, server = channel.client, channel.server
-        feature = feature_of(sort, self._peer(server, channel.domain)[0], *channel.service)
-        reason = Reason(feature, 1, 0, f"{client} {text}", "fact", client)
-        finding = fact(
-            channel.tick, kind.name, level, reason, (channel.first * SECOND, channel.time)
+        far = FarEnd.of(server, channel.is_server_inside, self.judge.habits, channel.domain)
+        reason = Reason(
+            f"{feature}:{far.key(channel.service)}", 1, 0, f"{client} {text}", "fact", client
         )
-        finding.targets, finding.services = parties(server), {channel.service}
-        finding.hold, finding.strength = hold, STRENGTH
-        ports = channel.src_port, channel.dst_port
-        finding.flows = [sample_flow(channel.time, (client, server), ports, channel.protocol)]
+        finding = observed(
+            row, channel.tick, reason, (channel.first * SECOND, channel.time), maturity
+        )
+        finding.strength = STRENGTH
         finding.names = {server: channel.domain} if channel.domain else {}
-        return finding
+        ports = channel.src_port, channel.dst_port
+        return towards(finding, server, channel.protocol, ports, channel.time)
 
 
 def _peer_text(channel: Channel) -> str:

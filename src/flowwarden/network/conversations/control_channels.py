@@ -4,8 +4,9 @@ Regularity alone proves nothing, since clean devices call their clouds like cloc
 pattern with a peer that this device has no reason to talk to.
 """
 
-from typing import NamedTuple
+from collections.abc import Sequence
 
+from flowwarden.incidents.evidence_table import LOW, MEDIUM, Circumstance, Evidence
 from flowwarden.incidents.kinds import Kind, Technique
 from flowwarden.network.conversations.channel import (
     CLOUD_PORTS,
@@ -24,7 +25,7 @@ from flowwarden.network.conversations.channel_state import (
     RETRYING,
     UNKNOWN,
 )
-from flowwarden.network.conversations.conversation_habits import Conversation
+from flowwarden.network.habit_table import Habit
 from flowwarden.records import TCP
 from flowwarden.text import duration
 
@@ -40,21 +41,65 @@ COMMAND_AND_CONTROL = Kind(
     category="Malware Command and Control Activity Detected",
     technique=Technique("T1071", "Application Layer Protocol"),
 )
-SURE_BEATS = 12  # contacts, where the peer is not known to be strange
-FAST_BEACON = 30  # seconds; clean devices keep a connection open rather than call this often
-LONG_HOLD = 3600
+DOWNLOAD = Circumstance(
+    "download", "For an hour, pieces of 16 kB or more from a port that clouds use, as of firmware."
+)
+OWN_CLOUD = Circumstance(
+    "own_cloud", "A domain that the device uses, looked up and reached on another port of clouds."
+)
+CUT_OFF = Circumstance(
+    "cut_off", "Retries on a usual port, or of a cloud by name, while a usual peer is failing too."
+)
+CONTROL_HOLD = 3600  # seconds; longer than the time between two reports of a channel
+CONTROL_CHANNEL = Evidence(
+    "control_channel",
+    "A pattern with an outside peer that is new for the device: `retries` in vain over "
+    "`retry_seconds`; a beacon of `beats` over `beacon_seconds`; `calls` at any times over "
+    "`call_seconds`; or a connection in use for `held_seconds`.",
+    COMMAND_AND_CONTROL,
+    severity=(None, None, MEDIUM),
+    hold=CONTROL_HOLD,
+    thresholds={"retries": 8, "retry_seconds": 90, "beats": 5, "beacon_seconds": 45}
+    | {"calls": 12, "call_seconds": 480, "held_seconds": 1200},
+    unless=(DOWNLOAD, OWN_CLOUD, CUT_OFF),
+)
+CONTROLLER_CALLS_OUT = Evidence(
+    "controller_calls_out",
+    "Such a pattern from a controller that is steadily polled, and has only ever answered.",
+    COMMAND_AND_CONTROL,
+    severity=(None, MEDIUM, MEDIUM),
+    hold=CONTROL_HOLD,
+    unless=(DOWNLOAD,),
+)
+SUSPECT_CHANNEL = Evidence(
+    "suspect_channel",
+    "From any device: retries, a beacon of `beats` or a connection held for `held_seconds`, with "
+    "no lookup or on a port that clouds seldom use; or a beacon every `fast_seconds` or faster.",
+    COMMAND_AND_CONTROL,
+    severity=LOW,
+    hold=CONTROL_HOLD,
+    thresholds={"beats": 12, "held_seconds": 3600, "fast_seconds": 30},
+    unless=(DOWNLOAD,),
+)
+ATTACKERS_CHANNEL = Evidence(
+    "attackers_channel",
+    "A suspect channel of a device that has attacked others within `within_seconds`.",
+    COMMAND_AND_CONTROL,
+    severity=MEDIUM,
+    hold=CONTROL_HOLD,
+    thresholds={"within_seconds": 86_400},
+)
+IRC_CHANNEL = Evidence(
+    "irc_channel", "Any pattern on a port of IRC.", COMMAND_AND_CONTROL, MEDIUM, hold=CONTROL_HOLD
+)
+ROWS = CONTROL_CHANNEL, CONTROLLER_CALLS_OUT, SUSPECT_CHANNEL, ATTACKERS_CHANNEL, IRC_CHANNEL
 SMALLEST_PIECE, LONGEST_DOWNLOAD = 16_000, 3600  # bytes for each contact, and seconds
+OVERLAP_SECONDS = 300  # A device that moves to a new server may be slow to leave the old one.
+Suspicion = tuple[int, str]  # a pattern, or 0 for none; and why the peer is suspect
 
 
-class OtherChannels(NamedTuple):
-    """What the client's other channels were doing."""
-
-    holds_another: bool  # It is holding a second connection of this service.
-    is_cut_off: bool  # A peer that used to answer has stopped.
-
-
-def suspect_anywhere(channel: Channel) -> tuple[int, str]:
-    """The pattern and why the peer is suspect, on a site that nobody has learned; or 0."""
+def suspect_anywhere(channel: Channel, row: Evidence) -> Suspicion:
+    """On a site that nobody has learned. `row` is the tuned SUSPECT_CHANNEL."""
     if channel.is_server_near or channel.is_housekeeping:
         return 0, ""
     if not channel.is_client_near and (
@@ -62,28 +107,27 @@ def suspect_anywhere(channel: Channel) -> tuple[int, str]:
         or network_of(channel.client) == network_of(channel.server)
     ):
         return 0, ""  # The server is as likely to be the site's as the client is.
-    patterns = channel.patterns & RETRYING
-    patterns |= _telling_patterns(channel) & BEACON if channel.contacts >= SURE_BEATS else 0
     if is_irc(channel):
         return _first_of(channel.patterns), "The port is IRC's, through which botnets are run."
-    patterns |= channel.patterns & HELD if channel.held >= LONG_HOLD else 0
+    patterns = channel.patterns & RETRYING
+    patterns |= channel.patterns & BEACON if channel.contacts >= row["beats"] else 0
+    patterns |= channel.patterns & HELD if channel.held >= row["held_seconds"] else 0
     if channel.naming == NOT_LOOKED_UP:
         return _first_of(patterns), "It reached the address with no lookup."
     if channel.dst_port not in CLOUD_PORTS:
         return _first_of(patterns), "Cloud services seldom use that port."
-    if channel.is_client_near and channel.interval <= FAST_BEACON:
+    if channel.is_client_near and channel.interval <= row["fast_seconds"]:
         return patterns & BEACON, "Cloud services are seldom called that often."
     return 0, ""
 
 
-def _telling_patterns(channel: Channel) -> int:
+def is_download(channel: Channel) -> bool:
     """Firmware that is fetched in pieces is regular too, but is mostly data and soon over."""
-    is_download = (
+    return (
         channel.dst_port in CLOUD_PORTS
         and channel.dst_bytes >= max(SMALLEST_PIECE * channel.contacts, 4 * channel.src_bytes)
         and channel.tick - channel.first < LONGEST_DOWNLOAD
     )
-    return channel.patterns & ~(BEACON | RECURRING) if is_download else channel.patterns
 
 
 def is_irc(channel: Channel) -> bool:
@@ -99,66 +143,47 @@ def is_fast_only(channel: Channel) -> bool:
     return channel.naming != NOT_LOOKED_UP and channel.dst_port in CLOUD_PORTS
 
 
-def is_only_a_neighbour(channel: Channel, known: Conversation) -> bool:
-    """In a named peer's network, but neither looked up nor called as that peer is.
-
-    A device that has kept its cloud's address from an earlier lookup calls it at the usual pace.
-    """
-    if not known.is_named or channel.naming != NOT_LOOKED_UP or channel.is_housekeeping:
-        return False
-    return _is_much_faster(channel, _telling_patterns(channel), known.interval)
+def is_much_faster(channel: Channel, usual_interval: float) -> bool:
+    is_sure = bool(channel.patterns & BEACON) and channel.contacts >= SUSPECT_CHANNEL["beats"]
+    return is_sure and channel.interval < usual_interval / 2 and not is_download(channel)
 
 
-def _is_much_faster(channel: Channel, patterns: int, usual_interval: float) -> bool:
-    is_sure = bool(patterns & BEACON) and channel.contacts >= SURE_BEATS
-    return is_sure and channel.interval < usual_interval / 2
-
-
-def is_surely_new(channel: Channel, usual: list[Conversation]) -> bool:
+def is_surely_new(channel: Channel, usual: Sequence[Habit]) -> bool:
     """Whether an unknown peer cannot be one of the service's usual ones, at a new address."""
-    if channel.naming == CLAIMED and any(each.peer == channel.domain for each in usual):
+    if channel.naming == CLAIMED and any(f"with {channel.domain}" in each.tags for each in usual):
         return False
-    return not usual or (channel.naming != UNKNOWN and all(each.is_named for each in usual))
+    are_named = all(each.traits.get("is_named") for each in usual)
+    return not usual or (channel.naming != UNKNOWN and are_named)
 
 
-def suspect_for_device(
-    channel: Channel, usual: list[Conversation], learned_seconds: int, around: OtherChannels
-) -> tuple[int, str]:
-    """The same for a narrow device and a new peer. `usual` are its peers of this service."""
-    if channel.is_housekeeping:
-        return 0, ""
-    patterns = _telling_patterns(channel)
-    if channel.contacts and channel.tick - channel.first > channel.contacts * learned_seconds / 2:
+def suspect_for_device(channel: Channel, usual: Sequence[Habit], learned: int) -> Suspicion:
+    """For a new peer. `usual` are the device's others of this service, in `learned` seconds."""
+    patterns = 0 if channel.is_housekeeping else channel.patterns
+    if channel.contacts and channel.tick - channel.first > channel.contacts * learned / 2:
         patterns &= ~(BEACON | RECURRING)  # Learning may have fallen between two of its calls.
-    # A device that has lost its cloud tries its other servers, or checks that it is online.
-    if around.is_cut_off and (usual or is_like_a_cloud(channel)):
-        patterns &= ~RETRYING
     if not usual:
         return _first_of(patterns), "It has never used that port outside the site before."
     if is_surely_new(channel, usual):
         lookup = ", and reached it with no lookup" if channel.naming == NOT_LOOKED_UP else ""
         return _first_of(patterns), f"It has never talked to that peer before{lookup}."
-    return _unlike_its_cloud(channel, patterns, usual, learned_seconds, around)
+    return _unlike_its_cloud(channel, patterns, usual, learned)
 
 
 def _unlike_its_cloud(
-    channel: Channel,
-    patterns: int,
-    usual: list[Conversation],
-    learned_seconds: int,
-    around: OtherChannels,
-) -> tuple[int, str]:
+    channel: Channel, patterns: int, usual: Sequence[Habit], learned: int
+) -> Suspicion:
     """A cloud that has moved is called as it was before, and its old address is given up."""
     new = "It has never talked to that network before"
-    if patterns & RETRYING and not any(each.has_retried for each in usual):
+    if patterns & RETRYING and not any(each.traits.get("has_retried") for each in usual):
         return RETRYING, f"{new}, and its usual peers have not failed."
     fastest = min((each.interval for each in usual if each.interval), default=float("inf"))
-    if _is_much_faster(channel, patterns, fastest):
+    if patterns & BEACON and is_much_faster(channel, fastest):
         return BEACON, f"{new}, nor called so often on that port."
-    longest = max(each.held for each in usual)
-    if patterns & HELD and around.holds_another:
+    given_up = channel.tick - channel.held + OVERLAP_SECONDS
+    if patterns & HELD and any(each.traits.get("held_at", 0) > given_up for each in usual):
         return HELD, f"{new}, and it still holds its usual connection."
-    if patterns & HELD and 4 * longest < min(channel.held, learned_seconds):
+    longest = max(each.traits.get("held", 0) for each in usual)
+    if patterns & HELD and 4 * longest < min(channel.held, learned):
         return HELD, f"{new}, nor held a connection on that port for over {duration(longest + 1)}."
     return 0, ""
 

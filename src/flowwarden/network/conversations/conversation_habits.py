@@ -1,122 +1,126 @@
-"""The conversations that a model knows of each device."""
+"""Conversations as habits. A key is a peer and a service, such as `maker.example tcp/443`.
 
-from collections.abc import Iterable
-from dataclasses import dataclass, field
-from functools import cached_property
+An inside peer is a device. An outside one is its registered domain, or else its network.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
 
 from flowwarden.incidents.sample_flows import PROTOCOL_NAMES
 from flowwarden.network.conversations.channel import (
     FIRST_HIGH_PORT,
-    NAME_SERVICE,
-    PING,
-    TIME_SERVICE,
+    HOUSEKEEPING,
+    Channel,
+    network_of,
 )
-from flowwarden.network.conversations.conversation_shapes import Shape, with_shapes
+from flowwarden.network.conversations.channel_state import BEACON, FAILING
+from flowwarden.network.conversations.conversation_shapes import with_shapes
+from flowwarden.network.habit_table import CALLER, PEER, Habit, HabitTable, Sort
 from flowwarden.records import FIRST_EPHEMERAL_PORT, UDP
+from flowwarden.text import first_lines
 
 ANY_PEER = "*"  # of the time service, whose pools hand out another server each time
 VARIED_PORTS = 3  # A pair that has used this many high ports agrees on them as it goes.
-MAX_PLACES = 16
-NEW_PEER, NEW_CLIENT, CONTROL_CHANNEL = "conversation", "caller", "control_channel"  # of features
-CHANGED_SHAPE = "conversation_shape"
+ONE_BURST = 600  # seconds; contacts within it show no pace
+MAX_DESCRIBED = 12
+Service = tuple[int, int]  # protocol and port
 
 
-@dataclass
-class Conversation:
-    """One peer and service of a device, in one direction."""
-
-    peer: str  # a device's address, a registered domain or a network
-    protocol: int
-    port: int
-    first: int  # ticks
-    last: int
-    application: int = 0
-    is_named: bool = False
-    places: list[str] = field(default_factory=list)  # where an outside peer was found
-    held: int = 0  # seconds, the longest that one connection was in use
-    interval: float = 0  # seconds, the shortest usual time between contacts; 0 if there is none
-    has_retried: bool = False
-    shapes: list[Shape] = field(default_factory=list)  # prototypes
-    is_suspect: bool = False  # It would be reported on a site that nobody has learned.
-    is_on_trial: bool = False  # It is too recent to rule out a slow beacon.
-    is_answered: bool = True
-
-    def include(self, other: "Conversation") -> None:
-        self.first, self.last = min(self.first, other.first), max(self.last, other.last)
-        self.application = max(self.application, other.application)
-        self.places = list(dict.fromkeys(other.places + self.places))[:MAX_PLACES]
-        self.held = max(self.held, other.held)
-        self.interval = min(filter(None, (self.interval, other.interval)), default=0)
-        self.shapes = with_shapes(self.shapes, other.shapes)
-        self.has_retried |= other.has_retried
-        self.is_suspect |= other.is_suspect
-        self.is_answered |= other.is_answered
+def service_name(protocol: int, port: int) -> str:
+    return f"{PROTOCOL_NAMES[protocol]}/{port}"
 
 
-@dataclass
-class ConversationSet:
-    """A device's conversations as a client, or as a server."""
-
-    conversations: list[Conversation] = field(default_factory=list)
-    is_narrow: bool = False  # Traffic that was held out added next to none.
-
-    def find(self, peer: str, network: str, service: tuple[int, int]) -> Conversation | None:
-        """`network` is empty for a device, and equal to `peer` for an outsider with no name."""
-        for known in self.of_service(service):
-            # Two names in one network are two peers: anyone can rent a server in a cloud.
-            is_by_place = network == peer or not known.is_named
-            if known.peer in (peer, ANY_PEER) or (is_by_place and network in known.places):
-                return known
-        return self._on_agreed_port(peer, *service)
-
-    def of_service(self, service: tuple[int, int]) -> list[Conversation]:
-        return self._by_service.get(service, [])
-
-    def is_trusted(self, peer: str) -> bool:
-        """On any port."""
-        return any(not (c.is_suspect or c.is_on_trial) for c in self._by_peer.get(peer, []))
-
-    def outside_of_service(self, service: tuple[int, int]) -> list[Conversation]:
-        """Only these can have moved to a new address outside the site."""
-        return [each for each in self.of_service(service) if each.places or each.peer == ANY_PEER]
-
-    @cached_property
-    def is_only_housekeeping(self) -> bool:
-        return self._by_service.keys() <= {NAME_SERVICE, TIME_SERVICE, PING}
-
-    def _on_agreed_port(self, peer: str, protocol: int, port: int) -> Conversation | None:
-        known = self._by_peer.get(peer, [])
-        if known and protocol == UDP and port >= FIRST_EPHEMERAL_PORT:
-            return known[0]
-        high = [c for c in known if c.protocol == protocol and c.port >= FIRST_HIGH_PORT]
-        return high[0] if port >= FIRST_HIGH_PORT and len(high) >= VARIED_PORTS else None
-
-    @cached_property
-    def _by_service(self) -> dict[object, list[Conversation]]:
-        return _grouped(((c.protocol, c.port), c) for c in self.conversations)
-
-    @cached_property
-    def _by_peer(self) -> dict[object, list[Conversation]]:
-        return _grouped((c.peer, c) for c in self.conversations)
+_HOUSEKEEPING = tuple(f" {service_name(*service)}" for service in HOUSEKEEPING)
 
 
-@dataclass
-class SiteConversations:
-    """By a device's address."""
+@dataclass(frozen=True)
+class FarEnd:
+    """The other end of a conversation."""
 
-    outward: dict[str, ConversationSet] = field(default_factory=dict)
-    inward: dict[str, ConversationSet] = field(default_factory=dict)
-    seconds: int = 0  # of traffic that was learned
-    tunnels: set[tuple[str, str]] = field(default_factory=set)  # excepted: device and feature
+    name: str  # as in a key
+    address: str
+    network: str = ""  # of one outside the site
+
+    @classmethod
+    def of(cls, address: str, is_inside: bool, habits: HabitTable, domain: str = "") -> "FarEnd":
+        if is_inside:
+            return cls(habits.device_of(address), address)
+        return cls(domain or network_of(address), address, network_of(address))
+
+    def key(self, service: Service) -> str:
+        return f"{self.name} {service_name(*service)}"
+
+    def tags(self, service: Service) -> list[str]:
+        """Its address too, in case the site turns out to have that network."""
+        name = service_name(*service)
+        where = [f"{self.network} {name}", f"{self.address} {name}"] if self.network else []
+        return [name, f"with {self.name}", *where]
 
 
-def _grouped(pairs: Iterable[tuple[object, Conversation]]) -> dict[object, list[Conversation]]:
-    groups: dict[object, list[Conversation]] = {}
-    for key, conversation in pairs:
-        groups.setdefault(key, []).append(conversation)
-    return groups
+def find(
+    habits: HabitTable, device: str, sort: Sort, far: FarEnd, service: Service
+) -> Habit | None:
+    """The row that this conversation belongs to, whatever its standing."""
+    if habit := habits.get(device, sort, far.key(service)):
+        return habit
+    for habit in habits.tagged(
+        device, sort, f"{far.network or far.address} {service_name(*service)}"
+    ):
+        # Two names in one network are two peers: anyone can rent a server in a cloud.
+        if far.name == far.network or not (far.network and habit.traits.get("is_named")):
+            return habit
+    protocol, port = service
+    known = habits.tagged(device, sort, f"with {far.name}") if port >= FIRST_HIGH_PORT else ()
+    if known and protocol == UDP and port >= FIRST_EPHEMERAL_PORT:
+        return known[0]
+    high = [each for each in known if _is_on_a_high_port(each, protocol)]
+    return high[0] if len(high) >= VARIED_PORTS and not high[0].surprise else None
 
 
-def feature_of(sort: str, peer: str, protocol: int, port: int) -> str:
-    """What a label excuses, and what is then kept out of learning."""
-    return f"{sort}:{peer} {PROTOCOL_NAMES[protocol]}/{port}"
+def _is_on_a_high_port(habit: Habit, protocol: int) -> bool:
+    name, _, port = habit.key.rpartition(" ")[2].partition("/")
+    return name == PROTOCOL_NAMES[protocol] and int(port) >= FIRST_HIGH_PORT
+
+
+def usual(habits: HabitTable, device: str, sort: Sort, tag: str, tick: int) -> list[Habit]:
+    return [habit for habit in habits.tagged(device, sort, tag) if not habit.is_new(tick)]
+
+
+def has_any_but_housekeeping(habits: HabitTable, device: str, sort: Sort, tick: int) -> bool:
+    rows = habits.of(device, sort)
+    return any(not (each.is_new(tick) or each.key.endswith(_HOUSEKEEPING)) for each in rows)
+
+
+def measure(habit: Habit, channel: Channel, keeps_shapes: bool) -> None:
+    """Add what this report shows of how the conversation usually goes."""
+    traits, lasted = habit.traits, channel.tick - channel.first
+    for name, value in (
+        ("held", channel.held),  # seconds, the longest that one connection was in use
+        ("has_retried", bool(channel.patterns & FAILING)),
+        ("is_answered", channel.is_answered),
+        ("application", channel.application),
+    ):
+        if value > traits.get(name, 0):
+            traits[name] = int(value)
+    pace = lasted / (channel.contacts - 1) if channel.contacts > 1 and lasted > ONE_BURST else 0
+    if pace := channel.interval if channel.patterns & BEACON else pace:
+        habit.interval = min(habit.interval or pace, pace)
+    if keeps_shapes and channel.last_period and not channel.is_housekeeping:
+        habit.shapes = with_shapes(habit.shapes, [channel.shape])
+
+
+def described(habits: HabitTable, addresses: list[str]) -> Iterator[dict[str, Any]]:
+    """For `inspect`."""
+    for address in addresses:
+        device = habits.device_of(address)
+        calls, answers = (
+            first_lines([in_words(key) for key in habits.keys(device, sort)], MAX_DESCRIBED)
+            for sort in (PEER, CALLER)
+        )
+        maturity = habits.maturity(device, PEER).name.lower()
+        yield {"address": address, "maturity": maturity, "calls": calls, "answers": answers}
+
+
+def in_words(key: str) -> str:
+    return f"any time server{key[1:]}" if key.startswith(f"{ANY_PEER} ") else key

@@ -7,15 +7,24 @@ and a shape is strange when it is well above each of them. Less of everything is
 from dataclasses import dataclass, field
 from math import dist, expm1, hypot
 
+from flowwarden.incidents.evidence_table import LOW, Evidence, Join
+from flowwarden.network.conversations.channel import Channel
 from flowwarden.network.conversations.channel_state import PERIOD, SHAPE_UNITS
 from flowwarden.text import DAY_SECONDS, duration
 
 Shape = list[float]
 MAX_PROTOTYPES = 32
 ALIKE = 0.5  # A shape this near a prototype adds none.
-STRANGE = 1.2
-STRANGE_PERIODS = 3  # in a row; an update or a reconnection is over sooner
 SHORTEST_LEARNING = 0.9 * DAY_SECONDS  # or a night's job would be strange
+CHANGED_CONVERSATION = Evidence(
+    "changed_conversation",
+    "For `periods` of ten minutes in a row, a usual conversation is `distance` above each of its "
+    "usual periods, in the logarithms of its sizes and rhythm. It needs a day of learning.",
+    severity=(None, None, LOW),
+    join=Join.DEVICE,
+    hold=3 * PERIOD,
+    thresholds={"periods": 3, "distance": 1.2},  # An update or a reconnection is over sooner.
+)
 MAX_RUNS = 10_000
 _WORDS = (
     "connections",
@@ -40,18 +49,23 @@ class StrangeRuns:
     # By channel: its latest strange period, and how many came in a row.
     runs: dict[int, tuple[int, int]] = field(default_factory=dict)
 
-    def change(self, key: int, period: int, shape: Shape, prototypes: list[Shape]) -> str:
+    def is_recent(self, channel: Channel) -> bool:
+        """Whether it has been strange for under a day. After that its new shape is learned."""
+        return 0 < self.runs.get(channel.key, (0, 0))[1] * PERIOD < DAY_SECONDS
+
+    def change(self, channel: Channel, prototypes: list[Shape], row: Evidence) -> str:
         """What has changed for long enough, in words; or nothing."""
+        key, period, shape = channel.key, channel.last_period, channel.shape
         if not 0 < len(prototypes) <= MAX_PROTOTYPES:
             return ""
         excesses = [[max(a - b, 0) for a, b in zip(shape, p, strict=True)] for p in prototypes]
         excess = min(excesses, key=lambda each: hypot(*each))
         latest, count = self.runs.pop(key, (0, 0))
-        if hypot(*excess) <= STRANGE or len(self.runs) >= MAX_RUNS:
+        if hypot(*excess) <= row["distance"] or len(self.runs) >= MAX_RUNS:
             return ""
         count = count + 1 if period == latest + 1 else 1
         self.runs[key] = period, count
-        if count < STRANGE_PERIODS:
+        if count < row["periods"]:
             return ""
         place = excess.index(max(excess))
         now, usual = (

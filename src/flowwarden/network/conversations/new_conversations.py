@@ -1,9 +1,14 @@
-"""How much a conversation matters that is new for a narrow device."""
+"""A conversation that is new for a device whose peers are settled."""
 
-from flowwarden.incidents.kinds import Joining, Kind, Technique
+from flowwarden.incidents.evidence_table import LOW, MEDIUM, Circumstance, Evidence, Join
+from flowwarden.incidents.kinds import Kind, Technique
 from flowwarden.network.conversations.channel import CONTROL_PORTS, NETBIOS_SESSION, Channel
-from flowwarden.network.conversations.conversation_habits import ConversationSet
-from flowwarden.network.finding import LOW, MEDIUM
+from flowwarden.network.conversations.conversation_habits import (
+    has_any_but_housekeeping,
+    service_name,
+    usual,
+)
+from flowwarden.network.habit_table import CALLER, PEER, HabitTable
 from flowwarden.records import FIRST_EPHEMERAL_PORT, UDP
 
 NEW_CONVERSATION = Kind(
@@ -14,55 +19,118 @@ NEW_CONVERSATION = Kind(
         "If not, look at what the caller did before: who logged in to it, and what it fetched.",
     ),
     technique=Technique("T0886", "Remote Services"),
-    joining=Joining.ODDITY,
 )
+BROWSING = Circumstance(
+    "windows_browsing", "Windows machines glance at each other's shares when they hold an election."
+)
+SMALLEST_SHARE_USE = 4096  # bytes
+
+
+def _row(name: str, doc: str, steady: int | None, established: int, hold: int = 900) -> Evidence:
+    """The hold is longer than the time between two reports of a channel."""
+    severity = None, steady, established
+    return Evidence(name, doc, NEW_CONVERSATION, severity, Join.DEVICE, hold, unless=(BROWSING,))
+
+
+NEW_OUTSIDE_PEER = _row(
+    "new_outside_peer",
+    "A device calls a new peer outside the site. It stays open for a pattern that may follow.",
+    None,
+    LOW,
+    hold=2 * 3600,
+)
+NEW_ATTEMPT = _row(
+    "new_attempt",
+    "A device tries a new inside peer in vain, pings it, asks it for a name or the time, or "
+    "perhaps only replies to it.",
+    None,
+    LOW,
+)
+NEW_NEIGHBOUR = _row(
+    "new_neighbour", "A device calls a new inside peer, on a port that is usual for both.", LOW, LOW
+)
+NEW_PORT = _row(
+    "new_port", "A device calls another on a port that is new for either of them.", LOW, MEDIUM
+)
+NEW_ADMINISTRATION = _row(
+    "new_administration",
+    "A new caller reaches a port through which devices are run: SSH, SMB, Modbus and the like.",
+    LOW,
+    MEDIUM,
+)
+SERVER_CALLS = _row(
+    "server_calls", "A device that has only ever answered calls anyone.", LOW, MEDIUM
+)
+NEW_SERVICE = _row(
+    "new_service",
+    "A device answers on a new port, to a caller that has no settled peers.",
+    None,
+    LOW,
+)
+ROWS = (
+    NEW_OUTSIDE_PEER,
+    NEW_ATTEMPT,
+    NEW_NEIGHBOUR,
+    NEW_PORT,
+    NEW_ADMINISTRATION,
+    SERVER_CALLS,
+    NEW_SERVICE,
+)
+_NEVER = "It has never done so before."
 _NEW_CONTROL = "It has never done so before, and devices are controlled through that port."
-Verdict = tuple[int, str]  # the level, and why
+_NEW_SERVICE = "Nothing has answered on that port there before."
+Verdict = tuple[Evidence, str]  # and why
 
 
-def of_client(
-    channel: Channel,
-    own: ConversationSet,
-    served: ConversationSet,
-    peer_serves: ConversationSet | None,
-    is_peer_inside: bool,
-) -> Verdict:
-    """`own` and `served` are the client's. `peer_serves` is None unless the peer was learned."""
-    never = "It has never done so before."
-    if not channel.is_answered or channel.is_housekeeping or _may_be_a_reply(channel):
-        return LOW, never
-    if own.is_only_housekeeping and not served.is_only_housekeeping:
-        return MEDIUM, "Until now it has only ever answered."
-    if not is_peer_inside:
-        return LOW, never
+def of_client(channel: Channel, habits: HabitTable) -> Verdict:
+    client, server = map(habits.device_of, (channel.client, channel.server))
+    service, tick = service_name(*channel.service), channel.tick
+    mild = NEW_ATTEMPT if channel.is_server_inside else NEW_OUTSIDE_PEER
+    if _is_slight(channel):
+        return mild, _NEVER
+    if has_only_answered(habits, client, tick):
+        return SERVER_CALLS, "Until now it has only ever answered."
+    if not channel.is_server_inside:
+        return mild, _NEVER
     if channel.dst_port in CONTROL_PORTS:
-        return MEDIUM, _NEW_CONTROL
-    if not own.of_service(channel.service):
-        return MEDIUM, "It has never used that port before."
-    if peer_serves is not None and not peer_serves.of_service(channel.service):
-        return MEDIUM, "Nothing has answered on that port there before."
-    return LOW, never
+        return NEW_ADMINISTRATION, _NEW_CONTROL
+    if not usual(habits, client, PEER, service, tick):
+        return NEW_PORT, "It has never used that port before."
+    if habits.maturity(server, CALLER) and not usual(habits, server, CALLER, service, tick):
+        return NEW_PORT, _NEW_SERVICE
+    return NEW_NEIGHBOUR, _NEVER
 
 
-def of_server(channel: Channel, served: ConversationSet) -> Verdict | None:
-    """For a caller that is not narrow itself. One more client of a broker is no news."""
-    if not channel.is_answered or channel.is_housekeeping or _may_be_a_reply(channel):
+def of_server(channel: Channel, habits: HabitTable) -> Verdict | None:
+    """For a caller whose own peers are not settled. One more client of a broker is no news."""
+    if _is_slight(channel):
         return None
     if channel.dst_port in CONTROL_PORTS:
-        return MEDIUM, _NEW_CONTROL
-    if not served.of_service(channel.service):
-        return LOW, "Nothing has answered on that port there before."
-    return None
+        return NEW_ADMINISTRATION, _NEW_CONTROL
+    server, service = habits.device_of(channel.server), service_name(*channel.service)
+    return (
+        None
+        if usual(habits, server, CALLER, service, channel.tick)
+        else (NEW_SERVICE, _NEW_SERVICE)
+    )
 
 
-def is_chatter(channel: Channel) -> bool:
-    """Windows machines browse each other's shares whenever they hold an election."""
-    return channel.service == NETBIOS_SESSION and channel.src_bytes < 4096
+def has_only_answered(habits: HabitTable, device: str, tick: int) -> bool:
+    calls, answers = (
+        has_any_but_housekeeping(habits, device, sort, tick) for sort in (PEER, CALLER)
+    )
+    return answers and not calls
 
 
-def _may_be_a_reply(channel: Channel) -> bool:
+def circumstances(channel: Channel) -> set[str]:
+    is_glance = channel.service == NETBIOS_SESSION and channel.src_bytes < SMALLEST_SHARE_USE
+    return {BROWSING.name} if is_glance else set()
+
+
+def _is_slight(channel: Channel) -> bool:
+    """With no handshake, what goes to an ephemeral port may be the reply to something unseen."""
     has_no_handshake = channel.protocol == UDP or channel.is_joined_midway
     is_ephemeral = (
         channel.dst_port >= FIRST_EPHEMERAL_PORT and channel.dst_port not in CONTROL_PORTS
     )
-    return has_no_handshake and is_ephemeral
+    return not channel.is_answered or channel.is_housekeeping or (has_no_handshake and is_ephemeral)

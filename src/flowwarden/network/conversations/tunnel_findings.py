@@ -1,12 +1,10 @@
 """Tunnels through DNS or ICMP, and searches for a controller among random names."""
 
-from dataclasses import dataclass, field
-
 import numpy as np
 
+from flowwarden.incidents.evidence_table import Evidence, EvidenceRows
 from flowwarden.incidents.incident import Reason
 from flowwarden.incidents.kinds import Kind, Technique
-from flowwarden.incidents.sample_flows import sample_flow
 from flowwarden.network.conversations.control_channels import COMMAND_AND_CONTROL
 from flowwarden.network.conversations.recent_keys import pack_keys, restore_keys
 from flowwarden.network.conversations.registered_domains import domain_text
@@ -17,8 +15,7 @@ from flowwarden.network.conversations.tunnel_tallies import (
     new_tunnel_state,
     tally_events,
 )
-from flowwarden.network.detection import LearningPeriod
-from flowwarden.network.detections.facts import fact, parties, quoted
+from flowwarden.network.detections.facts import observed, quoted, towards
 from flowwarden.network.finding import MEDIUM, Finding
 from flowwarden.packing import Packed
 from flowwarden.records import Batch, EventKind, address_text
@@ -36,31 +33,42 @@ TUNNEL = Kind(
     technique=Technique("T1572", "Protocol Tunneling"),
 )
 HOLD, MISSED = 1800, 8  # seconds; and messages, of a slow one
-MAX_NOTED = 10_000
-RECURRING_SHARE = 0.5  # of the time learned, from its first sign to its last
+DNS_TUNNEL = Evidence(
+    "dns_tunnel",
+    "A client passes `bytes` of data that was never seen before through `messages` DNS messages "
+    "for one domain. The count halves every 30 minutes, or every 6 hours where names are long.",
+    TUNNEL,
+    MEDIUM,
+    hold=HOLD,
+    thresholds={"messages": 16, "bytes": 800},
+)
+PING_TUNNEL = Evidence(
+    "ping_tunnel",
+    "The same through the payloads of pings with one host. The count halves every 10 minutes.",
+    TUNNEL,
+    MEDIUM,
+    hold=HOLD,
+    thresholds={"messages": 16, "bytes": 1600},
+)
+RANDOM_LOOKUPS = Evidence(
+    "random_names",
+    "Within minutes a client looks up `messages` domains that do not exist. `names` of them are "
+    "unpronounceable, after taking off a half for each that is not.",
+    COMMAND_AND_CONTROL,
+    MEDIUM,
+    hold=HOLD,
+    thresholds={"messages": 16, "names": 8},
+)
+ROWS = DNS_TUNNEL, PING_TUNNEL, RANDOM_LOOKUPS  # in the order of the tallies' sorts
 _KINDS = (EventKind.DNS_QUESTION, EventKind.DNS_ANSWER, EventKind.ECHO)
-
-
-@dataclass
-class TunnelNotes:
-    # The first and last tick, by device and feature.
-    spans: dict[tuple[str, str], tuple[int, int]] = field(default_factory=dict)
-
-    def add(self, finding: Finding) -> None:
-        key = finding.device, finding.lead
-        if key in self.spans or len(self.spans) < MAX_NOTED:
-            self.spans[key] = self.spans.get(key, (finding.start // SECOND,))[0], finding.tick
-
-    def exceptions(self, period: LearningPeriod) -> set[tuple[str, str]]:
-        """What went on all through traffic that the user called normal."""
-        shortest = RECURRING_SHARE * (period.end - period.start)
-        lasting = (key for key, (first, last) in self.spans.items() if last - first >= shortest)
-        return {key for key in lasting if period.is_told_normal and not period.is_barred(*key)}
 
 
 class TunnelCounter:
     def __init__(self) -> None:
         self._state = new_tunnel_state()
+
+    def use(self, rows: EvidenceRows) -> None:
+        self._state.least[:] = [list(rows[row].thresholds.values()) for row in ROWS]
 
     def findings(self, batch: Batch, domains: np.ndarray) -> list[Finding]:
         if not np.isin(batch.events["kind"], _KINDS, kind="table").any():
@@ -91,28 +99,26 @@ def _finding(tally: np.void) -> Finding:
     messages, data, domain = int(tally["messages"]), int(tally["data"]), domain_text(tally)
     lasted = duration(tick - first + 1)
     if tally["sort"] == DNS_DATA:
-        kind, feature = TUNNEL, f"dns_tunnel:{domain}"
+        feature = f"dns_tunnel:{domain}"
         deed = (
             f"passed {data:,} bytes of new data through {messages:,} DNS messages for "
             f"{quoted(domain)} in {lasted}"
         )
     elif tally["sort"] == PING_DATA:
-        kind, feature = TUNNEL, f"ping_tunnel:{server}"
+        feature = f"ping_tunnel:{server}"
         deed = (
             f"passed {data:,} bytes of new data through {messages:,} pings with {server} in "
             f"{lasted}; real pings repeat themselves"
         )
     else:
-        kind, feature = COMMAND_AND_CONTROL, "random_names:"
+        feature = "random_names:"
         deed = (
             f"looked up {data:,} random domains that do not exist in {lasted}, such as "
             f"{quoted(domain)}; malware searches for its controller that way"
         )
     reason = Reason(feature, 1, 0, f"{client} {deed}.", "fact", client)
-    finding = fact(tick, kind.name, MEDIUM, reason, (first * SECOND, time))
-    ports, protocol = (int(tally["src_port"]), int(tally["dst_port"])), int(tally["protocol"])
-    finding.targets, finding.hold = parties(server), max(HOLD, MISSED * (tick - first) // messages)
+    finding = observed(ROWS[tally["sort"]], tick, reason, (first * SECOND, time))
+    finding.hold = MISSED * (tick - first) // messages
     finding.looked_up = domain if tally["sort"] == DNS_DATA else ""
-    finding.services = {(protocol, ports[1])}
-    finding.flows = [sample_flow(time, (client, server), ports, protocol)]
-    return finding
+    ports = int(tally["src_port"]), int(tally["dst_port"])
+    return towards(finding, server, int(tally["protocol"]), ports, time)

@@ -33,7 +33,7 @@ TALLY = np.dtype(
         ("messages", "i8"),
         ("data", "i8"),
         ("long_names", "i8"),
-        ("told", "i8"),  # messages, at its last report
+        ("reported", "i8"),  # messages, at its last report
         ("last_size", "i8"),  # of a ping, and its change from the one before
         ("last_step", "i8"),
         ("src_high", "u8"),
@@ -55,11 +55,15 @@ class TunnelState(NamedTuple):
     tally_keys: np.ndarray
     tallies: np.ndarray
     remembered: np.ndarray
+    least: np.ndarray  # for each sort: the messages and the data from which it is reported
 
 
 def new_tunnel_state() -> TunnelState:
     return TunnelState(
-        new_keys(MAX_TALLIES), np.zeros(MAX_TALLIES, TALLY), new_keys(MAX_REMEMBERED)
+        new_keys(MAX_TALLIES),
+        np.zeros(MAX_TALLIES, TALLY),
+        new_keys(MAX_REMEMBERED),
+        np.zeros((3, 2)),
     )
 
 
@@ -68,8 +72,6 @@ SOONEST_REPORT, LATEST_REPORT = 60, 900  # seconds between reports, which thin o
 DNS_DATA, PING_DATA, RANDOM_NAMES = range(3)
 HALF_LIVES = (1800, 600, 300)  # seconds, for each of those
 LONG_NAME, LONG_NAMES_HALF_LIFE = 48, 6 * 3600  # new bytes; few honest names have so many
-FEWEST_MESSAGES = 16
-LEAST_DATA = (800, 1600, 8)  # bytes; and random names, less a share of the other failures
 
 # Bytes of a name that are not counted. A CDN's names are new too, but are short and lead somewhere.
 FREE_IF_VISITED, FREE_FOR_ADDRESSES, FREE_FOR_OTHER_TYPES = 64, 32, 16
@@ -110,11 +112,13 @@ def tally_events(
             continue
         tally = state.tallies[place]
         if (
-            tally["recent_messages"] >= FEWEST_MESSAGES
-            and tally["recent_data"] >= LEAST_DATA[tally["sort"]]
-            and (tally["tick"] >= tally["next_report"] or tally["messages"] >= 2 * tally["told"])
+            tally["recent_messages"] >= state.least[tally["sort"], 0]
+            and tally["recent_data"] >= state.least[tally["sort"], 1]
+            and (
+                tally["tick"] >= tally["next_report"] or tally["messages"] >= 2 * tally["reported"]
+            )
         ):
-            tally["told"] = tally["messages"]
+            tally["reported"] = tally["messages"]
             wait = max((tally["tick"] - tally["first"]) // 8, SOONEST_REPORT)
             tally["next_report"] = tally["tick"] + min(wait, LATEST_REPORT)
             if domain["start"] >= 0:

@@ -9,12 +9,15 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from flowwarden.bounded import drop_oldest
+from flowwarden.incidents.evidence_table import Evidence, Join, Maturity
 from flowwarden.incidents.incident import Reason
 from flowwarden.network.detection import Detection
-from flowwarden.network.detections.facts import fact, parties
+from flowwarden.network.detections.facts import observed, parties
 from flowwarden.network.detections.stolen_names import IMPERSONATION
-from flowwarden.network.finding import LOW, MEDIUM, UNUSUAL, Finding, Parties
-from flowwarden.network.identities.address_book import is_ipv4
+from flowwarden.network.finding import MEDIUM, Finding, Parties
+from flowwarden.network.habit_table import MAC
+from flowwarden.network.identities.address_book import first_address, is_ipv4
+from flowwarden.network.name_patterns import exact_tag
 from flowwarden.network.windows.windows import Sighting
 from flowwarden.records import UDP, EventKind
 from flowwarden.text import SECOND
@@ -35,13 +38,27 @@ class Dispute:
     reported: int = 0
 
 
+CHANGED_OWNER = Evidence(
+    "changed_owner",
+    "Another MAC address announces an address, which DHCP did not give it.",
+    join=Join.DEVICE,
+)
+SPOOFED_ADDRESS = Evidence(
+    "spoofed_address",
+    "Its owner fights back, or the newcomer goes on at an address of its own and keeps both busy.",
+    IMPERSONATION,
+    MEDIUM,
+    Join.DEVICE,
+)
+
+
 def change_of_owner(tick: int, dispute: Dispute) -> Finding:
     text = (
         f"{dispute.address} changed owner, "
         f"from hardware address {dispute.owner} to {dispute.newcomer}."
     )
     reason = Reason("new_hardware_address", 1, 0, text, "fact", dispute.address)
-    return _finding(tick, UNUSUAL, LOW, reason, dispute, dispute.newcomer)
+    return _finding(tick, CHANGED_OWNER, reason, dispute, dispute.newcomer)
 
 
 def spoofing(tick: int, dispute: Dispute, spoofer: str, home: str) -> Finding:
@@ -50,16 +67,14 @@ def spoofing(tick: int, dispute: Dispute, spoofer: str, home: str) -> Finding:
     who = f"{home}, with hardware address {spoofer}," if home else f"Hardware address {spoofer}"
     text = f"{who} took over the address {dispute.address} from {owner}."
     reason = Reason("hardware_address", 1, 0, text, "fact", home or dispute.address)
-    finding = _finding(tick, IMPERSONATION.name, MEDIUM, reason, dispute, spoofer)
+    finding = _finding(tick, SPOOFED_ADDRESS, reason, dispute, spoofer)
     finding.sources = parties(home) if home else finding.sources
     return finding
 
 
-def _finding(
-    tick: int, kind: str, level: int, reason: Reason, dispute: Dispute, mac: str
-) -> Finding:
+def _finding(tick: int, row: Evidence, reason: Reason, dispute: Dispute, mac: str) -> Finding:
     start = max(dispute.began, dispute.taken * SECOND)
-    finding = fact(tick, kind, level, reason, (start, max(start, (tick + 1) * SECOND - 1)))
+    finding = observed(row, tick, reason, (start, max(start, (tick + 1) * SECOND - 1)))
     finding.sources = Parties.of(int(mac.replace(":", ""), 16), mac)
     finding.targets, address = parties(dispute.address), dispute.address
     if is_ipv4(address):
@@ -81,13 +96,13 @@ NEW_TENURE = 60  # seconds; before that, which of two came first says little
 BUSY_CHECKS, BUSY_WITHIN, ANNOUNCING_SECONDS = 4, 45, 5
 MAX_DISPUTES, MAX_WATCHED = 10_000, 256  # the latest
 MANY = 10  # More addresses than this that change hands at once have one cause.
-Place = tuple[str, int]  # an address and its VLAN
+Endpoint = tuple[str, int]  # an address and its VLAN
 
 
 @dataclass
 class Disputes:
-    by_place: dict[Place, Dispute] = field(default_factory=dict)
-    watched: dict[Place, None] = field(default_factory=dict)  # which the newcomer holds now
+    by_endpoint: dict[Endpoint, Dispute] = field(default_factory=dict)
+    watched: dict[Endpoint, None] = field(default_factory=dict)  # which the newcomer holds now
     # IPv4 addresses judged as a learned device for having its MAC address: where it was, and when.
     moves: dict[str, tuple[str, int]] = field(default_factory=dict)
     due: int = 0  # the tick of the next check
@@ -95,6 +110,7 @@ class Disputes:
 
 class AddressTakeovers(Detection):
     name = "address takeovers"
+    evidence = CHANGED_OWNER, SPOOFED_ADDRESS
 
     def __init__(self) -> None:
         self.state: Disputes = Disputes()
@@ -102,45 +118,60 @@ class AddressTakeovers(Detection):
     def on_sighting(self, tick: int, seen: Sighting) -> Iterator[Finding]:
         if seen.kind != EventKind.HARDWARE:
             return
-        book, place, mac = self.judge.addresses, (seen.address, seen.vlan), seen.text
-        dispute = self.state.by_place.get(place)
+        book, endpoint, mac = self.judge.addresses, (seen.address, seen.vlan), seen.text
+        dispute = self.state.by_endpoint.get(endpoint)
+        learned = self._learned_macs(seen, tick)
         if dispute and mac == dispute.owner:
             yield from self._owner_is_back(tick, dispute)
         elif dispute and mac == dispute.newcomer:
             yield from self._taken_again(tick, dispute)
-        elif owner := self._displaced_owner(seen):
+        elif owner := self._displaced_owner(seen, learned):
             yield from self._taken(tick, seen, owner)
         else:
-            book.assign(*place, mac, tick, is_leased=seen.protocol == UDP)
+            book.assign(*endpoint, mac, tick, is_leased=seen.protocol == UDP)
         self._follow_mac(tick, seen)
+        book.habits.note(book.habits.device_of(seen.address), MAC, mac, tick, [exact_tag(mac)])
 
-    def _displaced_owner(self, seen: Sighting) -> str:
-        profile = self.knowledge.profile(self.knowledge.baselines.get(seen.address, 0))
-        learned = profile.names("macs") if profile and profile.vlan in (0, seen.vlan) else []
+    def _learned_macs(self, seen: Sighting, tick: int) -> list[str]:
+        habits, profile = self.judge.habits, self.knowledge.profile_at(seen.address)
+        if habits.maturity(seen.address, MAC) < Maturity.ESTABLISHED or (
+            profile and profile.vlan not in (0, seen.vlan)
+        ):
+            return []
+        return sorted(habit.key for habit in habits.of(seen.address, MAC) if not habit.is_new(tick))
+
+    def _owner_of(self, mac: str) -> str:
+        return self.judge.addresses.owner_of(MAC, mac, self.knowledge, self.judge.windows.tick)
+
+    def _displaced_owner(self, seen: Sighting, learned: list[str]) -> str:
         tenure = self.judge.addresses.tenure(seen.address, seen.vlan)
         owner = tenure.mac if tenure else learned[0] if learned else seen.text
         return "" if owner == seen.text or {owner, seen.text} <= set(learned) else owner
 
     def _taken(self, tick: int, seen: Sighting, owner: str) -> Iterator[Finding]:
-        book, disputes, place = self.judge.addresses, self.state.by_place, (seen.address, seen.vlan)
-        tenure = book.tenure(*place)
-        dispute = Dispute(*place, owner, seen.text, began=seen.time, taken=tick)
+        book, disputes, endpoint = (
+            self.judge.addresses,
+            self.state.by_endpoint,
+            (seen.address, seen.vlan),
+        )
+        tenure = book.tenure(*endpoint)
+        dispute = Dispute(*endpoint, owner, seen.text, began=seen.time, taken=tick)
         dispute.is_owner_established = not tenure or tick - tenure.first > NEW_TENURE
-        before = disputes.pop(place, None)
-        disputes[place] = dispute
+        before = disputes.pop(endpoint, None)
+        disputes[endpoint] = dispute
         drop_oldest(disputes, MAX_DISPUTES)
         if seen.protocol == UDP:  # The DHCP server gave it away.
             self._release_baseline(dispute)
-            book.assign(*place, seen.text, tick, is_leased=True)
+            book.assign(*endpoint, seen.text, tick, is_leased=True)
             return
-        self._watch(tick, place)
+        self._watch(tick, endpoint)
         if before and before.is_held and tick - before.taken <= RETAKEN_WITHIN:
             finding = self._spoofing(tick, dispute)  # It makes up a MAC address each time.
         elif self._homes(seen.text, dispute) or self._is_owner_suspect(dispute):
             return
         else:
             finding = change_of_owner(tick, dispute)
-        finding.shared_cause = self.name if len(self.state.watched) > MANY else ""
+        finding.cause = self.name if len(self.state.watched) > MANY else ""
         yield finding
 
     def _owner_is_back(self, tick: int, dispute: Dispute) -> Iterator[Finding]:
@@ -162,25 +193,26 @@ class AddressTakeovers(Detection):
     def _follow_mac(self, tick: int, seen: Sighting) -> None:
         """A learned device is judged by its baseline, whatever address it has now."""
         knowledge, state = self.knowledge, self.state
-        owner, profile = knowledge.owners.get(("macs", seen.text)), knowledge.profile(seen.baseline)
-        if owner is None or (profile and profile.device_id == owner.device_id):
+        owner, device = self._owner_of(seen.text), self.judge.habits.device_of(seen.address)
+        if not owner or knowledge.machine_at(device) == knowledge.machine_at(owner):
             return
-        if (seen.address, seen.vlan) in state.by_place and not is_ipv4(seen.address):
+        if (seen.address, seen.vlan) in state.by_endpoint and not is_ipv4(seen.address):
             return
         if is_ipv4(seen.address):
             others = self.judge.addresses.other_addresses(seen.text, seen.vlan, seen.address)
-            if home := next(filter(is_ipv4, [*others, owner.address]), ""):
+            if home := next(filter(is_ipv4, [*others, first_address(owner)]), ""):
                 if len(state.moves) >= MAX_WATCHED:
                     return
                 state.moves[seen.address] = home, tick
                 self._check_soon(tick)
-        nearest = knowledge.nearest_profile(owner.device_id, seen.address)
-        self.judge.addresses.move(seen.address, nearest.address, knowledge)
+        self.judge.addresses.move(
+            seen.address, knowledge.nearest_address(owner, seen.address), knowledge
+        )
 
-    def _watch(self, tick: int, place: Place) -> None:
+    def _watch(self, tick: int, endpoint: Endpoint) -> None:
         self._check_soon(tick)
         watched = self.state.watched
-        watched[place] = None
+        watched[endpoint] = None
         drop_oldest(watched, MAX_WATCHED)
 
     def _check_soon(self, tick: int) -> None:
@@ -198,7 +230,9 @@ class AddressTakeovers(Detection):
                 book.move(address, address, self.knowledge)
             if is_still_home or tick >= since + UNDECIDED_SECONDS:
                 del state.moves[address]
-        held = [d for place in state.watched if (d := state.by_place.get(place)) and d.is_held]
+        held = [
+            d for endpoint in state.watched if (d := state.by_endpoint.get(endpoint)) and d.is_held
+        ]
         senders = [each for each in held if book.last_sent(each.address) > each.taken]
         watched = []
         for dispute in held:
@@ -223,20 +257,19 @@ class AddressTakeovers(Detection):
         book, address = self.judge.addresses, dispute.address
         self._release_baseline(dispute)
         book.assign(address, dispute.vlan, dispute.newcomer, dispute.taken)
-        del self.state.by_place[address, dispute.vlan]
+        del self.state.by_endpoint[address, dispute.vlan]
 
     def _release_baseline(self, dispute: Dispute) -> None:
         """If the learned device has moved on, and a stranger has its address."""
-        owners = self.knowledge.owners
-        has_left = ("macs", dispute.owner) in owners and self._homes(dispute.owner, dispute)
-        if has_left and ("macs", dispute.newcomer) not in owners:
-            self.judge.addresses.release(dispute.address)
+        has_left = self._owner_of(dispute.owner) and self._homes(dispute.owner, dispute)
+        if has_left and self._owner_of(dispute.newcomer) in ("", dispute.address):
+            self.judge.addresses.release(dispute.address, dispute.taken)
 
     def _homes(self, mac: str, dispute: Dispute) -> list[str]:
         """Where else it is. An IPv6 address stays when a device moves from one of IPv4."""
         others = self.judge.addresses.other_addresses(mac, dispute.vlan, dispute.address)
-        if (profile := self.knowledge.owners.get(("macs", mac))) and not others:
-            others = [profile.address] if profile.address != dispute.address else []
+        if not others and (home := first_address(self._owner_of(mac))) not in ("", dispute.address):
+            others = [home]
         of_ipv4 = list(filter(is_ipv4, others))
         return of_ipv4 if is_ipv4(dispute.address) else of_ipv4 or others
 
@@ -266,5 +299,6 @@ class AddressTakeovers(Detection):
     def _spoofing(self, tick: int, dispute: Dispute) -> Finding:
         dispute.reported = tick
         spoofer = dispute.owner if self._is_owner_suspect(dispute) else dispute.newcomer
-        self.judge.addresses.note_spoofer(dispute.address, spoofer, tick)
-        return spoofing(tick, dispute, spoofer, next(iter(self._homes(spoofer, dispute)), ""))
+        finding = spoofing(tick, dispute, spoofer, next(iter(self._homes(spoofer, dispute)), ""))
+        finding.habits = [(self.judge.habits.device_of(dispute.address), MAC.name, spoofer)]
+        return finding

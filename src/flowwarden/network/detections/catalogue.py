@@ -1,7 +1,10 @@
-"""Every detection, and every kind of incident."""
+"""Every detection, and so every row of the evidence table and every kind of incident."""
 
+from collections.abc import Iterable, Mapping
 from functools import cache
+from typing import Any
 
+from flowwarden.incidents.evidence_table import EvidenceRows
 from flowwarden.incidents.kinds import SENSOR_ANOMALY, UNUSUAL_BEHAVIOUR, Kind
 from flowwarden.network.classifiers.trained_detectors import TrainedDetectors
 from flowwarden.network.conversations.conversation_detection import Conversations
@@ -13,7 +16,7 @@ from flowwarden.network.detections.presence import NewDevices, Silence
 from flowwarden.network.detections.stolen_names import StolenNames
 from flowwarden.network.detections.unread_protocols import UnreadProtocols
 from flowwarden.network.indicators.indicator_contacts import IndicatorContacts
-from flowwarden.network.operations.commands import OperationHabits
+from flowwarden.network.operations.commands import Commands
 from flowwarden.network.ranges.over_limits import OverLimits
 from flowwarden.plugins import installed
 
@@ -26,7 +29,7 @@ DETECTIONS: list[type[Detection]] = [
     StolenNames,
     MqttHabits,
     OverLimits,
-    OperationHabits,
+    Commands,
     UnreadProtocols,
     Conversations,
     IndicatorContacts,
@@ -44,6 +47,11 @@ def register_detection(detection: type[Detection]) -> None:
     """
     if any(detection.name == other.name for other in DETECTIONS):
         raise ValueError(f"there is a detection called {detection.name!r} already")
+    if unknown := [n for n in dir(detection) if n.startswith("on_") and not hasattr(Detection, n)]:
+        raise ValueError(f"{detection.name}: no judge calls {unknown[0]}")
+    taken = {row.name for other in DETECTIONS for row in other.evidence}
+    if twins := taken.intersection(row.name for row in detection.evidence):
+        raise ValueError(f"there is evidence called {min(twins)!r} already")
     DETECTIONS.append(detection)
     all_kinds.cache_clear()
 
@@ -53,9 +61,18 @@ def all_detections() -> tuple[type[Detection], ...]:
     return tuple(DETECTIONS)
 
 
+def evidence_table(
+    tunes: Iterable[Mapping[str, Any]] = (), detections: Iterable[Detection] = ()
+) -> EvidenceRows:
+    """The rows of all registered detections, and of these. Raises ValueError for a wrong tune."""
+    everyone: list[Detection | type[Detection]] = [*all_detections(), *detections]
+    return EvidenceRows((row for each in everyone for row in each.evidence), tunes)
+
+
 @cache
 def all_kinds() -> dict[str, Kind]:
     brought = [kind for detection in all_detections() for kind in detection.kinds]
+    brought += [row.kind for row in evidence_table()]
     return {kind.name: kind for kind in (*brought, UNUSUAL_BEHAVIOUR, SENSOR_ANOMALY)}
 
 

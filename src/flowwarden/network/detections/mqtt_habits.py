@@ -1,14 +1,34 @@
-"""MQTT names against a device's profile, and for the inventory."""
+"""MQTT names against a device's habits, and for the inventory."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import Any
 
-from flowwarden.bounded import drop_oldest
-from flowwarden.incidents.kinds import Joining, Kind, Technique
-from flowwarden.network.baselines.profile import VARIED, Profile, pattern
+from flowwarden.bounded import put_newest
+from flowwarden.incidents.evidence_table import LOW, MEDIUM, Evidence, Join, Maturity
+from flowwarden.incidents.kinds import Kind, Technique
 from flowwarden.network.detection import Detection
 from flowwarden.network.detections.facts import quoted, sighted
-from flowwarden.network.finding import LOW, MEDIUM, UNUSUAL, Finding
+from flowwarden.network.finding import Finding
+from flowwarden.network.habit_table import (
+    CLIENT_ID,
+    SITE,
+    SUBSCRIPTION,
+    TOPIC,
+    USER,
+    Habit,
+    Sort,
+    Standing,
+)
+from flowwarden.network.name_patterns import (
+    MAX_OF_A_PATTERN,
+    VARIED,
+    count_alike,
+    name_tags,
+    names_in_short,
+    pattern,
+)
 from flowwarden.network.user_names import is_among
 from flowwarden.network.windows.windows import Sighting
 from flowwarden.records import EventKind
@@ -22,12 +42,26 @@ SNOOPING = Kind(
         "Give each client an access list on the broker, limited to its own topics.",
     ),
     technique=Technique("T0802", "Automated Collection"),
-    joining=Joining.ODDITY,
 )
-SORTS = {
-    EventKind.CONNECT: "client_id",
-    EventKind.PUBLISH: "topic",
-    EventKind.SUBSCRIBE: "subscription",
+WILDCARD = Evidence(
+    "wildcard_subscription",
+    "A client subscribes to `#` or `$SYS/#` for the first time. On a site that is not yet known, "
+    "it may as well be the dashboard.",
+    SNOOPING,
+    (LOW, LOW, MEDIUM),
+    Join.DEVICE,
+)
+NEW_NAME = Evidence(
+    "new_mqtt_name",
+    "A device uses a client id, user name, topic or subscription unlike any of its own.",
+    severity=(None, None, LOW),
+    join=Join.DEVICE,
+)
+SORTS = {EventKind.CONNECT: CLIENT_ID, EventKind.PUBLISH: TOPIC, EventKind.SUBSCRIBE: SUBSCRIPTION}
+_DEEDS = {
+    CLIENT_ID: "connected with a client id that is new for it",
+    TOPIC: "published on a topic that is new for it",
+    SUBSCRIPTION: "made a subscription new for it",
 }
 MAX_CLIENTS = 20_000  # those that showed a name last
 LISTED_IN_FULL, MAX_LISTED = 32, 128  # names of one client; past the first, only their patterns
@@ -35,88 +69,123 @@ LISTED_IN_FULL, MAX_LISTED = 32, 128  # names of one client; past the first, onl
 
 @dataclass
 class SeenNames:
-    # By address, then by sort and name: when it first came, and last came after an absence.
+    # For the inventory. By address, then by sort and name: when it first and last began.
     by_client: dict[str, dict[tuple[str, str], list[int]]] = field(default_factory=dict)
 
 
 class MqttHabits(Detection):
     name = "MQTT habits"
-    kinds = (SNOOPING,)
+    evidence = WILDCARD, NEW_NAME
 
     def __init__(self) -> None:
         self.state: SeenNames = SeenNames()
 
-    def on_sighting(self, tick: int, seen: Sighting) -> list[Finding]:
+    def on_sighting(self, tick: int, seen: Sighting) -> Iterator[Finding]:
         if seen.kind not in SORTS:
-            return []
-        self._note(seen)
-        profile = self.knowledge.profile(seen.baseline)
-        if seen.kind == EventKind.SUBSCRIBE and _hears_everything(seen.text):
-            is_habit = profile and seen.text in profile.names("subscriptions")
-            return [] if is_habit else [_wide_subscription(tick, seen, self.knowledge.knows_mqtt)]
-        if profile and self.knowledge.knows_mqtt and (news := self._news(profile, seen)):
-            return [sighted(tick, UNUSUAL, LOW, seen, *news)]
-        return []
+            return
+        self._list(seen)
+        habits, sort = self.judge.habits, SORTS[seen.kind]
+        device = habits.device_of(seen.address)
+        # A connection that was open all through the learning showed no id and no subscriptions.
+        has_connected = seen.kind == EventKind.PUBLISH or bool(habits.of(device, CLIENT_ID))
+        if seen.detail and (user := self._note_user(tick, device, seen.detail)) and has_connected:
+            yield self._news(
+                tick, seen, user, "user:", "logged in with a user name that is new for it"
+            )
+        if sort is SUBSCRIPTION and _hears_everything(seen.text):
+            yield from self._wide_subscription(tick, seen, device)
+            return
+        alike = count_alike(habits, device, sort, seen.text)
+        is_usual = (
+            bool(alike) or not (seen.text and has_connected) or self._makes_up_ids(device, sort)
+        )
+        is_anothers = self.judge.addresses.owner_of(sort, seen.text, self.knowledge, tick) not in (
+            "",
+            device,
+        )
+        has_room = alike < MAX_OF_A_PATTERN or habits.get(device, sort, seen.text)
+        name = seen.text if has_room else pattern(seen.text)
+        surprise = Maturity.YOUNG if is_usual and not is_anothers else None
+        habit = habits.note(device, sort, name, tick, name_tags(name), surprise=surprise)
+        if not (is_usual or is_anothers) and _is_unreported(habit):
+            yield self._news(
+                tick, seen, habit, f"{sort.name}:{pattern(name)}", f"{_DEEDS[sort]}: {quoted(name)}"
+            )
+
+    def _note_user(self, tick: int, device: str, user: str) -> Habit | None:
+        """Its row if it is news. A gateway logs in for many."""
+        habits = self.judge.habits
+        rows = list(islice(habits.of(device, USER), MAX_OF_A_PATTERN))
+        key = next((row.key for row in rows if is_among(user, [row.key])), None)
+        if key is None and len(rows) == MAX_OF_A_PATTERN:
+            return None
+        habit = habits.note(device, USER, key or self.judge.hashed_user(user), tick)
+        return (
+            habit if _is_unreported(habit) and sum(row.is_known for row in rows) < VARIED else None
+        )
+
+    def _makes_up_ids(self, device: str, sort: Sort) -> bool:
+        ids = self.judge.habits.of(device, sort) if sort is CLIENT_ID else ()
+        patterns = {pattern(habit.key) for habit in islice(ids, MAX_OF_A_PATTERN) if habit.is_known}
+        return len(patterns) >= VARIED
+
+    def _news(self, tick: int, seen: Sighting, habit: Habit, feature: str, deed: str) -> Finding:
+        finding = sighted(NEW_NAME, tick, seen, feature, deed)
+        finding.maturity, finding.habits = habit.surprise, [habit.id]
+        return finding
+
+    def _wide_subscription(self, tick: int, seen: Sighting, device: str) -> Iterator[Finding]:
+        habits = self.judge.habits
+        maturity = habits.maturity(SITE, SUBSCRIPTION)
+        habit = habits.note(
+            device, SUBSCRIPTION, seen.text, tick, name_tags(seen.text), surprise=maturity
+        )
+        if habit.count > 1:
+            if not habit.is_new(tick):
+                return
+            maturity = Maturity(habit.surprise) if habit.is_known else maturity
+        when = " for the first time" if maturity else ""
+        heard = "the broker's own" if "$SYS" in seen.text else "all"
+        deed = f"subscribed to {quoted(seen.text)}{when}, and so hears {heard} topics"
+        finding = sighted(WILDCARD, tick, seen, f"subscription:{seen.text}", deed)
+        finding.maturity, finding.habits, finding.footprint = (
+            maturity,
+            [habit.id],
+            {"reserved_topics"},
+        )
+        yield finding
 
     def device_facts(self, address: str) -> dict[str, Any]:
-        learned_at = self.knowledge.baselines.get(self.judge.learned_address(address), 0)
-        profile = self.knowledge.profile(learned_at) or Profile(address)
-        learned = {(sort, name) for sort in SORTS.values() for name in profile.patterns(f"{sort}s")}
-        rows = dict.fromkeys(sorted(learned), (None, None, True)) | {
-            (sort, name): (*times, profile.knows(f"{sort}s", name))
+        habits, sorts = self.judge.habits, {sort.name: sort for sort in SORTS.values()}
+        device = habits.device_of(address)
+        learned = sorted(
+            (name, each)
+            for name, sort in sorts.items()
+            for each in names_in_short(habits, device, sort)
+        )
+        rows = dict.fromkeys(learned, (None, None, True)) | {
+            (sort, name): (*times, count_alike(habits, device, sorts[sort], name) > 0)
             for (sort, name), times in self.state.by_client.get(address, {}).items()
         }
         keys = "sort", "name", "first_seen", "last_seen", "learned"
         return {"habits": [dict(zip(keys, key + row, strict=True)) for key, row in rows.items()]}
 
-    def _note(self, seen: Sighting) -> None:
+    def _list(self, seen: Sighting) -> None:
         if not seen.text:
             return
-        clients, key = self.state.by_client, (SORTS[seen.kind], seen.text)
-        names = clients[seen.address] = clients.pop(seen.address, {})
-        drop_oldest(clients, MAX_CLIENTS)
+        clients, key = self.state.by_client, (SORTS[seen.kind].name, seen.text)
+        put_newest(clients, seen.address, names := clients.get(seen.address, {}), MAX_CLIENTS)
         if key not in names and len(names) >= LISTED_IN_FULL:
             key = key[0], pattern(seen.text)
         if key in names or len(names) < MAX_LISTED:
             names.setdefault(key, [seen.time, seen.time])[1] = seen.time
 
-    def _news(self, profile: Profile, seen: Sighting) -> tuple[str, str] | None:
-        """A feature and a deed."""
-        sort, ids = SORTS[seen.kind], profile.names("client_ids")
-        # A connection that was open all through the learning shows no id and no subscriptions.
-        if seen.kind != EventKind.PUBLISH and not ids:
-            return None
-        users = profile.names("users")
-        if seen.detail and len(users) < VARIED and not is_among(seen.detail, users):
-            return "user:", "logged in with a user name that is new for it"
-        if not seen.text or profile.knows(f"{sort}s", seen.text):
-            return None
-        if (f"{sort}s", seen.text) in self.knowledge.owners:  # That is an impersonation.
-            return None
-        if seen.kind == EventKind.CONNECT and len(set(map(pattern, ids))) >= VARIED:
-            return None
-        return f"{sort}:{pattern(seen.text)}", f"{_DEEDS[sort]}: {quoted(seen.text)}"
 
-
-_DEEDS = {
-    "client_id": "connected with a client id that is new for it",
-    "topic": "published on a topic that is new for it",
-    "subscription": "made a subscription new for it",
-}
+def _is_unreported(habit: Habit) -> bool:
+    return habit.count == 1 or habit.standing == Standing.REFUSED
 
 
 def _hears_everything(topic_filter: str) -> bool:
     levels = topic_filter.split("/")
     levels = levels[2:] if levels[0] == "$share" else levels
     return levels[-1:] == ["#"] and set(levels) <= {"#", "+", "", "$SYS"}
-
-
-def _wide_subscription(tick: int, seen: Sighting, knows_site: bool) -> Finding:
-    """With nothing learned, this may as well be the site's own dashboard."""
-    when = " for the first time" if knows_site else ""
-    heard = "the broker's own" if "$SYS" in seen.text else "all"
-    deed = f"subscribed to {quoted(seen.text)}{when}, and so hears {heard} topics"
-    level = MEDIUM if knows_site else LOW
-    finding = sighted(tick, SNOOPING.name, level, seen, f"subscription:{seen.text}", deed)
-    finding.footprint = {"reserved_topics"}
-    return finding

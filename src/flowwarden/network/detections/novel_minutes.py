@@ -4,18 +4,26 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from flowwarden.incidents.evidence_table import Evidence, Join
 from flowwarden.incidents.window_features import CLIENT, MINUTE, ROLES, SERVER, cell_name
 from flowwarden.network.detection import Detection
 from flowwarden.network.detections.facts import of_minute
-from flowwarden.network.finding import UNUSUAL, Finding, Parties
+from flowwarden.network.finding import Finding, Parties
 from flowwarden.network.ranges import range_wording
 from flowwarden.records import address_text
 
-FEWEST = 3  # One dead peer or one failed login is no pattern.
+NOVEL_MINUTE = Evidence(
+    "novel_minute",
+    "A minute is unlike every learned one, to both an autoencoder and the nearest prototype, "
+    "though no count is out of range. The count that stands out is at least `count`.",
+    join=Join.DEVICE,
+    thresholds={"count": 3},  # One dead peer or one failed login is no pattern.
+)
 
 
 class NovelMinutes(Detection):
     name = "novelty"
+    evidence = (NOVEL_MINUTE,)
 
     def on_minutes(self, minutes: np.ndarray) -> Iterator[Finding]:
         explained: list[int] = []  # A server's minute is new whenever one of its clients' is.
@@ -30,9 +38,9 @@ class NovelMinutes(Detection):
                 reason = range_wording.novelty_reason(
                     address, role, counts.astype(np.float64), novelty
                 )
-                if reason.observed < FEWEST:
+                if reason.observed < self.knowledge.rows[NOVEL_MINUTE]["count"]:
                     continue
-                finding = of_minute(row, UNUSUAL, reason)
+                finding = of_minute(NOVEL_MINUTE, row, reason)
                 used = np.flatnonzero(counts).tolist()
                 finding.features = {cell_name(role, f, MINUTE): float(counts[f]) for f in used}
                 if role != CLIENT:

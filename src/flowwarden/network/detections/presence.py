@@ -7,13 +7,14 @@ from ipaddress import ip_address
 import numpy as np
 
 from flowwarden.incidents import window_features
+from flowwarden.incidents.evidence_table import Evidence, Join
 from flowwarden.incidents.incident import Reason
-from flowwarden.incidents.kinds import Joining, Kind, Technique
+from flowwarden.incidents.kinds import Kind, Technique
 from flowwarden.incidents.window_features import CLIENT
-from flowwarden.network.baselines.profile import PAUSES_WAITED
+from flowwarden.network.baselines.site_profiles import PAUSES_WAITED
 from flowwarden.network.detection import Detection
-from flowwarden.network.detections.facts import fact, of_minute
-from flowwarden.network.finding import LOW, Finding
+from flowwarden.network.detections.facts import observed, of_minute
+from flowwarden.network.finding import Finding
 from flowwarden.records import address_text
 from flowwarden.text import SECOND, duration
 
@@ -32,7 +33,12 @@ NEW_DEVICE = Kind(
     ),
     category="Misc activity",
     technique=Technique("T1200", "Hardware Additions"),
-    joining=Joining.SITE_WIDE,
+)
+NEW_ADDRESS = Evidence(
+    "new_device",
+    "An address of the site is in use, and was not learned.",
+    NEW_DEVICE,
+    join=Join.SITE,
 )
 
 
@@ -43,7 +49,7 @@ class SeenAddresses:
 
 class NewDevices(Detection):
     name = "new devices"
-    kinds = (NEW_DEVICE,)
+    evidence = (NEW_ADDRESS,)
 
     def __init__(self) -> None:
         self.state: SeenAddresses = SeenAddresses()
@@ -60,7 +66,7 @@ class NewDevices(Detection):
             if self._is_new(address) and not self.judge.involves(key):
                 text = f"{address} is new here: it was not among the devices that were learned."
                 reason = Reason("new_device", 1, 0, text, "fact", address)
-                yield of_minute(row, NEW_DEVICE.name, reason)
+                yield of_minute(NEW_ADDRESS, row, reason)
 
     def _is_new(self, address: str) -> bool:
         """Only of the site's own networks: a cloud service's addresses change all the time."""
@@ -77,7 +83,12 @@ SILENCE = Kind(
     ),
     category="Misc activity",
     technique=Technique("T0826", "Loss of Availability"),
-    joining=Joining.SITE_WIDE,
+)
+SILENT_DEVICE = Evidence(
+    "silence",
+    "A regular device sends nothing for three times its longest pause, while others are heard.",
+    SILENCE,
+    join=Join.SITE,
 )
 
 
@@ -93,7 +104,7 @@ class LastHeard:
 
 class Silence(Detection):
     name = "silence"
-    kinds = (SILENCE,)
+    evidence = (SILENT_DEVICE,)
 
     def __init__(self) -> None:
         self.state: LastHeard = LastHeard()
@@ -144,4 +155,4 @@ def _silence(address: str, start: int, end: int, patience: int) -> Finding:
         f"it usually pauses for under {duration(usual)}."
     )
     reason = Reason("silence", end - start, usual, text, "fact", address, "seconds")
-    return fact(end - 1, SILENCE.name, LOW, reason, (start * SECOND, end * SECOND))
+    return observed(SILENT_DEVICE, end - 1, reason, (start * SECOND, end * SECOND))

@@ -7,12 +7,17 @@ gets the device's baseline at once. If the device then goes on at its old addres
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from flowwarden.incidents.kinds import Joining, Kind, Technique
+from flowwarden.bounded import put_newest
+from flowwarden.incidents.evidence_table import LOW, Evidence, Join, Maturity
+from flowwarden.incidents.kinds import Kind, Technique
 from flowwarden.network.addresses import subnet
 from flowwarden.network.detection import Detection
-from flowwarden.network.detections.facts import key_of_address, parties, quoted, sighted
+from flowwarden.network.detections.facts import parties, quoted, sighted
 from flowwarden.network.finding import MEDIUM, Finding
-from flowwarden.network.identities.address_book import is_ipv4
+from flowwarden.network.habit_table import CLIENT_ID, TOPIC
+from flowwarden.network.identities.address_book import MAX_ADDRESSES, first_address, is_ipv4
+from flowwarden.network.name_patterns import is_made_up
+from flowwarden.network.windows.lookup import key_of_address
 from flowwarden.network.windows.windows import Sighting
 from flowwarden.records import EventKind
 
@@ -26,15 +31,32 @@ IMPERSONATION = Kind(
         "For an address, find the switch port of the hardware address that took it.",
     ),
     technique=Technique("T1557", "Adversary-in-the-Middle"),
-    joining=Joining.ODDITY,
+)
+STOLEN_CLIENT_ID = Evidence(
+    "stolen_client_id",
+    "A client connects with the client id of another device, which goes on at its own address.",
+    IMPERSONATION,
+    (None, LOW, MEDIUM),
+    Join.DEVICE,
+)
+STOLEN_TOPIC = Evidence(
+    "stolen_topic",
+    "A client publishes on a topic that only one other device has published on.",
+    IMPERSONATION,
+    (None, None, MEDIUM),
+    Join.DEVICE,
 )
 CHECKED_EVERY = 2  # seconds
 CLAIM_SECONDS = 300
 CLOSING_SECONDS = 2  # in which a connection that has been replaced may still send
 MAX_CLAIMS = 1000
 OWNED = {
-    EventKind.CONNECT: ("client_ids", "took over the client id {name} of {owner}"),
-    EventKind.PUBLISH: ("topics", "published on {name}, the topic of another device, {owner}"),
+    EventKind.CONNECT: (CLIENT_ID, STOLEN_CLIENT_ID, "took over the client id {name} of {owner}"),
+    EventKind.PUBLISH: (
+        TOPIC,
+        STOLEN_TOPIC,
+        "published on {name}, the topic of another device, {owner}",
+    ),
 }
 
 
@@ -42,7 +64,7 @@ OWNED = {
 class Claim:
     tick: int
     seen: Sighting
-    learned_at: str
+    owner: str
     home: str  # where the device has been until now
     has_moved: bool  # The address was given the device's baseline.
 
@@ -50,41 +72,46 @@ class Claim:
 @dataclass
 class Claims:
     waiting: list[Claim] = field(default_factory=list)
-    homes: dict[str, str] = field(default_factory=dict)  # by learned address, where it is now
+    homes: dict[str, str] = field(default_factory=dict)  # by device, where it is now
     checked: int = 0
 
 
 class StolenNames(Detection):
     name = "stolen names"
-    kinds = (IMPERSONATION,)
+    evidence = STOLEN_CLIENT_ID, STOLEN_TOPIC
 
     def __init__(self) -> None:
         self.state: Claims = Claims()
-
-    def on_model(self) -> None:
-        learned, homes = self.knowledge.baselines, self.state.homes.items()
-        self.state.homes = {old: new for old, new in homes if old in learned and new not in learned}
 
     def on_sighting(self, tick: int, seen: Sighting) -> Iterator[Finding]:
         if seen.kind not in OWNED:
             return
         knowledge, book, sort = self.knowledge, self.judge.addresses, OWNED[seen.kind][0]
-        if (owner := knowledge.owners.get((sort, seen.text))) is None:
+        if not (owner := book.owner_of(sort, seen.text, knowledge, tick)):
             return
-        profile = knowledge.profile(seen.baseline)
-        home = self.state.homes.get(owner.address, owner.address)
-        if profile and profile.device_id == owner.device_id:
-            self.state.homes[owner.address] = seen.address
-        elif profile and not (profile.varies(sort, seen.text) or self._share_a_mac(seen, home)):
-            yield _theft(tick, seen, home)
-        elif not profile and len(self.state.waiting) < MAX_CLAIMS:
+        device, homes = book.habits.device_of(seen.address), self.state.homes
+        home = homes.get(owner, first_address(owner))
+        if knowledge.machine_at(device) == knowledge.machine_at(owner):
+            if home != seen.address:
+                put_newest(homes, owner, seen.address, MAX_ADDRESSES)
+        elif seen.baseline or book.habits.maturity(device, sort):
+            is_its_own = is_made_up(book.habits, device, sort, seen.text) or self._share_a_mac(
+                seen, home
+            )
+            if not is_its_own:
+                yield self._theft(tick, seen, owner, home)
+        elif len(self.state.waiting) < MAX_CLAIMS:
             # One that has come with a client id of its own is not that device, whatever its topic.
             moves = seen.kind == EventKind.CONNECT or seen.address not in book.records.client_ids
-            kept = seen._replace(detail="")
-            self.state.waiting.append(Claim(tick, kept, owner.address, home, moves))
+            # Until a day has shown that a topic is one device's, a newcomer may as well share it.
+            moves &= (
+                seen.kind == EventKind.CONNECT
+                or book.habits.maturity(owner, sort) == Maturity.ESTABLISHED
+            )
+            self.state.waiting.append(Claim(tick, seen._replace(detail=""), owner, home, moves))
             if moves:
-                book.move(seen.address, owner.address, knowledge)
-                self.state.homes[owner.address] = seen.address
+                book.move(seen.address, owner, knowledge)
+                put_newest(homes, owner, seen.address, MAX_ADDRESSES)
 
     def next_tick(self) -> int | None:
         waiting = self.state.waiting
@@ -98,9 +125,9 @@ class StolenNames(Detection):
                     self.judge.addresses.move(
                         claim.seen.address, claim.seen.address, self.knowledge
                     )
-                    state.homes[claim.learned_at] = claim.home
+                    state.homes[claim.owner] = claim.home
                     self.judge.addresses.records.client_ids[claim.seen.address] = ""
-                yield _theft(tick, claim.seen, claim.home)
+                yield self._theft(tick, claim.seen, claim.owner, claim.home)
             elif tick < claim.tick + CLAIM_SECONDS:
                 waiting.append(claim)
         state.waiting, state.checked = waiting, tick
@@ -135,11 +162,12 @@ class StolenNames(Detection):
             return is_ipv4(address) != is_ipv4(home)
         return subnet(address) == subnet(home)
 
-
-def _theft(tick: int, seen: Sighting, home: str) -> Finding:
-    sort, words = OWNED[seen.kind]
-    deed = words.format(name=quoted(seen.text), owner=home)
-    finding = sighted(tick, IMPERSONATION.name, MEDIUM, seen, f"{sort[:-1]}:{seen.text}", deed)
-    finding.targets, broker = parties(home), finding.targets
-    finding.targets.add(broker)
-    return finding
+    def _theft(self, tick: int, seen: Sighting, owner: str, home: str) -> Finding:
+        (sort, row, words), habits = OWNED[seen.kind], self.judge.habits
+        deed = words.format(name=quoted(seen.text), owner=home)
+        finding = sighted(row, tick, seen, f"{sort.name}:{seen.text}", deed)
+        finding.targets, broker = parties(home), finding.targets
+        finding.targets.add(broker)
+        finding.maturity = habits.maturity(owner, sort)
+        finding.habits = [(habits.device_of(seen.address), sort.name, seen.text)]
+        return finding

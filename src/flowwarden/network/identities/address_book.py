@@ -1,18 +1,18 @@
 """Whose each address is: its MAC address on each VLAN, and the learned device it stands for."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
-from flowwarden.bounded import drop_oldest
-from flowwarden.network.detections.facts import key_of_address
+from flowwarden.network.habit_table import HabitTable, Sort
 from flowwarden.network.knowledge import Knowledge
+from flowwarden.network.name_patterns import exact_tag
+from flowwarden.network.windows.lookup import key_of_address
 from flowwarden.network.windows.window_state import LONG_AGO
 from flowwarden.network.windows.windows import Windows
 from flowwarden.records import address_text
 
 MAX_ADDRESSES = 100_000
 MAX_TENURES = 16  # of one address, and addresses of one MAC address: the latest
+_SUCCESSOR = "#"  # in the id of a device whose first address had been another's
 PRUNED_EVERY = 600  # seconds, while the book is full
 
 
@@ -33,21 +33,12 @@ class AddressRecords:
     addresses: dict[tuple[str, int], list[str]] = field(default_factory=dict)  # by MAC and VLAN
     moved: dict[str, str] = field(default_factory=dict)  # to the address it was learned at
     client_ids: dict[str, str] = field(default_factory=dict)  # each address's first
-    # By address and the MAC address that was reported for taking it: the first and the last tick.
-    spoofers: dict[tuple[str, str], tuple[int, int]] = field(default_factory=dict)
     pruned: int = 0
-
-
-class Move(NamedTuple):
-    old: str
-    new: str
-    tick: int
-    has_left: bool  # Otherwise the device has both addresses.
 
 
 class AddressBook:
     def __init__(self, windows: Windows) -> None:
-        self.records, self._windows = AddressRecords(), windows
+        self.records, self.habits, self._windows = AddressRecords(), HabitTable(), windows
 
     def tenure(self, address: str, vlan: int) -> Tenure | None:
         tenures = self.records.tenures.get(address, ())
@@ -79,33 +70,39 @@ class AddressBook:
         if address not in self.records.client_ids and self._has_room(self.records.client_ids, tick):
             self.records.client_ids[address] = client_id
 
-    def note_spoofer(self, address: str, mac: str, tick: int) -> None:
-        spoofers = self.records.spoofers
-        spoofers[address, mac] = spoofers.pop((address, mac), (tick, tick))[0], tick
-        drop_oldest(spoofers, MAX_ADDRESSES)
+    def owner_of(self, sort: Sort, name: str, knowledge: Knowledge, tick: int) -> str:
+        """The one device that a MAC address, client id or topic is the settled habit of, if any."""
+        holders = self.habits.holders(sort, exact_tag(name))
+        if not name or len(holders) > MAX_TENURES:
+            return ""
+        lasts = {
+            device: rows[0].last for device, rows in holders.items() if not rows[0].is_new(tick)
+        }
+        if len({knowledge.machine_at(device) for device in lasts}) != 1:
+            return ""
+        owner = max(lasts, key=lasts.__getitem__)
+        return owner if self.habits.maturity(owner, sort) else ""
 
     def learned_address(self, address: str) -> str:
         return self.records.moved.get(address, address)
 
-    def move(self, address: str, learned_at: str, knowledge: Knowledge) -> None:
-        """Judge an address by the baseline that was learned at another, or again by its own."""
+    def move(self, address: str, device: str, knowledge: Knowledge) -> None:
+        """Judge an address by the habits and ranges of another device, or again by its own."""
+        self.habits.ids.pop(address, None)
+        if device != address and self._has_room(self.habits.ids, self._windows.tick):
+            self.habits.ids[address] = device
+        self._borrow_baseline(address, device, knowledge)
+
+    def _borrow_baseline(self, address: str, learned_at: str, knowledge: Knowledge) -> None:
         self.records.moved.pop(address, None)
         if learned_at != address and self._has_room(self.records.moved, self._windows.tick):
             self.records.moved[address] = learned_at
         self._set_baseline(address, knowledge.baselines.get(self.learned_address(address), 0))
 
-    def release(self, address: str) -> None:
-        """The device that was learned here has moved on, and a stranger has none of its habits."""
-        self.records.moved[address] = _stranger_at(address)
+    def release(self, address: str, tick: int) -> None:
+        """The device that was known here has moved on, and a stranger has none of its habits."""
+        self.habits.ids[address] = self.records.moved[address] = f"{address}{_SUCCESSOR}{tick}"
         self._set_baseline(address, 0)
-
-    def moves(self) -> Iterator[Move]:
-        """The learned devices that are at other addresses now."""
-        moved = self.records.moved
-        for new, old in moved.items():
-            if old != _stranger_at(new) and (tenures := self.records.tenures.get(new)):
-                tick = tenures[-1].first
-                yield Move(old, new, tick, old in moved or self.last_sent(old) <= tick)
 
     def _set_baseline(self, address: str, baseline: int) -> None:
         if device := self._windows.find(key_of_address(address)):
@@ -115,9 +112,9 @@ class AddressBook:
         """A new model may have learned an address for itself, or forgotten where it moved from."""
         for address, learned_at in list(self.records.moved.items()):
             is_relearned = is_new_model and address in knowledge.baselines
-            is_known = learned_at in knowledge.baselines or learned_at == _stranger_at(address)
+            is_known = learned_at in knowledge.baselines or _SUCCESSOR in learned_at
             is_kept = is_known and not is_relearned
-            self.move(address, learned_at if is_kept else address, knowledge)
+            self._borrow_baseline(address, learned_at if is_kept else address, knowledge)
 
     def last_sent(self, address: str) -> int:
         device = self._windows.find(key_of_address(address))
@@ -139,7 +136,7 @@ class AddressBook:
         kept = {
             address_text(*ends) for ends in devices[["high", "low"]][devices["is_real"]].tolist()
         }
-        for table in (records.tenures, records.moved, records.client_ids):
+        for table in (records.tenures, records.moved, records.client_ids, self.habits.ids):
             for address in table.keys() - kept:
                 del table[address]
         for (mac, vlan), addresses in list(records.addresses.items()):
@@ -147,9 +144,9 @@ class AddressBook:
         records.pruned = tick
 
 
-def _stranger_at(address: str) -> str:
-    """Stands for a learned address, and is in no model."""
-    return f"stranger at {address}"
+def first_address(device: str) -> str:
+    """The address at which the device with this id was first heard."""
+    return device.partition(_SUCCESSOR)[0]
 
 
 def is_ipv4(address: str) -> bool:

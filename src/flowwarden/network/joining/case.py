@@ -1,22 +1,22 @@
-"""A case: the findings of one cause, and what has been told of them."""
+"""A case: the findings of one cause, and what has been published of them."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import islice
+from typing import Self
 
+from flowwarden.incidents.evidence_table import LOW, Join
 from flowwarden.incidents.incident import MAX_LISTED, Reason
-from flowwarden.incidents.kinds import Joining
 from flowwarden.incidents.sample_flows import MAX_SAMPLES, distinct_samples
 from flowwarden.incidents.window_features import NAMES
-from flowwarden.network.detections.catalogue import kind_named
-from flowwarden.network.finding import LOW, UNUSUAL, Finding, Measure, Parties
-from flowwarden.network.joining.joining_rules import FIRST_CONTACT
+from flowwarden.network.finding import UNUSUAL, Finding, Measure, Parties
 from flowwarden.text import SECOND
 
 MAX_EVIDENCE = 40  # measures, and other reasons, that a case keeps
 MAX_FILTERS = 5
-RETOLD_EVERY = 60  # seconds, for an incident that only grows
-CROWD_RETOLD_EVERY = 10  # seconds, for one that gains parties but has too many to list
+REVISED_EVERY = 60  # seconds, for an incident that only grows
+CROWD_REVISED_EVERY = 10  # seconds, for one that gains parties but has too many to list
 LEAD_IN = 60 * SECOND
+FIRST_CONTACT = "new-conversation"
 BY_PARTIES = ""  # among a case's filters: the one that is made from its parties
 
 
@@ -26,10 +26,23 @@ class Case:
     whole: Finding  # all its findings as one; `tick` is that of the latest
     first_tick: int
     revision: int = 0
+    sure_level: int = -1  # the highest of its findings that are not provisional
     # Of its latest revision.
-    told_tick: int = 0
-    told_as: tuple[str, int] = ("", 0)  # kind and level
-    told_parties: list[str] = field(default_factory=list)
+    published_tick: int = 0
+    published_as: tuple[str, int] = ("", 0)  # kind and level
+    published_parties: list[str] = field(default_factory=list)
+
+    @classmethod
+    def of(cls, name: str, finding: Finding) -> Self:
+        whole = replace(finding, filters=finding.filters or [BY_PARTIES], elaborate=None)
+        return cls(
+            name, whole, finding.tick, sure_level=-1 if finding.is_provisional else finding.level
+        )
+
+    @property
+    def due(self) -> int:
+        """The tick at which it has news, or is over."""
+        return min(self.deadline, self.news_due)
 
     @property
     def is_excused(self) -> bool:
@@ -41,14 +54,18 @@ class Case:
 
     @property
     def news_due(self) -> int:
-        """When its growth is told, even if nothing more is found: a label needs its full size."""
+        """When its growth is published, though nothing more is found: a label needs its size."""
         whole = self.whole
-        if (whole.kind, whole.level) != self.told_as:
+        if (whole.kind, whole.level) != self.published_as:
             return whole.tick
-        if self._parties != self.told_parties:
+        if self._parties != self.published_parties:
             is_crowd = max(len(whole.sources), len(whole.targets)) > MAX_LISTED
-            return self.told_tick + CROWD_RETOLD_EVERY if is_crowd else whole.tick
-        return self.told_tick + RETOLD_EVERY if whole.tick > self.told_tick else self.deadline
+            return self.published_tick + CROWD_REVISED_EVERY if is_crowd else whole.tick
+        return (
+            self.published_tick + REVISED_EVERY
+            if whole.tick > self.published_tick
+            else self.deadline
+        )
 
     @property
     def _parties(self) -> list[str]:
@@ -56,40 +73,45 @@ class Case:
         whole = self.whole
         return whole.targets.listed + ([] if whole.is_background else whole.sources.listed)
 
-    def mark_told(self) -> None:
+    def mark_published(self) -> None:
         whole = self.whole
         self.revision += 1
-        self.told_tick, self.told_as = whole.tick, (whole.kind, whole.level)
-        self.told_parties = self._parties
+        self.published_tick, self.published_as = whole.tick, (whole.kind, whole.level)
+        self.published_parties = self._parties
+
+    def give_way(self, new: Finding) -> None:
+        """What it held turns out to be a lesser account of this, and accuses nobody else."""
+        whole = self.whole
+        whole.sources, whole.targets = Parties(), Parties()
+        whole.services, whole.flows, whole.filters = set(), [], []
+        whole.start = whole.start if whole.measures or _is_lead_in(whole, new) else new.start
+        whole.cause = new.cause
+        self._take_name(new)
+        self.merge(new)
+
+    def _take_name(self, new: Finding) -> None:
+        whole = self.whole
+        if new.device != whole.device:
+            whole.features = {}
+        whole.kind, whole.lead, whole.device = new.kind, new.lead, new.device
+        whole.strength, whole.is_attack = new.strength, new.is_attack
+        whole.evidence, whole.join = new.evidence, new.join
 
     def merge(self, new: Finding) -> None:
         """Take in a finding of the same cause."""
         whole = self.whole
-        if _is_aside(whole, new):
-            self.add_evidence(new)
-            return
-        becomes_attack = new.is_attack and not whole.is_attack
-        if becomes_attack or _would_accuse_others(whole, new):
-            whole.sources, whole.targets = Parties(), Parties()
-            whole.services, whole.flows, whole.filters = set(), [], []
-            whole.start = whole.start if whole.measures else new.start
-        if _rank(new) >= _rank(whole):
-            if new.device != whole.device:
-                whole.features = {}
-            whole.kind, whole.lead, whole.device = new.kind, new.lead, new.device
-            whole.strength, whole.is_attack = new.strength, new.is_attack
+        if rank(new) >= rank(whole):
+            self._take_name(new)
         if new.device == whole.device:
             for name, value in new.features.items():
                 whole.features[name] = max(value, whole.features.get(name, 0))
-        # The start stays: later findings come from longer windows, which place it less well.
-        # Only a first contact, which is told a little late, shows when it all began.
-        if new.kind == FIRST_CONTACT and whole.start - new.start <= LEAD_IN:
-            whole.start = min(whole.start, new.start)
+        # The start stays: later findings come from longer windows, which date it less well.
         whole.end, whole.tick = max(whole.end, new.end), max(whole.tick, new.tick)
         whole.hold = max(whole.hold, new.hold)
         whole.sources.add(new.sources)
         whole.targets.add(new.targets)
         whole.footprint |= new.footprint
+        whole.explains |= new.explains
         if not new.services <= whole.services:
             whole.services = set(sorted(whole.services | new.services)[:MAX_EVIDENCE])
         if len(whole.flows) < MAX_SAMPLES:
@@ -101,6 +123,10 @@ class Case:
     def add_evidence(self, new: Finding) -> None:
         whole = self.whole
         whole.level = max(whole.level, new.level)
+        if not new.is_provisional:
+            self.sure_level = max(self.sure_level, new.level)
+        if _is_lead_in(new, whole):
+            whole.start = min(whole.start, new.start)
         if new.names:
             whole.names = dict(islice((whole.names | new.names).items(), 2 * MAX_LISTED))
         if new.measures:
@@ -121,44 +147,40 @@ class Case:
         return not {each.subject for each in kept}.isdisjoint(each.subject for each in reasons)
 
     def ranked_measures(self) -> list[Measure]:
-        return sorted(self.whole.measures, key=self._place)[:MAX_EVIDENCE]
+        return sorted(self.whole.measures, key=self._order)[:MAX_EVIDENCE]
 
-    def _place(self, measure: Measure) -> tuple[float, ...]:
+    def _order(self, measure: Measure) -> tuple[float, ...]:
         whole = self.whole
         is_main = NAMES[measure.feature] == whole.lead and measure.address in whole.sources.listed
         return measure.address != whole.device, not is_main, -measure.level, -measure.strength
 
 
-def _rank(finding: Finding) -> tuple[float, ...]:
+def rank(finding: Finding) -> tuple[float, ...]:
     """Who gives the case its kind. One source's own window is purer than its target's."""
-    is_named = finding.kind != UNUSUAL
     is_lone_source = len(finding.sources) == 1 and finding.device in finding.sources.listed
     return (
         finding.is_attack,
-        _is_specific(finding),
+        not is_vague(finding),
+        finding.is_classified,
         finding.level,
-        is_named,
+        finding.kind != UNUSUAL,
+        finding.join is not Join.SITE,
         is_lone_source,
         finding.strength,
     )
 
 
-def _is_aside(whole: Finding, new: Finding) -> bool:
-    """A poor detector flags all that a device does, so its weak word names no further target."""
-    is_named = not whole.is_classified and (whole.is_attack or _is_specific(whole))
-    is_weak = new.is_classified and new.level == LOW
-    return is_named and is_weak and not new.targets.keys <= whole.targets.keys
+def is_vague(finding: Finding) -> bool:
+    """Any other kind says more of the same traffic."""
+    is_lone_notice = (
+        finding.join is Join.SITE and finding.level == LOW and len(finding.sources) == 1
+    )
+    return finding.kind in (UNUSUAL, FIRST_CONTACT) or finding.is_classified or is_lone_notice
 
 
-def _would_accuse_others(whole: Finding, new: Finding) -> bool:
-    """A slight case may also hold harmless first contacts, of this device or of others."""
-    is_vague = not _is_specific(whole) or (whole.is_classified and not new.is_classified)
-    is_taken_over = whole.level == LOW and _is_specific(new) and is_vague
-    return is_taken_over and not whole.targets.keys <= new.targets.keys
-
-
-def _is_specific(finding: Finding) -> bool:
-    return kind_named(finding.kind).joining not in (Joining.ODDITY, Joining.SITE_WIDE)
+def _is_lead_in(contact: Finding, other: Finding) -> bool:
+    """A first contact, which is reported a little late, shows when it all began."""
+    return contact.kind == FIRST_CONTACT and other.start - contact.start <= LEAD_IN
 
 
 def _topic(feature: str) -> str:

@@ -3,12 +3,12 @@
 from collections.abc import Callable
 from dataclasses import replace
 
+from flowwarden.incidents.attack_kinds import ATTACK_PHRASES
 from flowwarden.incidents.incident import SEVERITIES, Incident, Reason
 from flowwarden.incidents.sample_flows import PROTOCOL_NAMES, with_community_id
 from flowwarden.incidents.signatures import CELLS
 from flowwarden.incidents.window_features import CLIENT, NAMES
-from flowwarden.network.detections.catalogue import kind_named
-from flowwarden.network.finding import Finding, Measure, Parties
+from flowwarden.network.finding import CLASSIFIER, Finding, Measure, Parties
 from flowwarden.network.joining.case import Case
 from flowwarden.network.ranges.range_wording import implied_by, kind_sentence, range_reason
 from flowwarden.records import ARP, TCP, UDP
@@ -74,7 +74,7 @@ MAX_REASONS = 8
 MAX_NAMED = 3  # sources, and targets, in a summary
 
 
-def tell(case: Case, status: str, name_of: Callable[[str], str]) -> Incident:
+def incident_of(case: Case, status: str, name_of: Callable[[str], str]) -> Incident:
     whole = replace(case.whole, measures=case.ranked_measures())
     listed = whole.sources.listed + whole.targets.listed
     names = {
@@ -90,7 +90,7 @@ def tell(case: Case, status: str, name_of: Callable[[str], str]) -> Incident:
         start=whole.start,
         end=whole.end,
         detected_at=(case.first_tick + 1) * SECOND,
-        summary=_summary(whole, names, reasons[0]),
+        summary=_summary(whole, names, reasons[0]) + _second_opinion(reasons),
         sources=list(whole.sources.listed),
         targets=list(whole.targets.listed),
         source_count=len(whole.sources),
@@ -103,6 +103,7 @@ def tell(case: Case, status: str, name_of: Callable[[str], str]) -> Incident:
         names=names,
         device=whole.device,
         features=dict(whole.features),
+        is_provisional=whole.level > case.sure_level,
     )
 
 
@@ -150,10 +151,19 @@ def _summary(whole: Finding, names: dict[str, str], first: Reason) -> str:
     if not whole.is_attack:
         others = len(whole.sources) - 1 if whole.device in whole.sources.listed else 0
         return first.text + (f" So did {counted(others, 'other device')}." if others else "")
-    what = kind_named(whole.kind).phrase
+    what = ATTACK_PHRASES.get(whole.kind, whole.kind)
     sources, targets = _who(whole.sources, "source", names), _who(whole.targets, "host", names)
     port = f", port {service[1]}" if (service := only_port(whole)) else ""
     return f"{what[0].upper()}{what[1:]} from {sources} against {targets}{port}."
+
+
+def _second_opinion(reasons: list[Reason]) -> str:
+    """Where other evidence has named it, the summary gives a trained detector's class too."""
+    for reason in reasons[1:]:
+        if reason.evidence == CLASSIFIER != reasons[0].evidence:
+            kind = reason.feature.partition(":")[0].removeprefix(f"{CLASSIFIER}.")
+            return f" A trained detector calls it {kind}."
+    return ""
 
 
 def _who(parties: Parties, noun: str, names: dict[str, str]) -> str:

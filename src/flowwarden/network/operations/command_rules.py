@@ -1,12 +1,27 @@
 """How much one request matters, from its effect and from who has asked what before."""
 
+from dataclasses import replace
 from enum import Enum, auto
 from typing import NamedTuple
 
+from flowwarden.incidents.evidence_table import (
+    HIGH,
+    LOW,
+    MEDIUM,
+    Evidence,
+    EvidenceRows,
+    Join,
+    Level,
+    Maturity,
+)
 from flowwarden.incidents.kinds import Kind, Technique
 from flowwarden.network.conversations.new_conversations import NEW_CONVERSATION
-from flowwarden.network.finding import HIGH, LOW, MEDIUM
-from flowwarden.network.operations.operation_notes import LearnedOperations, RequestKey
+from flowwarden.network.habit_table import OPERATION
+from flowwarden.network.operations.operation_notes import (
+    RequestKey,
+    UsualRequests,
+    polling_maturity,
+)
 from flowwarden.protocols.vocabularies import vocabulary_of
 from flowwarden.records import Effect
 
@@ -20,7 +35,6 @@ UNAUTHORIZED_COMMAND = Kind(
         "Let the controller take these commands only from its master, at the switch or firewall.",
     ),
     technique=Technique("T1692.001", "Command Message"),
-    counted_in=("writes",),
 )
 CONTROL_CHANGE = Kind(
     "control-change",
@@ -37,6 +51,83 @@ CHANGES = (Effect.CONTROL, Effect.PROGRAM)
 LOOKS = (Effect.READ, Effect.IDENTIFY)
 
 
+def _control(name: str, doc: str, *severity: Level) -> Evidence:
+    young, steady, established = severity
+    return Evidence(name, doc, CONTROL_CHANGE, (young, steady, established))
+
+
+def _command(name: str, doc: str, steady: Level, established: Level) -> Evidence:
+    """A flood of unauthorized commands is those commands, and no second attack."""
+    return Evidence(
+        name, doc, UNAUTHORIZED_COMMAND, (None, steady, established), explains=("writes",)
+    )
+
+
+USUAL_CONTROL = Evidence(
+    "usual_control",
+    "A stop, start or download that is the client's habit. Control is never learned into silence.",
+    CONTROL_CHANGE,
+)
+NEW_CONTROL = _control(
+    "new_control", "Such a request from a usual client, for the first time.", LOW, MEDIUM, MEDIUM
+)
+STRANGERS_CONTROL = _control(
+    "strangers_control", "Such a request from a new client.", LOW, MEDIUM, HIGH
+)
+STRANGERS_WRITE = _command(
+    "strangers_write",
+    "A new client writes, or sends a request that is not understood.",
+    MEDIUM,
+    MEDIUM,
+)
+FIRST_WRITE = _command(
+    "first_write",
+    "A usual client sends such a request, of a kind that it has sent to nobody.",
+    LOW,
+    MEDIUM,
+)
+NEW_READER = _command("new_reader", "A new client reads.", LOW, MEDIUM)
+NEW_TARGET = _command(
+    "new_target", "A client writes to this server as it has only written to others.", LOW, LOW
+)
+NEW_OBJECT = _command("new_object", "A client's usual write, to one more object.", None, LOW)
+NEW_ROUTINE = replace(
+    _command(
+        "new_routine",
+        "A new kind of read; discovery or upkeep, such as setting the clock; a master's usual read "
+        "of a new station; or a request to a server outside the site. Nothing is new of a request "
+        "that `open_to` clients make.",
+        None,
+        LOW,
+    ),
+    thresholds={"open_to": 20},
+)
+NEIGHBOUR_READS = Evidence(
+    "neighbour_reads",
+    "A device of the plant reads another for the first time.",
+    NEW_CONVERSATION,
+    (None, LOW, MEDIUM),
+    Join.DEVICE,
+)
+SERVER_ASKS = replace(
+    NEIGHBOUR_READS,
+    name="server_asks",
+    doc="The same from a device that is polled, and has only ever answered.",
+    severity=(None, MEDIUM, MEDIUM),
+)
+READS = NEW_READER, NEW_ROUTINE, NEIGHBOUR_READS, SERVER_ASKS
+ROWS = (
+    USUAL_CONTROL,
+    NEW_CONTROL,
+    STRANGERS_CONTROL,
+    STRANGERS_WRITE,
+    FIRST_WRITE,
+    NEW_TARGET,
+    NEW_OBJECT,
+    *READS,
+)
+
+
 class Addressee(Enum):
     INSIDE = auto()
     OUTSIDE = auto()
@@ -44,72 +135,108 @@ class Addressee(Enum):
 
 
 class Ruling(NamedTuple):
-    kind: Kind
-    level: int
+    row: Evidence
     why: str  # ends the reason; "it" is the client
-    is_about_object: bool = False  # and not about the kind of request
+    maturity: Maturity
+    level: int
+
+    @property
+    def is_about_object(self) -> bool:
+        """And not about the kind of request."""
+        return self.row is NEW_OBJECT
+
+
+Verdict = tuple[Evidence, str] | None
 
 
 def ruling(
-    request: RequestKey, learned: LearnedOperations | None, addressee: Addressee
+    request: RequestKey,
+    usual: UsualRequests,
+    addressee: Addressee,
+    maturity: Maturity,
+    rows: EvidenceRows,
 ) -> Ruling | None:
     """None if the request is nothing to report."""
-    operation, is_outside = request.operation, addressee is Addressee.OUTSIDE
+    operation, verdict = request.operation, None
     if operation.effect in CHANGES:
-        return _change(request, learned)
-    if learned is None or (operation.effect == Effect.NONE and operation.is_understood):
+        verdict = _change(request, usual) if maturity else (NEW_CONTROL, "")
+    elif maturity and not (operation.effect == Effect.NONE and operation.is_understood):
+        verdict = _request(request, usual, addressee, int(rows[NEW_ROUTINE]["open_to"]))
+    if verdict is None or (level := rows[verdict[0]].level(maturity)) is None:
         return None
-    if learned.is_habit(request):
-        if operation.effect != Effect.WRITE or operation.is_upkeep or request in learned:
+    return Ruling(*verdict, maturity, level)
+
+
+def _change(request: RequestKey, usual: UsualRequests) -> Verdict:
+    if (habit := usual.habit(request)) and not habit.is_on_trial(usual.tick):
+        return USUAL_CONTROL, "it has done so before"
+    if not usual.is_pair(request):
+        return STRANGERS_CONTROL, "that is no habit of it" if habit else _strangeness(
+            request, usual
+        )
+    return (
+        NEW_CONTROL,
+        "that is no habit of it" if habit else "it has never asked that of it before",
+    )
+
+
+def _request(
+    request: RequestKey, usual: UsualRequests, addressee: Addressee, open_to: int
+) -> Verdict:
+    operation, is_outside = request.operation, addressee is Addressee.OUTSIDE
+    if usual.habit(request):
+        if operation.effect != Effect.WRITE or operation.is_upkeep or usual.has_object(request):
             return None
-        return Ruling(UNAUTHORIZED_COMMAND, LOW, "it has done so before, but never there", True)
+        return NEW_OBJECT, "it has done so before, but never there"
     # A cloud service changes its addresses, and a public one its clients.
-    if learned.is_open_to_all(request) or (is_outside and learned.is_sent_elsewhere(request)):
+    if usual.has_clients(request, open_to) or (is_outside and usual.is_sent_elsewhere(request)):
         return None
-    if learned.is_pair(request):
-        return _new_for_pair(request, learned)
-    is_look = operation.effect in LOOKS
-    is_mild = is_outside or _is_routine(request, learned, addressee)
-    # One of the plant's own devices that only reads is what the conversations report too.
-    is_neighbour = is_look and not is_mild and learned.has_device(request.client)
-    kind = NEW_CONVERSATION if is_neighbour else UNAUTHORIZED_COMMAND
-    return Ruling(kind, LOW if is_mild else MEDIUM, _strangeness(request, learned))
+    if usual.is_pair(request):
+        return _new_for_pair(request, usual)
+    why = _strangeness(request, usual)
+    if is_outside or _is_routine(request, usual, addressee):
+        return NEW_ROUTINE, why
+    if operation.effect not in LOOKS:
+        return STRANGERS_WRITE, why
+    if _has_only_answered(request, usual) and polling_maturity(usual.habits, request.client):
+        return SERVER_ASKS, why
+    return NEIGHBOUR_READS if usual.has_device(request.client) else NEW_READER, why
 
 
-def _is_routine(request: RequestKey, learned: LearnedOperations, addressee: Addressee) -> bool:
+def _is_routine(request: RequestKey, usual: UsualRequests, addressee: Addressee) -> bool:
     """Discovery and the time are sent to all, and a master is given new stations to poll."""
     operation, application = request.operation, request.application
     if addressee is Addressee.GROUP:
-        is_upkeep = operation.is_upkeep and learned.is_client(request.client, application)
+        is_upkeep = operation.is_upkeep and usual.is_client(request.client, application)
         return operation.effect in LOOKS or is_upkeep
-    is_discovery = operation.is_upkeep and not learned.is_server(request.server, application)
-    return operation.effect in LOOKS and (is_discovery or learned.is_sent_elsewhere(request))
+    is_discovery = operation.is_upkeep and not usual.is_server(request.server, application)
+    return operation.effect in LOOKS and (is_discovery or usual.is_sent_elsewhere(request))
 
 
-def _change(request: RequestKey, learned: LearnedOperations | None) -> Ruling:
-    if learned is None:
-        return Ruling(CONTROL_CHANGE, LOW, "")
-    if learned.is_habit(request):
-        return Ruling(CONTROL_CHANGE, LOW, "it has done so before")
-    if learned.is_pair(request):
-        return Ruling(CONTROL_CHANGE, MEDIUM, "it has never asked that of it before")
-    return Ruling(CONTROL_CHANGE, HIGH, _strangeness(request, learned))
-
-
-def _new_for_pair(request: RequestKey, learned: LearnedOperations) -> Ruling | None:
+def _new_for_pair(request: RequestKey, usual: UsualRequests) -> Verdict:
     operation = request.operation
     if operation.effect in LOOKS and operation.is_upkeep:
         return None
-    if learned.is_sent_elsewhere(request):
-        return Ruling(UNAUTHORIZED_COMMAND, LOW, "it has asked that only of other devices before")
-    level = LOW if operation.effect in LOOKS or operation.is_upkeep else MEDIUM
-    if operation.effect == Effect.WRITE and learned.has_only_read(request.client):
-        return Ruling(UNAUTHORIZED_COMMAND, level, "until now it has only ever read")
-    return Ruling(UNAUTHORIZED_COMMAND, level, "it has never asked that of any device before")
+    is_routine = operation.effect in LOOKS or operation.is_upkeep
+    if usual.is_sent_elsewhere(request):
+        return (
+            NEW_ROUTINE if is_routine else NEW_TARGET,
+            "it has asked that only of other devices before",
+        )
+    row = NEW_ROUTINE if is_routine else FIRST_WRITE
+    if operation.effect == Effect.WRITE and usual.has_only_read(request.client):
+        return row, "until now it has only ever read"
+    return row, "it has never asked that of any device before"
 
 
-def _strangeness(request: RequestKey, learned: LearnedOperations) -> str:
+def _has_only_answered(request: RequestKey, usual: UsualRequests) -> bool:
     client, application = request.client, request.application
-    if learned.is_server(client, application) and not learned.is_client(client, application):
+    return usual.is_server(client, application) and not usual.is_client(client, application)
+
+
+def _strangeness(request: RequestKey, usual: UsualRequests) -> str:
+    if _has_only_answered(request, usual):
         return "until now it has only ever answered"
-    return f"it has never spoken {vocabulary_of(application).title} to it before"
+    if usual.habits.tagged(request.client, OPERATION, f"to {request.server} {request.application}"):
+        return "it has only lately begun to talk to it"
+    return f"it has never spoken {vocabulary_of(request.application).title} to it before"

@@ -1,96 +1,89 @@
-"""Requests against what each client was learned to ask of each server."""
+"""Requests against what each client usually asks of each server."""
 
 from collections import deque
 from collections.abc import Iterator
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
+from flowwarden.bounded import put_newest
+from flowwarden.incidents.evidence_table import HOLD, LOW, Maturity
 from flowwarden.incidents.incident import Reason
-from flowwarden.network.addresses import is_group
-from flowwarden.network.detection import Detection, LearningPeriod
-from flowwarden.network.finding import LOW, Finding
-from flowwarden.network.operations.command_rules import (
-    CHANGES,
-    CONTROL_CHANGE,
-    LOOKS,
-    UNAUTHORIZED_COMMAND,
-    Addressee,
-    Ruling,
-    ruling,
-)
-from flowwarden.network.operations.commanded_objects import CommandedObjects
+from flowwarden.network.detection import Detection
+from flowwarden.network.finding import Finding
+from flowwarden.network.habit_table import MAX_HABITS, OPERATION, SITE, Standing
+from flowwarden.network.operations import command_rules, sweeps
+from flowwarden.network.operations.command_rules import LOOKS, Addressee, Ruling, ruling
 from flowwarden.network.operations.operation_inventory import MAX_LISTED, operations_by_device
 from flowwarden.network.operations.operation_notes import (
-    MAX_NOTES,
-    LearnedOperations,
-    OperationNotes,
+    MAX_OBJECTS,
+    Note,
     RequestKey,
+    UsualRequests,
+    as_kept,
+    known_requests,
+    note_request,
+    polling_maturity,
 )
 from flowwarden.network.operations.request_sieve import (
     ASKED,
+    REPEATED,
     TALLIED,
     RequestSieve,
     SeenRequest,
-    ShownEvents,
+    requests_in,
 )
 from flowwarden.network.operations.sweeps import SweepTracker
-from flowwarden.network.saved_state import pack_state, unpack_state
-from flowwarden.packing import Packed
-from flowwarden.records import Batch, EventKind, Sight
+from flowwarden.records import Batch, EventKind
 
-MAX_UNNOTED = 200_000
+MAX_RUNS, MAX_NAMED = 1_000, 4  # the latest runs of commands; objects that a reason names
 _FAR_FUTURE = 1 << 63  # nanoseconds
 
 
-class OperationHabits(Detection):
-    name = "operations"
-    kinds = (UNAUTHORIZED_COMMAND, CONTROL_CHANGE)
-    habits: LearnedOperations | None
+@dataclass
+class SeenRequests:
+    """For the inventory: when each request was first and last made."""
+
+    spans: dict[RequestKey, list[int]] = field(default_factory=dict)
+
+
+class Commands(Detection):
+    name = "commands"
+    evidence = (*command_rules.ROWS, *sweeps.ROWS)
 
     def __init__(self) -> None:
-        self.state: OperationNotes = OperationNotes()
+        self.state: SeenRequests = SeenRequests()
         self._sieve: RequestSieve | None = None  # made at the first request
         self._queue: deque[tuple[SeenRequest, np.void | None]] = deque()  # each with its tally
-        # With no model most requests only need noting, and a plain scan never reads the notes.
-        self._unnoted: list[ShownEvents] = []
-        self._unnoted_count = 0
-        # By case, its client; or "" unless all were reads, which may yet turn out to be a sweep.
-        self._readers: dict[str, str] = {}
-        self._reading: set[str] = set()  # the features of this tick's findings about reads
+        self._spans: dict[int, list[int]] = {}  # those of the state, by the sieve's key
+        self._alarming: dict[int, None] = {}  # keys of the requests whose repeats are reported too
+        self._unjudged: set[str] = set()
         self._inventory: dict[str, list[dict[str, Any]]] | None = None
+        self._sweeps = SweepTracker()
+        # By client, server and kind of request: the latest tick, and the objects in their order.
+        self._runs: dict[tuple, tuple[int, dict[str, None]]] = {}
 
     def on_model(self) -> None:
-        self._notes()
-        self._sieve = self._inventory = None
-        is_alike = self.knowledge.source.name == self.knowledge.model.origin.source
-        self._usual = self.habits if is_alike or not self.habits else self.habits.loosened()
+        knowledge = self.knowledge
+        self._inventory = None
+        if self._sieve:
+            self._sieve.use(sweeps.tally_limits(knowledge.rows))
         # A log shows only some protocols, so its model cannot call the others new.
-        learned = {each.application for each in self.habits.requests} if self.habits else set()
-        is_blind = not is_alike and self.knowledge.model.origin.source != "capture"
-        self._known_protocols = learned if is_blind else None
-        self._unjudged: set[str] = set()
-        self.rewind()
+        self._is_blind = not knowledge.is_alike and knowledge.model.origin.source != "capture"
 
     def rewind(self) -> None:
-        self._sweeps = SweepTracker(has_model=self.habits is not None)
-        self._commanded = CommandedObjects()
+        self._sweeps, self._runs = SweepTracker(), {}
 
     def on_batch(self, batch: Batch) -> tuple[()]:
         if self._sieve is None and (batch.events["kind"] == EventKind.OPERATION).any():
-            self._sieve = RequestSieve(shows_all_repeats=self.habits is not None)
-        if self._sieve is None:
-            return ()
-        self._inventory = None
-        shown, tallies = self._sieve.sift(batch.events)
-        if self.habits is None and len(shown):
-            may_wait = (shown["why"] == ASKED) & ~np.isin(
-                batch.events["effect"][shown["place"]], CHANGES
-            )
-            self._put_off(ShownEvents.of(batch, shown[may_wait]))
-            shown = shown[~may_wait]
-        for seen in ShownEvents.of(batch, shown).requests() if len(shown) else ():
-            self._queue.append((seen, tallies[seen.slot] if seen.why == TALLIED else None))
+            self._sieve = RequestSieve()
+            self._sieve.use(sweeps.tally_limits(self.knowledge.rows))
+        if self._sieve:
+            self._inventory = None
+            shown, tallies = self._sieve.sift(batch.events)
+            for seen in requests_in(batch, shown):
+                self._queue.append((seen, tallies[seen.slot] if seen.why == TALLIED else None))
         return ()
 
     def next_tick(self) -> int | None:
@@ -98,156 +91,124 @@ class OperationHabits(Detection):
         return min((tick for tick in ticks if tick is not None), default=None)
 
     def on_tick(self, tick: int) -> Iterator[Finding]:
-        self._reading.clear()
         while self._queue and self._queue[0][0].tick <= tick:
             seen, tally = self._queue.popleft()
             if tally is not None:
-                self._sweeps.add_tally(seen, tally, sees_replies=bool(seen.key))
-            elif finding := self._judge_request(seen):
-                yield finding
-        for finding in self._sweeps.findings(tick):
-            cases = (case for case, client in self._readers.items() if client == finding.device)
-            finding.continues = next(cases, "")
-            yield finding
+                self._sweeps.add_tally(seen, tally, self._maturity(seen))
+            # How many repeats the sieve shows depends on the size of the batch.
+            elif (seen.why != REPEATED or seen.key in self._alarming) and (
+                found := self._judge(seen)
+            ):
+                yield found
+        yield from self._sweeps.findings(tick, self.knowledge.rows)
 
-    def _judge_request(self, seen: SeenRequest) -> Finding | None:
-        request, habits = _key_of(seen), self._habits_for(seen)
-        client, server = map(self.judge.learned_address, (seen.client, seen.server))
-        as_learned = RequestKey(client, server, *request[2:])
-        is_first = request not in self.state
-        ruled = ruling(as_learned, habits, self._addressee(seen.server))
+    def _judge(self, seen: SeenRequest) -> Finding | None:
+        habits, maturity = self.judge.habits, self._maturity(seen)
+        client, server = map(habits.device_of, (seen.client, seen.server))
+        asked = RequestKey(client, server, seen.application, seen.code, seen.object)
+        request = as_kept(habits, asked)
+        usual = UsualRequests(habits, seen.tick, not self.knowledge.is_alike)
+        ruled = ruling(request, usual, self._addressee(seen), maturity, self.knowledge.rows)
+        if maturity and seen.why == ASKED and not usual.has_usual_object(request):
+            is_master = usual.is_pair(request) or usual.is_sent_elsewhere(request)
+            self._sweeps.add_unlearned(seen, is_master, maturity)
+        kind, target = note_request(habits, request, seen.tick, maturity)
+        self._note_span(seen, request)
         # What is only worth knowing is said once; what is worse, for as long as it goes on.
-        is_settled = not ruled or (ruled.level == LOW and ruled.kind is UNAUTHORIZED_COMMAND)
-        self._note(seen, request, is_settled)
-        if habits and seen.why == ASKED and as_learned not in habits:
-            is_master = habits.is_pair(as_learned) or habits.is_sent_elsewhere(as_learned)
-            self._sweeps.add_unlearned(seen, is_master)
+        goes_on = ruled is not None and (
+            ruled.level > LOW
+            or ruled.row.kind is command_rules.CONTROL_CHANGE
+            or target.standing == Standing.REFUSED
+        )
+        self._settle(seen, goes_on)
         is_look = request.operation.effect in LOOKS
-        if (
-            not ruled
-            or (is_settled and not is_first)
-            or (is_look and self._sweeps.is_sweeping(seen))
-        ):
+        if not ruled or not (goes_on or target.count == 1):
             return None
-        is_alone = is_look or ruled.is_about_object
-        objects = request.object if is_alone else self._commanded.add(request, seen.tick)
-        finding = _finding(seen, request, ruled, objects)
-        if is_look:
-            self._reading.add(finding.lead)
+        if is_look and self._sweeps.is_sweeping(seen):
+            return None
+        objects = asked.object if is_look or ruled.is_about_object else self._run(asked, seen.tick)
+        finding = self._finding(seen, asked, ruled, objects)
+        finding.habits = [target.id] if ruled.is_about_object else [kind.id, target.id]
         return finding
 
-    def _habits_for(self, seen: SeenRequest) -> LearnedOperations | None:
-        if self._known_protocols is None or seen.application in self._known_protocols:
-            return self._usual
-        if self.habits:
+    def _maturity(self, seen: SeenRequest) -> Maturity:
+        """How well it is known who commands the server, or that the client only answers."""
+        habits, model = self.judge.habits, self.knowledge.model
+        site = habits.maturity(SITE, OPERATION)
+        if (
+            self._is_blind
+            and site
+            and not model.habits.holders(OPERATION, f"in {seen.application}")
+        ):
             self._unjudged.add(seen.vocabulary.title)
-        return None
+            return Maturity.YOUNG
+        if site != Maturity.STEADY:
+            return site
+        ends = map(habits.device_of, (seen.server, seen.client))
+        return max(polling_maturity(habits, device) for device in ends)
 
-    def _addressee(self, server: str) -> Addressee:
-        if is_group(server):
+    def _addressee(self, seen: SeenRequest) -> Addressee:
+        inside = self.knowledge.inside
+        if inside.is_group(seen.server, seen.client, seen.transport):
             return Addressee.GROUP
-        return Addressee.INSIDE if self.knowledge.is_inside(server) else Addressee.OUTSIDE
+        return (
+            Addressee.OUTSIDE if inside.is_outside(seen.server, seen.client) else Addressee.INSIDE
+        )
 
-    def _note(self, seen: SeenRequest, request: RequestKey, is_settled: bool) -> None:
-        note = self.state.add(request, seen.tick)
-        if self._sieve:
-            self._sieve.mark(seen.slot, seen.key, note, is_settled)
+    def _settle(self, seen: SeenRequest, goes_on: bool) -> None:
+        if goes_on:
+            put_newest(self._alarming, seen.key, None, MAX_HABITS)
+        elif self._sieve:
+            self._alarming.pop(seen.key, None)
+            self._sieve.settle(seen)
 
-    def _put_off(self, events: ShownEvents) -> None:
-        if len(events.shown):
-            self._unnoted.append(events)
-            self._unnoted_count += len(events.shown)
-        if self._unnoted_count > MAX_UNNOTED:
-            self._notes()
+    def _note_span(self, seen: SeenRequest, request: RequestKey) -> None:
+        spans, request = self.state.spans, request._replace(client=seen.client, server=seen.server)
+        if request in spans or len(spans) < MAX_HABITS:
+            span = spans.setdefault(request, [seen.tick, seen.tick])
+            span[1] = seen.tick
+            put_newest(self._spans, seen.key, span, MAX_HABITS)
 
-    def on_joined(self, finding: Finding, case_id: str) -> None:
-        if finding.kind == UNAUTHORIZED_COMMAND.name:
-            has_only_read = finding.lead in self._reading and self._readers.get(case_id) != ""
-            self._readers[case_id] = finding.device if has_only_read else ""
+    def _run(self, request: RequestKey, tick: int) -> str:
+        """The objects of a run of commands so far, so that its one reason names them all."""
+        last, objects = self._runs.get(request[:4], (tick, {}))
+        objects = {} if tick - last > HOLD else objects
+        if request.object and len(objects) < MAX_OBJECTS:
+            objects[request.object] = None
+        put_newest(self._runs, request[:4], (tick, objects), MAX_RUNS)
+        named, more = ", ".join([*objects][:MAX_NAMED]), len(objects) - MAX_NAMED
+        at_least = "at least " if len(objects) == MAX_OBJECTS else ""
+        return f"{named} and {at_least}{more} more" if more > 0 else named
 
-    def on_closed(self, case_id: str) -> None:
-        self._readers.pop(case_id, None)
-
-    def learn(self, period: LearningPeriod) -> Packed | None:
-        """What was learned before is kept: a command may be needed once a year."""
-        if self.habits is None and Sight.OPERATIONS not in self.knowledge.source.sees:
-            return None
-        old = self._following_moves(period)
-        new = [
-            request
-            for note in self._notes().notes
-            if not note.is_outdated
-            and not period.is_barred((request := note.request).client, request.feature)
-            and not period.is_barred(request.client, request.object_feature)
-            and not period.was_suspect(request.client, note.first, note.last)
-        ]
-        return pack_state(LearnedOperations(sorted([*dict.fromkeys(new + old)][:MAX_NOTES])))
-
-    def _following_moves(self, period: LearningPeriod) -> list[RequestKey]:
-        """The old habits, at the addresses by which the new model will know their devices."""
-        requests = self.habits.requests if self.habits else []
-        moves = [move for move in self.judge.addresses.moves() if move.new in period.addresses]
-        left = {move.old: move for move in moves if move.has_left}
-        for note in self._notes().notes if left else ():
-            ticks = (left[address].tick for address in note.request[:2] if address in left)
-            note.is_outdated |= any(note.first <= tick for tick in ticks)
-        instead = {old: move.new for old, move in left.items()}
-        besides = {move.old: move.new for move in moves}
-        return [each.readdressed(now) for now in (instead, besides) for each in requests]
-
-    @classmethod
-    def read_habits(cls, packed: Packed) -> LearnedOperations:
-        return unpack_state(packed, LearnedOperations())
-
-    @classmethod
-    def describe(cls, habits: LearnedOperations) -> dict[str, object]:
-        rows = [
-            {"client": request.client, "server": request.server} | request.row()
-            for request in sorted(habits.requests, key=lambda r: r.operation.effect in LOOKS)
-        ]
-        return {"operations": len(rows), "each operation": rows[:MAX_LISTED]} if rows else {}
+    def _finding(
+        self, seen: SeenRequest, request: RequestKey, ruled: Ruling, objects: str
+    ) -> Finding:
+        operation = request.operation
+        detail = ", ".join(filter(None, (seen.vocabulary.title, objects)))
+        is_broadcast = self._addressee(seen) is Addressee.GROUP
+        whom = f"every device at {seen.server}" if is_broadcast else seen.server
+        text = f"{seen.client} told {whom} to {operation.phrase or operation.name} ({detail})"
+        text += f"; {ruled.why}." if ruled.why else "."
+        named = request._replace(server=seen.server)
+        feature = named.object_feature if ruled.is_about_object else named.feature
+        reason = Reason(feature, 1, 0, text, "fact", seen.client)
+        finding = seen.finding(ruled.row, reason, ruled.maturity)
+        # Of equal findings a write leads before a read, and then the earliest.
+        earliness = _FAR_FUTURE / max(seen.time + _FAR_FUTURE, 1)
+        finding.strength = (operation.effect not in LOOKS) + earliness
+        return finding
 
     def device_facts(self, address: str) -> dict[str, Any]:
         if self._inventory is None:
-            learned = self.habits.requests if self.habits else []
-            self._inventory = operations_by_device(self._notes().notes, learned)
+            for key, last in self._sieve.last_ticks() if self._sieve else ():
+                if span := self._spans.get(key):
+                    span[1] = max(span[1], last)
+            notes = [Note(request, *span) for request, span in self.state.spans.items()]
+            self._inventory = operations_by_device(notes, known_requests(self.judge.habits))
         return {"operations": self._inventory.get(address, [])[:MAX_LISTED]}
 
     def blind_spots(self) -> list[str]:
-        notes = []
-        if self.state.dropped:
-            notes += [f"Only the first {MAX_NOTES:,} different operations were listed and learned."]
-        if titles := ", ".join(sorted(self._unjudged)):
-            notes += [f"The model is from a log that shows no {titles}; learn from a capture."]
-        return notes
-
-    def pack(self) -> Packed:
-        return pack_state(self._notes())
-
-    def _notes(self) -> OperationNotes:
-        while self._unnoted:
-            for seen in self._unnoted.pop(0).requests():
-                self._note(seen, _key_of(seen), is_settled=True)
-        self._unnoted_count = 0
-        self.state.prolong(self._sieve.last_ticks() if self._sieve else ())
-        return self.state
-
-
-def _key_of(seen: SeenRequest) -> RequestKey:
-    return RequestKey(*seen.pair, seen.code, seen.object)
-
-
-def _finding(seen: SeenRequest, request: RequestKey, ruled: Ruling, objects: str) -> Finding:
-    operation = request.operation
-    detail = ", ".join(filter(None, (seen.vocabulary.title, objects)))
-    told = f"every device at {seen.server}" if is_group(seen.server) else seen.server
-    text = f"{seen.client} told {told} to {operation.phrase or operation.name} ({detail})"
-    text += f"; {ruled.why}." if ruled.why else "."
-    feature = request.object_feature if ruled.is_about_object else request.feature
-    reason = Reason(feature, 1, 0, text, "fact", seen.client)
-    finding = seen.finding(ruled.kind.name, ruled.level, reason)
-    # Of equal findings a write leads before a read, and then the earliest.
-    finding.strength = (operation.effect not in LOOKS) + _FAR_FUTURE / max(
-        seen.time + _FAR_FUTURE, 1
-    )
-    return finding
+        titles = ", ".join(sorted(self._unjudged))
+        return [f"The model is from a log that shows no {titles}; learn from a capture."] * bool(
+            titles
+        )

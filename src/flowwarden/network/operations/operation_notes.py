@@ -1,31 +1,55 @@
-"""Which requests have been seen, and which a model has learned."""
+"""Requests as habits: an operation is a server and a code, and an object is what it is about."""
 
-from collections import Counter
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
-from functools import cached_property
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import islice
 from typing import Any, NamedTuple
 
+from flowwarden.incidents.evidence_table import Maturity
+from flowwarden.network.habit_table import OBJECT, OPERATION, SITE, Habit, HabitTable, Standing
 from flowwarden.protocols.vocabularies import vocabulary_of
 from flowwarden.protocols.vocabulary import VARIANT, Operation
 from flowwarden.records import Effect
 
-MAX_NOTES = 200_000
 MAX_OBJECTS = 256  # for one client, server and code; with more, any object is usual
 MANY = "many objects"
-OPEN_TO_ALL = 20  # clients that ask one thing of one server
+FEWEST_POLLS = 3  # times that one request has been noted, before its server counts as polled
+SWEEP_SECONDS = 300
+MAX_DESCRIBED = 200
+_COMMANDS = Effect.WRITE, Effect.CONTROL, Effect.PROGRAM
 
 
 class RequestKey(NamedTuple):
-    client: str
+    client: str  # devices
     server: str
     application: int
     code: int
     object: str
 
+    @classmethod
+    def of(cls, habit: Habit) -> "RequestKey":
+        """From a row of objects."""
+        server, application, code, name = habit.key.split(" ", 3)
+        return cls(habit.device, server, int(application), int(code), name)
+
     @property
     def operation(self) -> Operation:
         return vocabulary_of(self.application).operation(self.code)
+
+    @property
+    def key(self) -> str:
+        return f"{self.server} {self.application} {self.code}"
+
+    @property
+    def object_key(self) -> str:
+        return f"{self.key} {self.object}"
+
+    @property
+    def tags(self) -> list[str]:
+        _, server, application, code, _ = self
+        tags = [f"to {server} {application}", f"for {application} {code}", f"in {application}"]
+        tags += [f"like {server} {application} {code % VARIANT}", f"of {server}", "any"]
+        return tags + (["commands"] if self.operation.effect in _COMMANDS else [])
 
     @property
     def feature(self) -> str:
@@ -37,10 +61,6 @@ class RequestKey(NamedTuple):
     def object_feature(self) -> str:
         return f"{self.feature}, {self.object}"
 
-    def readdressed(self, addresses: Mapping[str, str]) -> "RequestKey":
-        client, server = (addresses.get(address, address) for address in self[:2])
-        return self._replace(client=client, server=server)
-
     def row(self) -> dict[str, Any]:
         return {
             "protocol": vocabulary_of(self.application).name,
@@ -50,121 +70,134 @@ class RequestKey(NamedTuple):
         }
 
 
-@dataclass
-class Note:
+class Note(NamedTuple):
+    """When a request was made in this run."""
+
     request: RequestKey
     first: int  # ticks
     last: int
-    is_outdated: bool = False  # One of its devices has since left that address.
 
 
-@dataclass
-class OperationNotes:
-    notes: list[Note] = field(default_factory=list)
-    dropped: int = 0
-
-    @cached_property
-    def _numbers(self) -> dict[RequestKey, int]:
-        return {note.request: number for number, note in enumerate(self.notes, 1)}
-
-    @cached_property
-    def _objects(self) -> Counter[tuple]:
-        return Counter(note.request[:4] for note in self.notes)
-
-    def __contains__(self, request: RequestKey) -> bool:
-        return self._kept_as(request) in self._numbers
-
-    def add(self, request: RequestKey, tick: int) -> int:
-        """The note's place, counted from 1; or 0 if there is no room."""
-        request = self._kept_as(request)
-        if request not in self._numbers:
-            if len(self.notes) >= MAX_NOTES:
-                self.dropped += 1
-                return 0
-            self._objects[request[:4]] += 1
-            self.notes.append(Note(request, tick, tick))
-            self._numbers[request] = len(self.notes)
-        number = self._numbers[request]
-        self.prolong([(number, tick)])
-        return number
-
-    def prolong(self, last_ticks: Iterable[tuple[int, int]]) -> None:
-        for number, tick in last_ticks:
-            note = self.notes[number - 1]
-            note.last = max(note.last, tick)
-
-    def _kept_as(self, request: RequestKey) -> RequestKey:
-        has_room = request in self._numbers or self._objects[request[:4]] < MAX_OBJECTS
-        return request if has_room else request._replace(object=MANY)
+def as_kept(habits: HabitTable, request: RequestKey) -> RequestKey:
+    """With MANY in place of an object for which there is no more room."""
+    if habits.get(request.client, OBJECT, request.object_key):
+        return request
+    kind = habits.get(request.client, OPERATION, request.key)
+    return (
+        request._replace(object=MANY)
+        if kind and kind.traits.get("objects", 0) >= MAX_OBJECTS
+        else request
+    )
 
 
-@dataclass
-class LearnedOperations:
-    requests: list[RequestKey] = field(default_factory=list)
+def note_request(
+    habits: HabitTable, request: RequestKey, tick: int, maturity: Maturity
+) -> tuple[Habit, Habit]:
+    """The rows of its operation and of its object."""
+    client, key = request.client, request.key
+    before = habits.get(client, OPERATION, key)
+    tags = () if before and before.is_known else request.tags
+    kind = habits.note(client, OPERATION, key, tick, tags, surprise=maturity)
+    target = habits.note(client, OBJECT, request.object_key, tick, surprise=maturity)
+    if target.count == 1:
+        kind.traits["objects"] = kind.traits.get("objects", 0) + 1
+    if not kind.is_new(tick):
+        habits.hear(_polled(request.server), tick)
+    return kind, target
 
-    @cached_property
-    def _parts(self) -> Counter[tuple]:
-        """Each habit counted under each way of asking for it. None stands for any."""
-        parts: Counter[tuple] = Counter()
-        for client, server, application, code in {request[:4] for request in self.requests}:
-            parts.update(
-                (
-                    (client, server, application, code),
-                    (client, server, application, None),
-                    (client, None, application, code),
-                    (client, None, application, None),
-                    (None, server, application, code),
-                    (None, server, application, None),
-                )
-            )
-        return parts
 
-    @cached_property
-    def _requests(self) -> frozenset[RequestKey]:
-        return frozenset(self.requests)
+def _polled(server: str) -> str:
+    """The name of the clock that runs while a server's usual clients ask it."""
+    return f"{server} polled"
 
-    @cached_property
-    def _devices(self) -> frozenset[str]:
-        return frozenset(address for request in self.requests for address in request[:2])
 
-    @cached_property
-    def _commanders(self) -> frozenset[str]:
-        effects = Effect.WRITE, Effect.CONTROL, Effect.PROGRAM
-        return frozenset(each.client for each in self.requests if each.operation.effect in effects)
+def polling_maturity(habits: HabitTable, device: str) -> Maturity:
+    """How well it is known who commands this device. No new key ever lowers that."""
+    askers = habits.holders(OPERATION, f"of {device}").values()
+    if not any(
+        habit.count >= FEWEST_POLLS or habit.standing == Standing.VOUCHED
+        for rows in askers
+        for habit in rows
+    ):
+        return Maturity.YOUNG
+    site = habits.maturity(SITE, OPERATION)
+    return site if site == Maturity.ESTABLISHED else habits.maturity(_polled(device), OPERATION)
 
-    def __contains__(self, request: RequestKey) -> bool:
-        return request in self._requests or request._replace(object=MANY) in self._requests
 
-    def loosened(self) -> "LearnedOperations":
-        """For another sort of source: a log may name no objects, and not tell variants apart."""
-        loose = (
-            request._replace(code=code, object=MANY)
-            for request in self.requests
-            for code in (request.code, request.code % VARIANT)
+@dataclass(frozen=True)
+class UsualRequests:
+    """What the habit table says of requests. Only what is part of the routine vouches for more."""
+
+    habits: HabitTable
+    tick: int
+    is_loose: bool  # The model is from another sort of source, which names requests less exactly.
+
+    def _has(self, client: str, tag: str) -> bool:
+        return any(
+            not each.is_new(self.tick) for each in self.habits.tagged(client, OPERATION, tag)
         )
-        return LearnedOperations(list(dict.fromkeys(loose)))
 
-    def is_habit(self, request: RequestKey) -> bool:
-        """Whether the client asks this of the server, about some object."""
-        return request[:4] in self._parts
+    def _count(self, tag: str, most: int) -> int:
+        clients = (
+            client for client in self.habits.holders(OPERATION, tag) if self._has(client, tag)
+        )
+        return len(list(islice(clients, most)))
+
+    def habit(self, request: RequestKey) -> Habit | None:
+        """The client's known row for asking this of the server, about any object."""
+        habit = self.habits.get(request.client, OPERATION, request.key)
+        if habit and habit.is_known:
+            return habit
+        like = f"like {request.server} {request.application} {request.code % VARIANT}"
+        rows = self.habits.tagged(request.client, OPERATION, like) if self.is_loose else ()
+        return next(iter(rows), None) if request.code < VARIANT else None
+
+    def has_object(self, request: RequestKey) -> bool:
+        habit = self.habits.get(request.client, OBJECT, request.object_key)
+        return self.is_loose or bool(habit and habit.is_known)
+
+    def has_usual_object(self, request: RequestKey) -> bool:
+        """Not one that came with the very sweep that is being counted."""
+        habit = self.habits.get(request.client, OBJECT, request.object_key)
+        if habit and habit.is_known:
+            return not habit.is_new(self.tick) or self.tick - habit.first > SWEEP_SECONDS
+        return self.is_loose and self.habit(request) is not None
 
     def is_pair(self, request: RequestKey) -> bool:
-        return (*request[:3], None) in self._parts
+        return self._has(request.client, f"to {request.server} {request.application}")
 
     def is_sent_elsewhere(self, request: RequestKey) -> bool:
-        return (request.client, None, request.application, request.code) in self._parts
+        return self._has(request.client, f"for {request.application} {request.code}")
 
-    def is_client(self, address: str, application: int) -> bool:
-        return (address, None, application, None) in self._parts
+    def is_client(self, device: str, application: int) -> bool:
+        return self._has(device, f"in {application}")
 
-    def is_server(self, address: str, application: int) -> bool:
-        return (None, address, application, None) in self._parts
+    def is_server(self, device: str, application: int) -> bool:
+        return self._count(f"to {device} {application}", 1) > 0
 
-    def has_device(self, address: str) -> bool:
-        return address in self._devices
+    def has_device(self, device: str) -> bool:
+        return self._has(device, "any") or self._count(f"of {device}", 1) > 0
 
     def has_only_read(self, client: str) -> bool:
-        return client not in self._commanders
+        return not self._has(client, "commands")
 
-    def is_open_to_all(self, request: RequestKey) -> bool:
-        return self._parts[None, *request[1:4]] >= OPEN_TO_ALL
+    def has_clients(self, request: RequestKey, count: int) -> bool:
+        """Whether so many clients ask this of the server."""
+        like = f"like {request.server} {request.application} {request.code % VARIANT}"
+        clients = self.habits.holders(OPERATION, like)
+        rows = (self.habits.get(client, OPERATION, request.key) for client in clients)
+        usual = (habit for habit in rows if habit and not habit.is_new(self.tick))
+        return len(clients) >= count and len(list(islice(usual, count))) == count
+
+
+def known_requests(habits: HabitTable) -> Iterator[RequestKey]:
+    return (RequestKey.of(each) for each in habits if each.sort == OBJECT.name and each.is_known)
+
+
+def described(habits: HabitTable) -> dict[str, object]:
+    """For `inspect`. What changes something comes first."""
+    requests = sorted(
+        known_requests(habits), key=lambda r: (r.operation.effect not in _COMMANDS, r)
+    )
+    rows = [{"client": r.client, "server": r.server} | r.row() for r in requests[:MAX_DESCRIBED]]
+    return {"operations": len(requests), "each operation": rows} if rows else {}

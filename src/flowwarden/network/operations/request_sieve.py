@@ -1,15 +1,15 @@
 """Picks out of all requests and results the few that Python must see."""
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from flowwarden.incidents.evidence_table import Evidence
 from flowwarden.incidents.incident import Reason
-from flowwarden.incidents.sample_flows import sample_flow
 from flowwarden.jit import entry, kernel
 from flowwarden.kernels.hashing import mix
-from flowwarden.network.detections.facts import MAX_QUOTED, fact, parties
+from flowwarden.network.detections.facts import MAX_QUOTED, observed, towards
 from flowwarden.network.finding import Finding
 from flowwarden.network.operations import request_tallies as tallies
 from flowwarden.packets.wire import copy_record
@@ -18,22 +18,24 @@ from flowwarden.protocols.vocabularies import vocabulary_of
 from flowwarden.protocols.vocabulary import Operation, Subject, Vocabulary
 from flowwarden.records import Batch, Effect, EventKind, address_text
 
-# Why an event is shown: its request is new, or back after a pause; it is repeated; or its pair's
-# tally has news.
-ASKED, REPEATED, TALLIED = range(3)
+# Why an event is shown: its request is new, or back after a pause; it is still being made, which
+# keeps its habit fresh; it is repeated; or its pair's tally has news.
+ASKED, REFRESHED, REPEATED, TALLIED = range(4)
 MAX_REQUESTS = 1 << 17  # different ones; when there are more, all count as new again
 MAX_NEW = 1_024  # a minute, for one client, server and code
 MAX_SWEPT = 256  # reads of a sweep that are shown
 PAUSE, SHORT_PAUSE = 300, 2  # seconds
+YOUNG_REFRESH, REFRESH = 60, 900  # seconds; the first until a request is as old as the second
 _SLOTS, _PENDING, _BUDGETS, _TALLIES = 2 * MAX_REQUESTS, 1 << 14, 1 << 14, 1 << 14
 _OPERATION, _RESULT = EventKind.OPERATION.value, EventKind.RESULT.value
-_READ, _CONTROL, _PROGRAM = Effect.READ.value, Effect.CONTROL.value, Effect.PROGRAM.value
+_READ = Effect.READ.value
 
 _SLOT = np.dtype(
     [
         ("key", "i8"),  # 0 if free
         ("last", "i8"),  # the tick
-        ("note", "i4"),  # the caller's number for it, from 1
+        ("first", "i8"),
+        ("shown", "i8"),  # when it was last asked or refreshed
         ("is_settled", "?"),
     ],
     align=True,
@@ -47,12 +49,10 @@ SHOWN = np.dtype([("place", "i8"), ("why", "i8"), ("key", "i8"), ("slot", "i8")]
 
 
 class RequestSieve:
-    def __init__(self, shows_all_repeats: bool) -> None:
-        """Until a request is settled, its repeats are shown every ten seconds and after a pause.
+    """Until a request is settled, its repeats are shown every ten seconds and after a pause."""
 
-        Unless `shows_all_repeats`, that holds only for those that control or program.
-        """
-        self._shows_all_repeats = shows_all_repeats
+    def __init__(self) -> None:
+        self._limits = np.zeros(1, tallies.LIMITS)
         self._slots, self._counts = np.zeros(_SLOTS, _SLOT), np.zeros(1, _COUNTS)
         self._tables = (
             self._slots,
@@ -62,20 +62,25 @@ class RequestSieve:
             np.zeros(_TALLIES, tallies.TALLY),
         )
 
+    def use(self, limits: tuple[float, ...]) -> None:
+        self._limits[0] = limits
+
     def sift(self, events: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Rows of SHOWN, and the tallies that they point to, as those were at the time."""
-        shown, told = np.empty(2 * len(events), SHOWN), np.empty(len(events), tallies.TALLY)
-        _sift(events, self._tables, self._shows_all_repeats, (shown, told))
+        shown, copied = np.empty(2 * len(events), SHOWN), np.empty(len(events), tallies.TALLY)
+        _sift(events, self._tables, self._limits, (shown, copied))
         counts = self._counts[0]
-        return shown[: counts["shown"]].copy(), told[: counts["tallies"]].copy()
+        return shown[: counts["shown"]].copy(), copied[: counts["tallies"]].copy()
 
-    def mark(self, slot: int, key: int, note: int, is_settled: bool) -> None:
-        if (row := self._slots[slot])["key"] == key:
-            row["note"], row["is_settled"] = note, is_settled
+    def settle(self, seen: "SeenRequest") -> None:
+        """Show no more repeats, unless it has been shown anew since, to be judged again."""
+        row = self._slots[seen.slot]
+        if row["key"] == seen.key and row["shown"] <= seen.tick:
+            row["is_settled"] = True
 
     def last_ticks(self) -> list[tuple[int, int]]:
-        """For the requests that were given a note: that, and when they were last made."""
-        return self._slots[["note", "last"]][self._slots["note"] > 0].tolist()
+        """The key of each request, and when it was last made."""
+        return self._slots[["key", "last"]][self._slots["key"] != 0].tolist()
 
 
 @kernel
@@ -101,7 +106,7 @@ def _slot_of(event: Any, pair: int, tables: tuple) -> int:
         return -1
     if counts.slots == MAX_REQUESTS:
         for other in range(_SLOTS):
-            slots[other].key = slots[other].note = 0
+            slots[other].key = 0
         counts.slots, slot = 0, key >> 1 & (_SLOTS - 1)
     counts.slots += 1
     slots[slot].key, slots[slot].last, slots[slot].is_settled = key, event.tick - PAUSE - 1, False
@@ -123,16 +128,18 @@ def _show_tally(counts: Any, out: tuple, place: int, tally: Any) -> None:
 
 
 @kernel
-def _is_repeat_due(request: Any, event: Any, shows_all_repeats: bool) -> bool:
-    """By the clock's own periods, so that it does not matter when it was last shown."""
-    tick, last = event.tick, request.last
-    if request.is_settled or not (shows_all_repeats or event.effect in (_CONTROL, _PROGRAM)):
-        return False
-    return tick - last > SHORT_PAUSE or tick // tallies.TOLD_EVERY != last // tallies.TOLD_EVERY
+def _why_again(request: Any, tick: int) -> int:
+    """Or -1. By the clock's own periods, so that it does not matter when it was last shown."""
+    last, period = request.last, YOUNG_REFRESH if tick - request.first < REFRESH else REFRESH
+    if tick // period != last // period:
+        request.shown, request.is_settled = tick, False
+        return REFRESHED
+    is_due = tick - last > SHORT_PAUSE or tick // tallies.SHOWN_EVERY != last // tallies.SHOWN_EVERY
+    return REPEATED if is_due and not request.is_settled else -1
 
 
 @entry
-def _sift(events: np.ndarray, tables: tuple, shows_all_repeats: bool, out: tuple) -> None:
+def _sift(events: np.ndarray, tables: tuple, limits: np.ndarray, out: tuple) -> None:
     slots, counts, pending, pairs = tables[0], tables[1][0], tables[3], tables[4]
     counts.shown = counts.tallies = 0
     for place in range(len(events)):
@@ -148,7 +155,11 @@ def _sift(events: np.ndarray, tables: tuple, shows_all_repeats: bool, out: tuple
             waiting.exchange = 0
         if event.kind == _RESULT:
             counts.results += 1
-            if is_awaited and tally.pair == pair and tallies.count_result(tally, event, waiting):
+            if (
+                is_awaited
+                and tally.pair == pair
+                and tallies.count_result(tally, event, waiting, limits[0])
+            ):
                 _show_tally(counts, out, place, tally)
             continue
         slot = _slot_of(event, pair, tables)
@@ -158,21 +169,24 @@ def _sift(events: np.ndarray, tables: tuple, shows_all_repeats: bool, out: tuple
         if abs(event.tick - request.last) > PAUSE:
             waiting.exchange, waiting.time = exchange, event.time
             waiting.subject = tallies.subject_of(event)
-            has_news = tallies.count_request(tally, pair, event)
+            has_news = tallies.count_request(tally, pair, event, limits[0])
             is_swept = tally.sign == tallies.MOSTLY_REFUSED and tally.asked > MAX_SWEPT
             request.is_settled = is_swept and event.effect == _READ
+            request.first = request.shown = event.tick
             if not request.is_settled:
                 _show(counts, out, place, ASKED, request.key, slot)
             if has_news:
                 _show_tally(counts, out, place, tally)
-        elif _is_repeat_due(request, event, shows_all_repeats):
-            _show(counts, out, place, REPEATED, request.key, slot)
+        else:
+            why = _why_again(request, event.tick)
+            if why >= 0:
+                _show(counts, out, place, why, request.key, slot)
         request.last = event.tick
 
 
 _FIELDS = ["tick", "time", "application", "code", "protocol", "src_port", "dst_port"]
 _FIELDS += ["src_high", "src_low", "dst_high", "dst_low"]
-_FIELDS += ["unit", "area", "address", "value"]
+_FIELDS += ["unit", "area", "address", "value", "text_start", "text_size"]
 Pair = tuple[str, str, int]  # client, server and application
 
 
@@ -207,38 +221,19 @@ class SeenRequest(NamedTuple):
     def object(self) -> str:
         return self.vocabulary.spell(self.subject)[:MAX_QUOTED]
 
-    def finding(self, kind: str, level: int, reason: Reason) -> Finding:
-        finding = fact(self.tick, kind, level, reason, (self.time, self.time))
-        finding.targets, finding.services = (
-            parties(self.server),
-            {(self.transport, self.server_port)},
-        )
+    def finding(self, row: Evidence, reason: Reason, maturity: int) -> Finding:
+        finding = observed(row, self.tick, reason, (self.time, self.time), maturity)
         ports = self.client_port, self.server_port
-        finding.flows = [sample_flow(self.time, (self.client, self.server), ports, self.transport)]
-        return finding
+        return towards(finding, self.server, self.transport, ports, self.time)
 
 
-class ShownEvents(NamedTuple):
-    """What is needed of a batch to make its `SeenRequest`s, now or later."""
-
-    shown: np.ndarray
-    events: np.ndarray
-    texts: dict[int, str]  # by place among these
-
-    @classmethod
-    def of(cls, batch: Batch, shown: np.ndarray) -> Self:
-        events = batch.events.take(shown["place"])
-        places = np.flatnonzero(events["text_size"])
-        spans = events[["text_start", "text_size"]][places].tolist()
-        texts = (
-            batch.text[at : at + size].tobytes().decode(errors="replace") for at, size in spans
-        )
-        return cls(shown, events, dict(zip(places.tolist(), texts, strict=True)))
-
-    def requests(self) -> Iterator[SeenRequest]:
-        columns = [self.shown[name].tolist() for name in ("why", "key", "slot")]
-        columns += [self.events[name].tolist() for name in _FIELDS]
-        for place, row in enumerate(zip(*columns, strict=True)):
-            ends = address_text(*row[-8:-6]), address_text(*row[-6:-4])
-            subject = Subject._make((*row[-4:], self.texts.get(place, "")))
-            yield SeenRequest._make((*row[:-8], *ends, subject))
+def requests_in(batch: Batch, shown: np.ndarray) -> Iterator[SeenRequest]:
+    events = batch.events.take(shown["place"])
+    columns = [shown[name].tolist() for name in ("why", "key", "slot")]
+    columns += [events[name].tolist() for name in _FIELDS]
+    for *row, src_high, src_low, dst_high, dst_low, unit, area, address, items, at, size in zip(
+        *columns, strict=True
+    ):
+        text = str(batch.text.data[at : at + size], errors="replace") if size else ""
+        ends = address_text(src_high, src_low), address_text(dst_high, dst_low)
+        yield SeenRequest._make((*row, *ends, Subject(unit, area, address, items, text)))

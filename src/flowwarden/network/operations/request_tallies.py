@@ -10,11 +10,9 @@ from flowwarden.protocols.number_formats import wide
 
 # Signs of a sweep
 NO_SIGN, CLIMBING, MANY_STATIONS, MOSTLY_REFUSED = range(4)
-MIN_REFUSED = 20  # different requests, and more than were answered
-MIN_STATIONS = 16  # behind one address
-MIN_CLIMB = 256  # requests in a row, each for a higher address
+LIMITS = np.dtype([(name, "f8") for name in ("refused", "times_answered", "stations", "climb")])
 FORGOTTEN_AFTER = 600  # seconds without a new request
-TOLD_EVERY = 10  # seconds
+SHOWN_EVERY = 10  # seconds
 
 # A request's unit, area and address are packed into its subject.
 _REQUEST = np.dtype([("time", "i8"), ("code", "i8"), ("subject", "i8")])
@@ -22,7 +20,7 @@ _SET = np.dtype([("size", "i8"), ("bits", "i8", 4)])  # of numbers, by their low
 TALLY = np.dtype(
     [
         *((name, "i8") for name in ("pair", "tick", "asked", "answered", "refused", "climb")),
-        *((name, "i8") for name in ("sign", "told_tick", "told_count")),
+        *((name, "i8") for name in ("sign", "shown_tick", "shown_count")),
         *((name, _REQUEST) for name in ("first", "latest", "first_refused", "latest_refused")),
         *((name, _SET) for name in ("codes", "stations", "heard")),
     ]
@@ -53,26 +51,26 @@ def _set(request: Any, time: int, code: int, subject: int) -> None:
 
 
 @kernel
-def _has_news(tally: Any, tick: int, has_new_station: bool) -> bool:
-    """A sign is told at once, and then as it grows."""
+def _has_news(tally: Any, tick: int, has_new_station: bool, least: Any) -> bool:
+    """A sign is shown at once, and then as it grows."""
     before = tally.sign
-    if tally.refused >= MIN_REFUSED and tally.refused > tally.answered:
+    if tally.refused >= least.refused and tally.refused > least.times_answered * tally.answered:
         tally.sign = MOSTLY_REFUSED
-    elif tally.stations.size >= MIN_STATIONS and has_new_station:
+    elif tally.stations.size >= least.stations and has_new_station:
         tally.sign = MANY_STATIONS
         return True
     else:
-        tally.sign = CLIMBING if tally.climb >= MIN_CLIMB else NO_SIGN
+        tally.sign = CLIMBING if tally.climb >= least.climb else NO_SIGN
     count = tally.refused if tally.sign == MOSTLY_REFUSED else tally.climb
-    has_grown = count >= 4 * tally.told_count or tick >= tally.told_tick + TOLD_EVERY
+    has_grown = count >= 4 * tally.shown_count or tick >= tally.shown_tick + SHOWN_EVERY
     if tally.sign == NO_SIGN or (tally.sign == before and not has_grown):
         return False
-    tally.told_tick, tally.told_count = tick, count
+    tally.shown_tick, tally.shown_count = tick, count
     return True
 
 
 @kernel
-def count_request(tally: Any, pair: int, event: Any) -> bool:
+def count_request(tally: Any, pair: int, event: Any, least: Any) -> bool:
     """Whether the tally should be shown."""
     code, subject = wide(event.code), subject_of(event)
     if tally.pair != pair or abs(event.tick - tally.tick) > FORGOTTEN_AFTER:
@@ -83,11 +81,11 @@ def count_request(tally: Any, pair: int, event: Any) -> bool:
     tally.asked += 1
     _set(tally.latest, event.time, code, subject)
     _add(tally.codes, code)
-    return _has_news(tally, event.tick, _add(tally.stations, wide(event.unit)))
+    return _has_news(tally, event.tick, _add(tally.stations, wide(event.unit)), least)
 
 
 @kernel
-def count_result(tally: Any, event: Any, request: Any) -> bool:
+def count_result(tally: Any, event: Any, request: Any, least: Any) -> bool:
     """Whether the tally should be shown. `request` has the time and the subject of the request."""
     if not event.value:
         tally.answered += 1
@@ -96,4 +94,4 @@ def count_result(tally: Any, event: Any, request: Any) -> bool:
         if not tally.refused:
             _set(tally.first_refused, request.time, wide(event.code), request.subject)
         tally.refused += 1
-    return _has_news(tally, event.tick, _add(tally.heard, request.subject >> 48))
+    return _has_news(tally, event.tick, _add(tally.heard, request.subject >> 48), least)

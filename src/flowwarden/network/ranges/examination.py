@@ -17,7 +17,7 @@ from flowwarden.incidents.window_features import (
     SCALES,
     SERVER,
 )
-from flowwarden.network.finding import HOLD, MEDIUM, Finding, Measure, Parties
+from flowwarden.network.finding import MEDIUM, Finding, Measure, Parties
 from flowwarden.network.knowledge import Knowledge
 from flowwarden.network.ranges import measuring
 from flowwarden.network.ranges.attack_naming import name_attack, named_cells
@@ -36,7 +36,7 @@ class Trail:
     scale: int = MINUTE  # at whose ends it is reported
     found: int = 0  # the tick of its latest finding
     measures: dict[int, Measure] = field(default_factory=dict)
-    untold: set[int] = field(default_factory=set)  # features that have grown since then
+    unreported: set[int] = field(default_factory=set)  # features that have grown since then
     excused: set[int] = field(default_factory=set)  # features that a label covers
     of_a_crowd: set[int] = field(default_factory=set)  # features with too many sources to list
     chances: dict[str, float] = field(default_factory=dict)  # the classifier's latest
@@ -79,18 +79,18 @@ class Examination:
         for feature, measure in trail.measures.items():
             level = measure.level
             if measuring.update(measure, self.windows, side, limits):
-                trail.untold.add(feature)
+                trail.unreported.add(feature)
             has_news |= measure.level > level
         begun = self.over.keys() - trail.measures.keys()
-        self.going = sorted(begun | trail.untold)
-        return bool(begun or (has_news and trail.untold))
+        self.going = sorted(begun | trail.unreported)
+        return bool(begun or (has_news and trail.unreported))
 
     def findings(self) -> list[Finding]:
         side, trail = self.side, self.trail
         shares = LinkShares(self.windows, self.knowledge, side)
         if not trail.measures and self._may_be_a_scan(shares):
             return []
-        trail.untold.clear()
+        trail.unreported.clear()
         going = self.going
         if side.role == SERVER and (ordinary := [f for f in going if self._is_ordinary(shares, f)]):
             self.windows.mark_handled(side.row, ordinary)
@@ -202,14 +202,15 @@ class Examination:
             start=others.start,
             end=others.end,
             strength=lead.strength,
-            hold=max(HOLD, SCALES[cell[1]]),
+            hold=SCALES[cell[1]],
             footprint=set(compress(NAMES, (counts > NOTICEABLE).any(axis=1).tolist())),
             measures=[replace(m) for m in (lead, *(m for m in measures if m is not lead))],
             reasons=naming.reasons,
             services=others.services,
             flows=others.flows,
             features=features,
-            continues=lead.case,
+            evidence=NAMES[lead.feature],
+            case=lead.case,
             is_attack=naming.is_attack,
             is_excused=lead.feature in trail.excused,
         )

@@ -4,7 +4,7 @@ A measure's history has (seconds since the epoch, all that was counted until the
 connections it has their number at that time.
 """
 
-from flowwarden.incidents.window_features import BREAK_INS, FEATURES, HOUR, OPEN_CONNECTIONS, SCALES
+from flowwarden.incidents.window_features import FEATURES, HOUR, OPEN_CONNECTIONS, SCALES
 from flowwarden.network.finding import HIGH, LOW, MEDIUM, Measure
 from flowwarden.network.ranges.range_limits import Limits
 from flowwarden.network.windows.windows import Side, Windows
@@ -35,7 +35,7 @@ def begin(side: Side, limits: Limits, feature: int, scale: int, tick: int) -> Me
         total=total,
         first_tick=tick,
         tick=tick,
-        level=_level(feature, counts, limits.medium[place].tolist()),
+        level=_level(counts, limits.medium[place].tolist()),
         history=[[tick + 1, total]],
     )
 
@@ -55,7 +55,7 @@ def update(measure: Measure, windows: Windows, side: Side, limits: Limits) -> bo
         return False
     measure.total += gained[HOUR]
     measure.peak = list(map(max, measure.peak, counts))
-    measure.level = max(measure.level, _level(feature, counts, limits.medium[place].tolist()))
+    measure.level = max(measure.level, _level(counts, limits.medium[place].tolist()))
     # Distinct things are new again in each window.
     more = gained[HOUR] if FEATURES[feature].is_count else max(gained)
     value = counts[1] if feature == OPEN_CONNECTIONS else measure.history[-1][1] + more
@@ -80,8 +80,8 @@ def place_in_time(measure: Measure, start: int, end: int) -> None:
     measure.history = [*earlier, [min(time, ended), value]]
 
 
-def _level(feature: int, counts: list[float], medium: list[float]) -> int:
+def _level(counts: list[float], medium: list[float]) -> int:
     times = max(count / limit for count, limit in zip(counts, medium, strict=True))
     if times <= 1:
         return LOW
-    return HIGH if times > HIGH_FACTOR or feature == BREAK_INS else MEDIUM
+    return HIGH if times > HIGH_FACTOR else MEDIUM

@@ -5,22 +5,26 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from flowwarden.incidents.attack_kinds import ATTACK_KINDS
+from flowwarden.incidents.evidence_table import Evidence
 from flowwarden.incidents.incident import MAX_LISTED
 from flowwarden.incidents.window_features import (
     BREAK_INS,
     CLIENT,
+    FEATURES,
     FLOORS,
     MINUTE,
+    NAMES,
+    PROBED_HOSTS,
     SCALES,
     SERVER,
     VIOLATIONS,
 )
 from flowwarden.network.detection import Detection
-from flowwarden.network.detections.facts import key_of_address, sighted
-from flowwarden.network.finding import LOW, MEDIUM, UNUSUAL, Finding
+from flowwarden.network.detections.facts import sighted
+from flowwarden.network.finding import LOW, MEDIUM, Finding
 from flowwarden.network.knowledge import Knowledge
 from flowwarden.network.ranges.examination import Examination, Trail
+from flowwarden.network.windows.lookup import key_of_address
 from flowwarden.network.windows.windows import Side, Turn, Windows
 from flowwarden.records import LOGIN_PORTS, EventKind
 from flowwarden.text import DAY_SECONDS, SECOND
@@ -63,7 +67,9 @@ def _is_exposed(windows: Windows, server: Side) -> bool:
     return len(strangers) >= FEWEST_STRANGERS and len(np.unique(minutes)) >= FEWEST_MINUTES
 
 
-PRESENCE, REGULAR_CALLS = ("new-device", "new-conversation"), "command-and-control"
+BROKEN_RULE = Evidence(
+    "broken_rule", "Which rule of MQTT a malformed message broke. It only explains `violations`."
+)
 IDLE = 3 * SCALES[-1]  # longer than the hold of any incident but a standing one
 
 
@@ -76,32 +82,41 @@ class Trails:
 
 class OverLimits(Detection):
     name = "ranges"
-    kinds = ATTACK_KINDS
+    evidence = (*FEATURES, BROKEN_RULE)
 
     def __init__(self) -> None:
         self.state: Trails = Trails()
-        self._joining: Trail | None = None  # that of the finding that was yielded last
+        self._sides: dict[str, set[tuple[int, int]]] = {}  # by case
 
-    def on_turn(self, turn: Turn) -> Iterator[Finding]:
+    def on_model(self) -> None:
+        self._sides = {}
+        for side, trail in self.state.by_side.items():
+            self._sides.setdefault(trail.case, set()).add(side)
+
+    def examine(self, turn: Turn) -> Iterator[Finding]:
+        """The judge calls this last in each tick that has sightings, or sides over a limit."""
         if turn.reports:
             self._drop_idle(turn.tick)
         # The strongest first, so that what merely echoes it finds it there.
         found = sorted(self._examine(turn.reports), key=lambda f: (-f[0].level, not f[0].is_attack))
-        for finding, trail in found:
+        for finding, side in found:
+            trail = self.state.by_side[side]
             finding.hold = max(finding.hold, 2 * SCALES[trail.scale])
-            self._joining = trail
             yield finding
-        self._joining = None
+            trail.case = finding.case
+            self._sides.setdefault(finding.case, set()).add(side)
+            for measure in finding.measures if finding.is_attack else ():
+                trail.measures[measure.feature].case = finding.case
         for seen in turn.sightings:
             # The count decides whether it matters. The broken rule only explains.
             if seen.kind == EventKind.VIOLATION and self.judge.involves(seen.key):
                 deed = f"broke a rule of MQTT: {seen.text}"
-                finding = sighted(turn.tick, UNUSUAL, LOW, seen, f"violation:{seen.text}", deed)
+                finding = sighted(BROKEN_RULE, turn.tick, seen, f"violation:{seen.text}", deed)
                 own = self.state.by_side.get((seen.key, CLIENT), Trail())
                 finding.is_excused = VIOLATIONS in own.excused
                 yield finding
 
-    def _examine(self, reports: list[int]) -> Iterator[tuple[Finding, Trail]]:
+    def _examine(self, reports: list[int]) -> Iterator[tuple[Finding, tuple[int, int]]]:
         windows, trails = self.judge.windows, self.state.by_side
         for place, row in enumerate(reports):
             side = windows.side(row)
@@ -115,12 +130,15 @@ class OverLimits(Detection):
                 trails[side.key, side.role], trail.found = trail, look.tick
                 trail.choose_scale(look.tick)  # Only a finding can lengthen its incident's hold.
                 windows.follow(row, trail.scale)
-            if findings or trail.untold:
+            if findings or trail.unreported:
                 trail.thin_out()
             windows.report_again(row, trail.gap)
             for finding in findings:
                 mark_background(finding, windows, self.knowledge, self.state.exposed)
-                yield finding, trail
+                if finding.lead == NAMES[PROBED_HOSTS] and finding.is_attack:
+                    # Many devices that sweep one port at once have caught the same worm.
+                    finding.cause = f"sweep of {sorted(finding.services)}"
+                yield finding, (side.key, side.role)
 
     def _is_one_of_a_crowd(self, look: Examination) -> bool:
         """Whether a client does nothing but what its one server is reported to get from many."""
@@ -131,26 +149,13 @@ class OverLimits(Detection):
         server = self.state.by_side.get((windows.devices["key"].item(servers.pop()), SERVER))
         return server is not None and look.over.keys() <= server.of_a_crowd
 
-    def review(self, finding: Finding) -> Finding | None:
-        """To do what was called normal, a source must be here and call, perhaps on a schedule."""
-        lessons, targets = self.knowledge.lessons, finding.targets.listed
-        is_presence = finding.kind in PRESENCE and finding.level == LOW
-        if lessons is None or not (is_presence or finding.kind == REGULAR_CALLS):
-            return finding
-        is_expected = lessons.expects(finding.device, targets, finding.end, or_any=is_presence)
-        return None if is_expected else finding
-
-    def on_joined(self, finding: Finding, case_id: str) -> None:
-        if trail := self._joining:
-            trail.case = case_id
-            for measure in finding.measures if finding.is_attack else ():
-                trail.measures[measure.feature].case = case_id
-
-    def on_closed(self, case_id: str) -> None:
-        self._drop([side for side, trail in self.state.by_side.items() if trail.case == case_id])
+    def close(self, case_id: str) -> None:
+        """The sides that were part of this case count from zero again."""
+        trails, sides = self.state.by_side, sorted(self._sides.pop(case_id, ()))
+        self._drop([side for side in sides if side in trails and trails[side].case == case_id])
 
     def rewind(self) -> None:
-        self.state = Trails()
+        self.state, self._sides = Trails(), {}
 
     def _drop_idle(self, tick: int) -> None:
         """A standing incident outlives the strangers that were part of it."""

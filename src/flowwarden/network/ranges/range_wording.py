@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from flowwarden.incidents.attack_kinds import ATTACK_KINDS
+from flowwarden.incidents.attack_kinds import ATTACK_PHRASES
 from flowwarden.incidents.incident import Reason
 from flowwarden.incidents.window_features import (
     FEATURES,
@@ -45,94 +45,12 @@ def rate_series(measure: Measure, seconds: int) -> list[tuple[int, float]]:
     return [(round(time * SECOND), round(rate, 2)) for time, rate in points]
 
 
-# What a client did, and what happened to a server.
-DEEDS = {
-    "connections": ("made {} connections", "took {} connections"),
-    "sessions": ("made {} TCP connections to one service", "accepted {} TCP connections"),
-    "broker_sessions": ("made {} connections to a broker", "accepted {} connections as a broker"),
-    "unanswered": (
-        "made {} failed or half-open connections to one service",
-        "got {} failed or half-open connections",
-    ),
-    "peers": ("contacted {} addresses", "was contacted by {} addresses"),
-    "dead_ports": ("probed {} closed or silent ports", "was probed on {} closed or silent ports"),
-    "probed_hosts": ("probed {} hosts", "was probed {} times"),
-    "logins": (
-        "made {} short login sessions (SSH, Telnet, FTP or the like)",
-        "had {} short login sessions (SSH, Telnet, FTP or the like)",
-    ),
-    "open_connections": ("held {} connections open to one service", "had {} connections held open"),
-    "lone_packets": (
-        "sent {} one-way packets",
-        "was sent {} one-way packets",
-    ),
-    "upload": ("sent {}", "was sent {}"),
-    "download": ("fetched {}", "served {}"),
-    "mqtt_connects": ("opened {} MQTT connections", "got {} MQTT connections"),
-    "refused_logins": ("had {} logins refused", "refused {} logins"),
-    "long_keep_alives": (
-        "asked for a keep-alive of 30 minutes or more, or none, on {} connections",
-        "was asked for a keep-alive of 30 minutes or more, or none, on {} connections",
-    ),
-    "publishes": ("published {} MQTT messages", "was sent {} MQTT messages"),
-    "published_bytes": ("published {} over MQTT", "was sent {} in MQTT messages"),
-    "topics": ("published on {} topics", "saw publishes on {} topics"),
-    "subscriptions": ("made {} subscriptions", "got {} subscriptions"),
-    "reserved_topics": (
-        "used reserved $ topics or # wildcards {} times",
-        "saw reserved $ topics or # wildcards used {} times",
-    ),
-    "violations": ("sent {} malformed MQTT messages", "was sent {} malformed MQTT messages"),
-    "retried_logins": (
-        "retried one refused login {} times, as a device with an old password does,",
-        "refused the same logins again {} times",
-    ),
-    "break_ins": (
-        "seems to have got in after guessing, with {} successful logins",
-        "seems to have let a guesser in, with {} successful logins",
-    ),
-    "announcements": (
-        "left {} retained messages on as many topics",
-        "was left {} retained messages",
-    ),
-    "unasked_replies": (
-        "sent {} of large UDP replies that nobody had asked for",
-        "was sent {} of large UDP replies that it had not asked for",
-    ),
-    "amplified_replies": (
-        "was sent {} in reply to small UDP queries",
-        "was used as an amplifier: small UDP queries, perhaps with a forged source, drew {}",
-    ),
-    "writes": ("made {} writes to one controller", "was sent {} writes"),
-    "failed_requests": (
-        "had {} requests fail on one controller",
-        "answered {} requests with errors",
-    ),
-}
 WINDOWS = ("in 5 seconds", "in a minute", "in 10 minutes", "in an hour")
-KIND_PHRASES = {kind.name: kind.phrase for kind in ATTACK_KINDS}
-# A reason that would only say the same again is left out.
-_CONNECTING = ("broker_sessions", "sessions", "connections")
-IMPLIES = {
-    "sessions": ("connections",),
-    "broker_sessions": ("sessions", "connections"),
-    "logins": _CONNECTING,
-    "open_connections": (*_CONNECTING, "mqtt_connects"),
-    "mqtt_connects": _CONNECTING,
-    "refused_logins": (*_CONNECTING, "mqtt_connects", "logins", "retried_logins"),
-    "retried_logins": (*_CONNECTING, "mqtt_connects"),
-    "unasked_replies": ("unanswered", "lone_packets", "peers"),
-    "amplified_replies": ("connections", "download"),
-    "violations": _CONNECTING,
-    "unanswered": ("lone_packets",),
-    "dead_ports": ("unanswered", "lone_packets"),
-    "probed_hosts": ("peers", "unanswered", "lone_packets"),
-    "published_bytes": ("upload", "download"),
-}
 
 
 def implied_by(measures: list[Measure]) -> set[str]:
-    return {name for measure in measures for name in IMPLIES.get(NAMES[measure.feature], ())}
+    """The features whose reasons would only say the same again."""
+    return {name for measure in measures for name in FEATURES[measure.feature].explains}
 
 
 def amount(feature: int, count: float) -> str:
@@ -143,13 +61,13 @@ def amount(feature: int, count: float) -> str:
 
 
 def deed(role: int, feature: int, count: float) -> str:
-    text = DEEDS[NAMES[feature]][role].format(amount(feature, count))
+    text = FEATURES[feature].deeds[role].format(amount(feature, count))
     for noun in ("malformed MQTT message", "successful login"):
         text = text.replace(f" 1 {noun}s", f" a {noun}")
     return text
 
 
-def telling_scale(measure: Measure) -> int:
+def quoted_scale(measure: Measure) -> int:
     """The shortest window that is over its limit and, for distinct things, holds most of them."""
     over = [s for s in range(len(SCALES)) if measure.peak[s] > measure.limit[s]] or [MINUTE]
     if FEATURES[measure.feature].is_count:
@@ -159,12 +77,12 @@ def telling_scale(measure: Measure) -> int:
 
 
 def measure_name(measure: Measure) -> str:
-    return cell_name(measure.role, measure.feature, telling_scale(measure))
+    return cell_name(measure.role, measure.feature, quoted_scale(measure))
 
 
 def range_reason(measure: Measure, seconds: float) -> Reason:
     """`seconds` is how long the incident has lasted."""
-    feature, scale = measure.feature, telling_scale(measure)
+    feature, scale = measure.feature, quoted_scale(measure)
     seen, usual, limit = measure.peak[scale], measure.usual[scale], measure.limit[scale]
     within = "at once" if feature == OPEN_CONNECTIONS else WINDOWS[scale]
     total = max(measure.total, seen) if FEATURES[feature].is_count else seen
@@ -203,7 +121,7 @@ def supporting_reason(side: Side, feature: int) -> Reason:
 
 
 def kind_sentence(kind: str) -> str:
-    return f"The classifier recognises this pattern as {KIND_PHRASES.get(kind, kind)}."
+    return f"The classifier recognises this pattern as {ATTACK_PHRASES.get(kind, kind)}."
 
 
 def kind_reason(address: str, kind: str, chance: float) -> Reason:

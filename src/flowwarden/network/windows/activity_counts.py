@@ -11,6 +11,7 @@ from flowwarden.network.windows.counting import add, add_first, lift, set_level
 from flowwarden.network.windows.login_counts import count_login_session
 from flowwarden.network.windows.lookup import (
     SESSION,
+    excepts,
     has_link,
     key_of,
     link_of,
@@ -75,7 +76,10 @@ def count_reflection(state: State, number: int, row: Any) -> None:
         add(state, number, features.AMPLIFIED_REPLIES, row.dst_bytes)
 
 
-OUTAGE_RETRIES = 15  # in 5 s: what a client may fail on a service of its own without it counting
+FREE_RETRIES = 15  # in 5 s: what a client may fail on a service of its own without it counting
+_RETRIES, _CHECKS, _REDIALS = map(
+    features.exception_bit, (features.OUTAGE_RETRIES, features.HEALTH_CHECKS, features.REDIALS)
+)
 LOGIN = int(Service.LOGIN)
 PERSISTENCE = 300  # seconds
 VIDEO_PACKETS = 2000  # a second
@@ -131,11 +135,13 @@ def _opened(state: State, number: int, row: Any) -> None:
         return
     if not row.marks & ANSWERED and not link.is_group:
         link.attempts += 1
-        is_check = number != 0 and _is_health_check(row)
-        is_retry = link.is_answered or link.is_usual_port or is_redial
+        is_check = number != 0 and excepts(state, _CHECKS) and _is_health_check(row)
+        is_retry = excepts(state, _RETRIES) and (
+            link.is_answered or link.is_usual_port or is_redial
+        )
         is_retry |= is_check and link.is_listening
         link.is_listening |= is_check
-        if link.attempts > OUTAGE_RETRIES or not is_retry:
+        if link.attempts > FREE_RETRIES or not is_retry:
             link.waiting += 1
             add(state, number, features.UNANSWERED, 1)
     last_seen = LONG_AGO
@@ -177,7 +183,7 @@ def _answered(state: State, number: int, row: Any) -> None:
     if row.protocol != TCP:
         return
     link.calls += 1
-    if link.calls > OUTAGE_RETRIES or not _is_outbound(link):
+    if link.calls > FREE_RETRIES or not (_is_outbound(link) and excepts(state, _REDIALS)):
         add(state, number, features.SESSIONS, 1)
     if link.dst_port == MQTT_PORT or link.dst_port == MQTT_TLS_PORT:
         add(state, number, features.BROKER_SESSIONS, 1)

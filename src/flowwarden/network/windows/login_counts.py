@@ -6,7 +6,7 @@ from flowwarden.incidents import window_features as features
 from flowwarden.incidents.window_features import CLIENT, SHAPE
 from flowwarden.jit import kernel
 from flowwarden.network.windows.counting import add
-from flowwarden.network.windows.lookup import CREDENTIAL, key_of, tally_of
+from flowwarden.network.windows.lookup import CREDENTIAL, excepts, key_of, tally_of
 from flowwarden.network.windows.window_state import State
 from flowwarden.records import CLOSED
 from flowwarden.text import SECOND
@@ -19,6 +19,9 @@ SHORT_SESSIONS_AFTER_WORK = 8  # Tools such as Ansible run small commands betwee
 FEWEST_GUESSES = 10  # before a success; people mistype fewer
 FEW_LOGINS, BETWEEN_TRIES = 3, 60  # that a device with an old password may have; seconds
 REMEMBERED = 3600  # seconds
+_WORK, _RETRIED = map(
+    features.exception_bit, (features.WORKING_SESSIONS, features.ONE_LOGIN_RETRIED)
+)
 
 
 @kernel
@@ -30,7 +33,7 @@ def count_login_session(state: State, number: int, session: Any, row: Any) -> No
     if session.payload > MOST_GUESS_PAYLOAD or session.packets > MOST_GUESS_PACKETS:
         session.is_logged_in = True
         _logged_in(state, number)
-        link.guesses = -SHORT_SESSIONS_AFTER_WORK
+        link.guesses = -SHORT_SESSIONS_AFTER_WORK * excepts(state, _WORK)
     elif row.marks & CLOSED and row.age < LONGEST_GUESS and session.packets >= FEWEST_GUESS_PACKETS:
         _guessed(state, number, features.LOGINS)
 
@@ -52,7 +55,7 @@ def count_credential(state: State, number: int, credential: int) -> None:
 def count_login_result(state: State, number: int, is_accepted: bool) -> None:
     link = state.links[number]
     link.shows_logins = True
-    is_untried = link.untried > 0 or not link.credential
+    is_untried = link.untried > 0 or not (link.credential and excepts(state, _RETRIED))
     link.untried = max(link.untried - 1, 0)
     # Some tools try each password twice.
     is_guessing = (

@@ -1,6 +1,7 @@
 """Finding the device, link or tally of a record, and making it where it is new."""
 
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -9,10 +10,10 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 from flowwarden.incidents.window_features import CLIENT, SERVER, SHAPE
 from flowwarden.jit import entry, kernel
 from flowwarden.kernels.hashing import mix
-from flowwarden.network.addresses import are_near, is_group_address, is_public_address
+from flowwarden.network.addresses import GROUP, OUTSIDE, class_of
 from flowwarden.network.windows.key_index import chain, place_in, slot_of
 from flowwarden.network.windows.window_state import CHANGED, LONG_AGO, MAX_NEW_LINKS, State
-from flowwarden.records import address_halves
+from flowwarden.records import TCP, address_halves
 
 ALL_LISTS = (1 << CHANGED + 1) - 1
 ADDRESS, PAIR, FAN, NAME, USUAL_PEER, USUAL_PORT, SESSION, CREDENTIAL = range(8)  # sorts of key
@@ -26,6 +27,12 @@ def key_of(sort: int, owner: int, thing: int) -> int:
 @kernel
 def address_key(high: int, low: int) -> int:
     return key_of(ADDRESS, high, low)
+
+
+@kernel
+def excepts(state: State, bit: int) -> bool:
+    """Whether the evidence table has the exception of this `exception_bit` on."""
+    return state.clock[0].exceptions & bit != 0
 
 
 @kernel
@@ -98,10 +105,10 @@ def link_of(state: State, ends: Any, protocol: int, is_answered: bool, time: int
         link = state.links[number]
         link.key, link.tick, link.dead_tick, link.first = key, LONG_AGO, LONG_AGO, time
         link.protocol, link.dst_port, link.last = protocol, ends[4], time
-        link.is_group = is_group_address(ends[2], ends[3])
-        if not are_near(ends):
-            link.is_from_remote = is_public_address(ends[0], ends[1])
-            link.is_to_remote = is_public_address(ends[2], ends[3])
+        client, server = (ends[0], ends[1]), (ends[2], ends[3])
+        of_server = class_of(state.networks, server, client, protocol)
+        link.is_group, link.is_to_remote = of_server == GROUP, of_server == OUTSIDE
+        link.is_from_remote = class_of(state.networks, client, server, TCP) == OUTSIDE
         _recall(state, number)
         state.link_index[slot] = number
     touch(state, number)
@@ -205,3 +212,8 @@ def keys_of(sort: int, owners: object, things: object) -> np.ndarray:
 def address_keys(addresses: Iterable[str]) -> np.ndarray:
     halves = np.array([address_halves(address) for address in addresses], np.uint64).reshape(-1, 2)
     return keys_of(ADDRESS, halves[:, 0], halves[:, 1])
+
+
+@lru_cache(maxsize=1 << 14)
+def key_of_address(address: str) -> int:
+    return int(address_keys([address])[0])

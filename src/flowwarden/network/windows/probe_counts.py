@@ -6,12 +6,21 @@ from flowwarden.incidents import window_features as features
 from flowwarden.incidents.window_features import CLIENT, MINUTE, SERVER, SHAPE
 from flowwarden.jit import kernel
 from flowwarden.network.windows.counting import lift, set_level
-from flowwarden.network.windows.lookup import FAN, key_of, pair_of, service_number, tally_of, touch
+from flowwarden.network.windows.lookup import (
+    FAN,
+    excepts,
+    key_of,
+    pair_of,
+    service_number,
+    tally_of,
+    touch,
+)
 from flowwarden.network.windows.window_state import State
 from flowwarden.records import ARP, ICMP, ICMPV6, LOGIN_PORTS, TCP, UDP
 
 ECHO, ECHO6, TIMESTAMP = 8, 128, 13  # ICMP types
 TELNET_PORTS, DHCP_CLIENT, NTP = (23, 2323), 68, 123
+_SWARMS, _KNOWN_HOSTS = map(features.exception_bit, (features.SWARMS, features.KNOWN_HOSTS))
 FIRST_FREE_PORT, FIRST_HIGH_PORT = 1024, 10_000
 # In a peer-to-peer swarm most listed peers are gone, but the others answer on ports of all sorts.
 MISSES_FOR_A_PEER, MOST_MISSES = 8, 400
@@ -34,7 +43,7 @@ def first_answered(state: State, number: int) -> None:
         return
     pair_of(state, number).is_served = True
     side = state.sides[state.link_sides[CLIENT, number]]
-    if _may_be_in_a_swarm(link) and link.dst_port != side.swarm_port:
+    if _may_be_in_a_swarm(link) and excepts(state, _SWARMS) and link.dst_port != side.swarm_port:
         side.swarm_port = link.dst_port
         side.swarm_misses = min(side.swarm_misses + MISSES_FOR_A_PEER, MOST_MISSES)
 
@@ -84,7 +93,7 @@ def _is_probe(state: State, number: int) -> bool:
 @kernel
 def _probed(state: State, number: int) -> None:
     clock, link, pair = state.clock[0], state.links[number], pair_of(state, number)
-    if link.protocol in (ICMP, ICMPV6) and pair.is_served:
+    if link.protocol in (ICMP, ICMPV6) and pair.is_served and excepts(state, _KNOWN_HOSTS):
         return  # A proxy or a monitor times a host that it already uses.
     client, server = state.link_sides[CLIENT, number], state.link_sides[SERVER, number]
     touch(state, number)

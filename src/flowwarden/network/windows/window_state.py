@@ -13,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from flowwarden.incidents.window_features import FEATURES, SCALES, SHAPE
+from flowwarden.network.addresses import site_networks
 from flowwarden.text import DAY_SECONDS
 
 MAX_DEVICES = 1 << 17
@@ -48,6 +49,7 @@ CLOCK = _record(
     wake="i8",  # a tick after which the caller wants its turn
     followed="i8",  # sides
     closed_scales="i8",  # a bit for each scale whose closed windows the caller wants
+    exceptions="i8",  # a bit for each of `COUNTED_EXCEPTIONS` that is on
     seed="i8",
     unlinked="i8",
     doubtful_sightings="i8",  # in this minute
@@ -89,7 +91,7 @@ SIDE = _record(
     open="i4",
     new_links="i4",
     latest_link="i4",
-    swarm_misses="i2",  # dead peers that those which answered make up for
+    swarm_misses="i2",  # unanswered peers that may be discounted, since others answered
     swarm_port="u2",  # of the latest that answered
     sightings=("u1", 3),
     listed="u1",  # a bit for each list
@@ -125,7 +127,7 @@ LINK = _record(
     is_guessing="?",
     was_repeated="?",  # Its latest guess was the same as one before.
     shows_logins="?",  # The server's answers to them can be read.
-    is_to_remote="?",  # The server is on the internet, and not of the client's own network.
+    is_to_remote="?",  # The server is outside the site.
     is_from_remote="?",
     is_usual_port="?",
     is_usual_peer="?",
@@ -179,6 +181,7 @@ class State(NamedTuple):
     higher_limits: np.ndarray
     known: np.ndarray  # (2, n): sorted keys of learned addresses, and their baselines
     usual: np.ndarray  # sorted keys of each baseline's peers and ports
+    networks: np.ndarray  # the site's
 
 
 def _seldom_used(shape: tuple[int, ...]) -> np.ndarray:
@@ -192,7 +195,7 @@ def new_state() -> State:
     sides = 2 * MAX_DEVICES
     clock = np.zeros(1, CLOCK)
     clock["tick"] = clock["starts"] = LONG_AGO
-    clock["wake"] = FAR_AHEAD
+    clock["wake"], clock["exceptions"] = FAR_AHEAD, -1
     clock["devices"] = clock["links"] = clock["tallies"] = 1
     clock["seed"] = secrets.randbits(63)
     return State(
@@ -217,4 +220,5 @@ def new_state() -> State:
         higher_limits=np.full((1, 2, *SHAPE), np.inf, np.float32),
         known=np.zeros((2, 0), np.int64),
         usual=np.zeros(0, np.int64),
+        networks=site_networks(()).table,
     )

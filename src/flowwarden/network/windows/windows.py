@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from flowwarden.network.addresses import Networks
 from flowwarden.network.windows import upkeep
 from flowwarden.network.windows.key_index import follow_chain, keys_to_rows, row_of
 from flowwarden.network.windows.lookup import (
@@ -132,6 +133,9 @@ class Windows:
         self.devices["baseline"] = [baselines.get(key, 0) for key in self.devices["key"].tolist()]
         if self.clock["links"] > 1:
             recall_all(self.state)
+
+    def use_networks(self, inside: Networks) -> None:
+        self.state = self.state._replace(networks=inside.table)
 
     def take(self, batch: Batch) -> Iterator[Turn]:
         clock = self.clock

@@ -1,0 +1,186 @@
+"""Which case a finding belongs to.
+
+Findings of one kind join by the key that their row of the evidence table names. Of two kinds, one
+joins the other only if it is a lesser account of the same traffic. Addresses can be forged, so an
+open case must not be a place to hide: all else is an incident of its own.
+"""
+
+from collections.abc import Callable, Hashable, Iterable
+from dataclasses import replace
+
+from flowwarden.incidents.attack_kinds import FLOOD, SCAN
+from flowwarden.incidents.casebook import Casebook
+from flowwarden.incidents.evidence_table import LOW, Join
+from flowwarden.incidents.incident import MAX_LISTED, Reason, incident_id
+from flowwarden.network.finding import UNUSUAL, Finding, Parties
+from flowwarden.network.joining.case import Case, is_vague, rank
+from flowwarden.text import SECOND
+
+# Beyond the first, findings of one kind share a case if their sources may be forged; beyond the
+# second, all do.
+MAX_OPEN, MAX_OPEN_IF_REAL = 2_000, 20_000
+MAX_INDEXED = 64  # sources, or targets; more are indexed as one crowd
+SIDE_EFFECTS_LAST = 90 * SECOND
+CONTINUOUS_WITHIN = 3 * SECOND
+_SOURCE, _TARGET = "source", "target"
+_CROWDS = (_SOURCE, None), (_TARGET, None)
+
+
+class Joiner:
+    def __init__(self, is_real: Callable[[Parties], bool], cases: Iterable[Case] = ()) -> None:
+        """`is_real` says whether any of some addresses has shown that it is not forged."""
+        self.book, self._is_real = Casebook[Case](), is_real
+        self.overflowed = 0  # findings that had to share a case
+        for case in cases:
+            self._open(case)
+
+    def add(self, finding: Finding) -> Case | None:
+        """None for a finding that only adds to a case, where it has none."""
+        case = self._join(finding)
+        if case is None and not finding.only_adds:
+            limit = MAX_OPEN_IF_REAL
+            if len(self.book.open) >= MAX_OPEN and not self._is_real(finding.sources):
+                limit = MAX_OPEN
+            case = self._overflow(finding) if len(self.book.open) >= limit else self._new(finding)
+        if case:
+            self.book.tag(case.id, _tags_of(case.whole))
+        return case
+
+    def involves(self, key: int) -> bool:
+        cases = self.book.tagged([(_SOURCE, key), (_TARGET, key), *_CROWDS])
+        wholes = (case.whole for case in cases if not case.is_excused)
+        return any(key in whole.sources.keys or key in whole.targets.keys for whole in wholes)
+
+    def _new(self, finding: Finding) -> Case:
+        name = incident_id(finding.tick, f"{finding.device} {finding.lead}")
+        while name in self.book.open:
+            name = incident_id(finding.tick, name)
+        return self._open(Case.of(name, finding))
+
+    def _open(self, case: Case) -> Case:
+        self.book.add(case.id, case)
+        self.book.tag(case.id, _tags_of(case.whole))
+        self.book.set_timer(case.id, case.due)
+        return case
+
+    def _overflow(self, finding: Finding) -> Case:
+        self.overflowed += 1
+        text = (
+            f"Over {MAX_OPEN:,} incidents are open, so further sources of this kind share this one."
+        )
+        notice = Reason("open_incidents", len(self.book.open), None, text, "fact")
+        cause = f"overflow {finding.kind} {finding.is_excused}"
+        shared = replace(finding, cause=cause, reasons=[*finding.reasons, notice])
+        for case in self.book.tagged([cause]):
+            case.merge(finding)
+            return case
+        return self._new(shared)
+
+    def _join(self, new: Finding) -> Case | None:
+        if new.join is Join.NONE:
+            return None
+        victims = [(_TARGET, key) for key in new.sources.keys] if len(new.sources) == 1 else []
+        cases = self.book.tagged([*_tags_of(new), *victims, *_CROWDS])
+        if new.case in self.book.open:
+            cases.insert(0, self.book.open[new.case])
+        cases = [case for case in cases if _may_share(case.whole, new)]
+        for belongs, join in (
+            (has_same_source, Case.merge),
+            (is_one_attack, Case.merge),
+            (lambda whole, new: explains(whole, new), Case.add_evidence),
+            (has_same_key, Case.merge),
+            (lambda whole, new: explains(new, whole), Case.give_way),
+        ):
+            for case in cases:
+                if belongs(case.whole, new):
+                    (Case.add_evidence if new.only_adds else join)(case, new)
+                    return case
+        return None
+
+
+def _tags_of(finding: Finding) -> list[Hashable]:
+    """Findings that have no tag in common never join."""
+    tags: list[Hashable] = [finding.cause] if finding.cause else []
+    for role, parties in ((_SOURCE, finding.sources), (_TARGET, finding.targets)):
+        tags += (
+            [(role, key) for key in parties.keys]
+            if len(parties.keys) <= MAX_INDEXED
+            else [(role, None)]
+        )
+    return tags
+
+
+def _may_share(whole: Finding, new: Finding) -> bool:
+    is_alike = (whole.is_excused, whole.is_background) == (new.is_excused, new.is_background)
+    return is_alike and whole.join is not Join.NONE
+
+
+def has_same_source(whole: Finding, new: Finding) -> bool:
+    """For one kind. A trained detector flags all that a device does, so it must agree in more."""
+    is_comparable = whole.is_classified == new.is_classified or _is_same_traffic(whole, new)
+    return whole.kind == new.kind and whole.sources.meets(new.sources) and is_comparable
+
+
+def has_same_key(whole: Finding, new: Finding) -> bool:
+    if new.cause and new.cause == whole.cause:
+        return True
+    if whole.kind != new.kind or new.join is Join.SOURCE or not whole.targets.meets(new.targets):
+        return False
+    if new.is_attack:  # Attackers who follow each other are not one.
+        is_distributed = min(len(whole.sources), len(new.sources)) > 1 or new.is_background
+        return is_distributed or new.start <= whole.end + CONTINUOUS_WITHIN
+    is_unattributed = not (whole.sources.keys and new.sources.keys)
+    return is_unattributed or whole.device == new.device or whole.lead == new.lead
+
+
+def is_one_attack(whole: Finding, new: Finding) -> bool:
+    """The two ends of one attack, or its first and its tenth second, can look like two kinds."""
+    if not (whole.is_attack and new.is_attack and whole.sources.meets(new.sources)):
+        return False
+    is_flood = FLOOD.name in (whole.kind, new.kind)
+    is_alike = is_flood and (new.lead in whole.footprint or whole.lead in new.footprint)
+    is_continuous = new.start <= whole.end + CONTINUOUS_WITHIN
+    return is_alike and is_continuous and whole.targets.meets(new.targets)
+
+
+def explains(major: Finding, minor: Finding) -> bool:
+    """Whether `minor` is a lesser account of what `major` is about, or a side effect of it."""
+    is_named = minor.evidence in major.explains and major.level >= minor.level - 1 >= LOW
+    is_named |= major.is_attack and not minor.measures and bool(minor.footprint & major.footprint)
+    is_recent = max(major.start, minor.start) <= min(major.end, minor.end) + SIDE_EFFECTS_LAST
+    if not (
+        is_named or (is_vague(minor) and rank(major) > rank(minor) and major.kind != minor.kind)
+    ):
+        return False
+    if major.is_attack and not is_recent:
+        return False
+    if not major.sources.meets(minor.sources):
+        is_one_device = major.device == minor.device and minor.level == LOW
+        return _is_of_the_victim(major, minor, is_named) if major.is_attack else is_one_device
+    if len(major.sources) > MAX_LISTED and minor.device in minor.sources.listed:
+        return minor.lead in major.footprint  # A crowd may be forged, with real addresses in it.
+    if minor.level == LOW and major.is_attack and not minor.is_classified:
+        return True
+    return _is_same_traffic(major, minor)
+
+
+def _is_of_the_victim(attack: Finding, minor: Finding, is_named: bool) -> bool:
+    """It serves others less well, passes a flood on, or answers its attacker."""
+    if minor.kind != UNUSUAL or minor.device not in attack.targets.listed:
+        return False
+    if minor.device in minor.targets.listed:
+        return minor.level == LOW or is_named
+    return minor.level == LOW and minor.targets.keys <= attack.sources.keys
+
+
+def _is_same_traffic(major: Finding, minor: Finding) -> bool:
+    if not minor.targets:
+        return True
+    shared = len(minor.targets.keys & major.targets.keys)
+    is_same_service = not (major.services and minor.services) or bool(
+        major.services & minor.services
+    )
+    if major.kind == SCAN.name and not minor.measures:
+        return is_same_service or shared > 0  # A scan lists only what did not answer.
+    is_covered = shared > 0 if minor.level == LOW else 2 * shared > len(minor.targets.keys)
+    return is_covered and (is_same_service or bool(minor.measures))
