@@ -2,8 +2,9 @@
 
 from contextlib import closing
 
-from flowwarden.live.relearning import Learning, LearningSchedule, starting_model
+from flowwarden.live.relearning import Learning, starting_model
 from flowwarden.network.judge import Judge
+from flowwarden.network.judge_options import LearningSchedule
 from flowwarden.store.database import open_store
 from tests.network.traffic import CAPTURE, Traffic, sensor
 
@@ -16,9 +17,10 @@ def test_batches_do_not_move_the_moment_of_learning(tmp_path):
     for ticks_each in (7, 10**9):
         with closing(open_store(tmp_path / str(ticks_each), create=True)) as store:
             version, model = starting_model(store, None)
-            judge = Judge(model, CAPTURE, learning=True)
-            learning = Learning(store, judge, version, LearningSchedule(1200, 600, 0.1))
-            told = [each for batch in traffic.batches(ticks_each) for each in learning.judge(batch)]
+            schedule = LearningSchedule(1200, 600)
+            judge = Judge(model, CAPTURE, learning=True, schedule=schedule)
+            learning = Learning(store, judge, version, schedule)
+            told = [each for batch in traffic.batches(ticks_each) for each in judge.feed(batch)]
             outcomes.append((told, learning.version))
     assert outcomes[0] == outcomes[1]
     assert {tuple(each.sources) for each in outcomes[0][0]} == {(sensor(1),)}

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from datetime import timedelta
 from typing import Any
 
 from flowwarden.api.load import load
@@ -12,6 +13,7 @@ from flowwarden.learning.model_file import Model
 from flowwarden.network.baselines.site_model import SiteModel
 from flowwarden.network.classifiers.carried_detectors import CarriedDetector, carried_by, carrying
 from flowwarden.network.classifiers.trained_detectors import caveat
+from flowwarden.network.judge_options import LearningSchedule
 from flowwarden.records import RowKind, SourceInfo
 from flowwarden.tables.column_wording import listed
 
@@ -36,6 +38,18 @@ class JudgingModels:
     def site_model(self) -> SiteModel:
         """The one to judge by, with the detectors in it."""
         return carrying(self.main or SiteModel.builtin(), self.detectors)
+
+    def schedule(
+        self, learn_for: timedelta | None, every: timedelta = timedelta(days=1)
+    ) -> LearningSchedule | None:
+        """None to learn nothing, as is the default with a model from `learn`."""
+        if learn_for is None and self.main is None:
+            learn_for = timedelta(days=1)
+        return (
+            LearningSchedule(learn_for.total_seconds(), every.total_seconds())
+            if learn_for
+            else None
+        )
 
     def refuse_readings(self, command: str) -> None:
         if self.main and not isinstance(self.main, SiteModel):

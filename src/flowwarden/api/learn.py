@@ -202,6 +202,7 @@ def _learn_site(
         learning=True,
         names=names,
         is_told_normal=True,
+        false_alerts_per_day=budget,
         **judge_options(site),
     )
     judge.judge_all(with_progress(read_ahead(source.batches()), source.summary))

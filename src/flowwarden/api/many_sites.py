@@ -3,11 +3,12 @@
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
+from datetime import timedelta
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from flowwarden.api.judging_models import each_model, read_models
+from flowwarden.api.judging_models import JudgingModels, each_model, read_models
 from flowwarden.api.load import load
 from flowwarden.api.scan_evidence import EvidenceFolder, what_to_keep, write_evidence
 from flowwarden.api.site_settings import read_site
@@ -60,6 +61,7 @@ def scan_sites(
     names: dict[str, str],
     cluster: "Cluster | None",
     evidence: EvidenceFolder,
+    learn_for: timedelta | None,
 ) -> ScanResult:
     """A site that fails is a fault of the result, and the others are still judged."""
     from flowwarden.store.scans import ScanRecord
@@ -70,6 +72,7 @@ def scan_sites(
     for name, folder in folders.items():
         model = carrying(_model(by_site, name), detectors)
         scan = scans[name] = TrafficScan(folder, model, names, _site(config, name), name)
+        scan.schedule = JudgingModels(model if model.knows_site else None).schedule(learn_for)
         scan.keep = what_to_keep(evidence, state, scan.site)
         if state is not None:
             with closing(ScanRecord(state, name, is_one_of_many=True)) as record:

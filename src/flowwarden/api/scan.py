@@ -1,5 +1,6 @@
 """`scan`: finished input to incidents."""
 
+from datetime import timedelta
 from typing import TYPE_CHECKING, Any
 
 from flowwarden.api.device_names import NameList, read_names
@@ -29,6 +30,7 @@ def scan(
     *,
     state: PathLike | None = None,
     config: PathLike | None = None,
+    learn_for: timedelta | None = None,
     names: NameList = None,
     table: TableSettings = GUESS,
     sites: bool = False,
@@ -43,9 +45,11 @@ def scan(
     Args:
         inputs: Files, globs, folders or URLs; or a Polars or pandas frame of flows or readings.
         model: A model or its file, or a list: one from `learn`, and any from `train`. With none
-            from `learn`, the built-in one judges.
+            from `learn`, the site's habits are learned as it goes, and judge as they mature.
         state: A folder to keep the incidents in, whose labels are heeded.
         config: The site file. Its outputs and blocks are checked, but act only in `watch`.
+        learn_for: As for `watch`. Zero learns nothing, and any other time goes on learning from
+            `model` too. Nothing that was learned is saved.
         names: Your names for devices: a mapping from address to name, or a table of the two.
         table: How to read a table, where it should not be guessed.
         sites: Each subfolder of the input is a site of its own. `model` is then what `learn` gave
@@ -63,6 +67,7 @@ def scan(
             model,
             state=state,
             config=config,
+            learn_for=learn_for,
             names=names,
             workers=workers,
             scheduler=scheduler,
@@ -81,6 +86,7 @@ def find_incidents(
     *,
     state: PathLike | None = None,
     config: PathLike | None = None,
+    learn_for: timedelta | None = None,
     names: NameList = None,
     table: TableSettings = GUESS,
     sites: bool = False,
@@ -95,10 +101,12 @@ def find_incidents(
             from flowwarden.api.many_sites import scan_sites
 
             refuse_for_traffic(table)
-            result = scan_sites(inputs, model, state, config, read_names(names), cluster, evidence)
+            result = scan_sites(
+                inputs, model, state, config, read_names(names), cluster, evidence, learn_for
+            )
         else:
             result = _scan_site(
-                inputs, model, state, read_site(config), names, table, cluster, evidence
+                inputs, model, state, read_site(config), names, table, cluster, evidence, learn_for
             )
             if evidence:
                 with noting(result.faults):
@@ -117,6 +125,7 @@ def _scan_site(
     table: TableSettings,
     cluster: "Cluster | None",
     evidence: EvidenceFolder,
+    learn_for: timedelta | None,
 ) -> "ScanResult":
     from flowwarden.api.judging_models import read_models
     from flowwarden.api.traffic_scan import TrafficScan
@@ -127,7 +136,9 @@ def _scan_site(
     model = models.site_model()
     refuse_for_traffic(table)
     with as_paths(inputs) as paths:
-        job = TrafficScan(paths, model, read_names(names), site, given=models)
+        job = TrafficScan(
+            paths, model, read_names(names), site, schedule=models.schedule(learn_for), given=models
+        )
         job.keep = what_to_keep(evidence, state, site)
         # Input that is refused leaves no state folder behind.
         if record := job.found and _record(state, site):

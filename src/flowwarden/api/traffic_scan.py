@@ -19,6 +19,7 @@ from flowwarden.network.addresses import SiteScope
 from flowwarden.network.baselines.site_model import SiteModel
 from flowwarden.network.classifiers.carried_detectors import row_kinds
 from flowwarden.network.judge import Judge
+from flowwarden.network.judge_options import LearningSchedule
 from flowwarden.records import Batch
 from flowwarden.sources.recognise import Found, recognise
 
@@ -60,6 +61,7 @@ class TrafficScan:
     names: dict[str, str]
     site: "KnownSite | None"
     site_name: str = ""  # where it is one of many, in place of the site file's
+    schedule: LearningSchedule | None = None  # With none, it learns nothing.
     lessons: "Lessons | None" = None
     traffic: "TrafficTally | None" = None  # to be filled, for a store
     keep: Keep = "nothing"  # of the incidents' packets
@@ -83,6 +85,9 @@ class TrafficScan:
             self.model,
             source.info,
             names=self.names,
+            learning=bool(self.schedule),
+            schedule=self.schedule,
+            learns_readings=False,
             **judge_options(self.site),
         )
         if self.site_name:

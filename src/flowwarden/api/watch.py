@@ -17,7 +17,7 @@ from flowwarden.learning.calibration import DEFAULT_FALSE_ALERTS
 from flowwarden.live.live_inputs import Request, opener_of
 from flowwarden.live.lock import sole_watcher
 from flowwarden.live.precompiling import compile_ahead
-from flowwarden.live.relearning import Learning, LearningSchedule, starting_model
+from flowwarden.live.relearning import Learning, starting_model
 from flowwarden.live.reporting import Outputs
 from flowwarden.live.watcher import Watcher
 from flowwarden.network.classifiers.carried_detectors import row_kinds
@@ -49,11 +49,12 @@ def watch(
         source: An interface, `-`, a growing log, a folder of rotating files, or `mqtt://HOST`.
         state: The folder for incidents and what is learned.
         model: A model or its file, or a list: one from `learn`, and any from `train`. One from
-            `learn` stays as it is, unless `learn_for` is given too. With none such, the built-in
-            one judges while the site is learned.
+            `learn` stays as it is, unless `learn_for` is given too. With none such, the site's
+            habits are learned as it goes, and judge as they mature.
         config: The site file.
         capture_filter: For an interface, in tcpdump's language.
-        learn_for: How much traffic to learn before the first model. A day, with none from `learn`.
+        learn_for: The traffic before the first model is saved: a day, with none from `learn`. Zero
+            learns nothing.
         relearn_every: The time between later versions of the model.
         false_alerts_per_day: How many false medium or high incidents you would put up with.
         names: Your names for devices: a mapping from address to name, or a table of the two.
@@ -62,9 +63,9 @@ def watch(
     """
     given = read_models(model)
     given.refuse_readings("`watch`")
-    if learn_for is None and given.main is None:
-        learn_for = DAY
-    schedule = _schedule(learn_for, relearn_every, false_alerts_per_day) if learn_for else None
+    if not 0 < false_alerts_per_day < math.inf:
+        raise InputError("the false alerts per day must be a number above 0, such as 0.1")
+    schedule = given.schedule(learn_for, relearn_every)
     open_input, site = opener_of(str(source), capture_filter), read_site(config)
     named, stop = read_names(names), stop or Event()
     with ExitStack() as stack:
@@ -90,7 +91,13 @@ def watch(
         if watched.source.summary.unit != "record":  # A log can wait, and needs other kernels.
             compile_ahead(outputs.keeping.keep != "nothing", bool(rows))
         judge = Judge(
-            first, watched.source.info, learning=bool(schedule), names=named, **judge_options(site)
+            first,
+            watched.source.info,
+            learning=bool(schedule),
+            schedule=schedule,
+            false_alerts_per_day=false_alerts_per_day,
+            names=named,
+            **judge_options(site),
         )
         watcher = Watcher(store, watched, judge, Learning(store, judge, version, schedule), outputs)
         stack.callback(_say_stopped, watcher)
@@ -105,14 +112,6 @@ def watch(
         for line in (*watched.source.summary.lines(), *judge.blind_spots()):
             log.info("%s", line)
         tell_allowed(site)
-
-
-def _schedule(first: timedelta, every: timedelta, false_alerts_per_day: float) -> LearningSchedule:
-    if min(first, every) < timedelta(seconds=1):
-        raise InputError("the times to learn for and to relearn after must be a second or more")
-    if not 0 < false_alerts_per_day < math.inf:
-        raise InputError("the false alerts per day must be a number above 0, such as 0.1")
-    return LearningSchedule(first.total_seconds(), every.total_seconds(), false_alerts_per_day)
 
 
 def _checkpoint(store: Store) -> Packed | None:

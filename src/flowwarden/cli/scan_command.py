@@ -6,7 +6,16 @@ import typer
 
 from flowwarden.cli.display import Format, print_all
 from flowwarden.cli.exit_status import SevereIncident
-from flowwarden.cli.options import Config, Inputs, Models, Names, Scheduler, Sites, Workers
+from flowwarden.cli.options import (
+    Config,
+    Inputs,
+    LearnFor,
+    Models,
+    Names,
+    Scheduler,
+    Sites,
+    Workers,
+)
 from flowwarden.cli.table_options import with_table_options
 from flowwarden.errors import IncompleteScan
 from flowwarden.incidents.incident import at_least
@@ -35,6 +44,7 @@ def scan(
         Path | None, typer.Option(help="Write each incident's packets to this folder, as pcapng.")
     ] = None,
     config: Config = None,
+    learn_for: LearnFor = None,
     names: Names = None,
     sites: Sites = False,
     workers: Workers = None,
@@ -53,6 +63,7 @@ def scan(
             model,
             state=state,
             config=config,
+            learn_for=learn_for,
             names=names,
             sites=sites,
             evidence=evidence,

@@ -9,18 +9,10 @@ import typer
 
 from flowwarden.cli.display import Format, print_incident
 from flowwarden.cli.exit_status import discard
-from flowwarden.cli.options import Config, Names
+from flowwarden.cli.options import Config, LearnFor, Names, parse_period
 from flowwarden.incidents.incident import Incident
-from flowwarden.text import period
 
 _SIGNALS = (signal.SIGTERM, signal.SIGINT)
-
-
-def _period(text: str) -> timedelta:
-    try:
-        return period(text)
-    except ValueError as error:
-        raise typer.BadParameter(str(error)) from None
 
 
 def watch(
@@ -44,17 +36,9 @@ def watch(
     capture_filter: Annotated[
         str | None, typer.Option("--filter", help="For an interface, in tcpdump's language.")
     ] = None,
-    learn_for: Annotated[
-        timedelta | None,
-        typer.Option(
-            parser=_period,
-            metavar="TIME",
-            help="Traffic to learn before the first model; 0s for never.",
-            show_default="1d, or 0s with a model from `learn`",
-        ),
-    ] = None,
+    learn_for: LearnFor = None,
     relearn_every: Annotated[
-        timedelta, typer.Option(parser=_period, metavar="TIME", help="Between later versions.")
+        timedelta, typer.Option(parser=parse_period, metavar="TIME", help="Between later versions.")
     ] = "1d",  # type: ignore[assignment]
     false_alerts_per_day: Annotated[
         float, typer.Option(help="How many false medium or high incidents you would put up with.")

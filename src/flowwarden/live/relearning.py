@@ -2,42 +2,18 @@
 
 import hashlib
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict
 from typing import Any
 
-import numpy as np
-
 from flowwarden.errors import InputError
-from flowwarden.incidents.incident import Incident
 from flowwarden.io.progress import log
 from flowwarden.network.baselines.site_model import SiteModel
 from flowwarden.network.classifiers.carried_detectors import CarriedDetector, carrying
 from flowwarden.network.judge import Judge
-from flowwarden.records import Batch
-from flowwarden.sources.batch_changes import with_records
+from flowwarden.network.judge_options import LearningSchedule, Progress
 from flowwarden.store.database import Store
 from flowwarden.store.stored_models import add_model, choose_model, chosen_model, load_model
 from flowwarden.text import duration
-
-LONGEST_LULL = 3600  # seconds without traffic that still count as time learned
-LONGEST_RETRY = 3600  # seconds of traffic, after there was too little to learn from
-
-
-@dataclass(frozen=True)
-class LearningSchedule:
-    """In seconds of traffic."""
-
-    first: float
-    every: float
-    false_alerts_per_day: float
-
-
-@dataclass
-class Progress:
-    seconds: int = 0  # of traffic learned
-    learned_at: int | None = None  # `seconds` at the latest version
-    not_before: float = 0
-    last_tick: int | None = None
 
 
 def starting_model(
@@ -77,25 +53,19 @@ def _site_model(store: Store, version: int) -> SiteModel:
     return model
 
 
-def _cut(batch: Batch, tick: int) -> tuple[Batch, Batch]:
-    def before(records: np.ndarray) -> np.ndarray:
-        return records[: np.searchsorted(records["tick"], tick)]
-
-    def after(records: np.ndarray) -> np.ndarray:
-        return records[np.searchsorted(records["tick"], tick) :]
-
-    return replace(with_records(batch, before), watermark=tick), with_records(batch, after)
-
-
 class Learning:
     """With no schedule it learns nothing, and only follows rollbacks."""
 
     def __init__(
         self, store: Store, judge: Judge, version: int, schedule: LearningSchedule | None
     ) -> None:
-        self.version, self.progress = version, Progress()
+        self.version, judge.on_version = version, self._save_version
         self._store, self._judge, self._schedule = store, judge, schedule
         self._chosen = version  # differs from `version` if that choice could not be used
+
+    @property
+    def progress(self) -> Progress:
+        return self._judge.progress
 
     def facts(self) -> dict[str, Any]:
         return asdict(self.progress)
@@ -109,16 +79,9 @@ class Learning:
     def announce(self) -> None:
         if self._schedule and self.progress.learned_at is None:
             left = duration(max(1, self._schedule.first - self.progress.seconds))
-            log.info("Learning this site for %s more of traffic, and judging meanwhile.", left)
-
-    def judge(self, batch: Batch) -> list[Incident]:
-        """Feed the judge, and make each version at the very tick at which it is due."""
-        revisions = []
-        while self._schedule and (tick := self._count_until_due(batch, self._schedule)) is not None:
-            before, batch = _cut(batch, tick)
-            revisions += self._judge.feed(before)
-            self._learn(self._schedule)
-        return revisions + self._judge.feed(batch)
+            log.info(
+                "Learning this site as it goes. The first model comes after %s of traffic.", left
+            )
 
     def follow_choice(self) -> None:
         choice = chosen_model(self._store)
@@ -133,35 +96,16 @@ class Learning:
         self.version = choice.version
         log.info("Now using model version %d.", self.version)
 
-    def _count_until_due(self, batch: Batch, schedule: LearningSchedule) -> int | None:
-        """Count the batch's time as learned, up to the tick at which a version is due, if any."""
-        progress, ticks = self.progress, np.union1d(batch.activity["tick"], batch.events["tick"])
-        if not len(ticks):
-            return None
-        steps = np.diff(ticks, prepend=progress.last_tick or ticks[0])
-        seconds = progress.seconds + np.cumsum(steps * ((steps > 0) & (steps <= LONGEST_LULL)))
-        due = (
-            schedule.first if progress.learned_at is None else progress.learned_at + schedule.every
-        )
-        due = max(due, progress.not_before)
-        place = min(int(np.searchsorted(seconds, due)), len(ticks) - 1)
-        progress.seconds, progress.last_tick = int(seconds[place]), int(ticks[place])
-        return progress.last_tick if progress.seconds >= due else None
-
-    def _learn(self, schedule: LearningSchedule) -> None:
-        progress = self.progress
-        try:
-            model = self._judge.learned_model(schedule.false_alerts_per_day)
-        except InputError as error:
-            log.info("Learning goes on: %s", error)
-            progress.not_before = progress.seconds + min(progress.seconds / 2, LONGEST_RETRY)
-            return
-        origin = f"learned from {duration(progress.seconds)} of traffic"
+    def _save_version(self, model: SiteModel) -> bool:
+        """Whether to judge by it."""
+        origin = f"learned from {duration(self.progress.seconds)} of traffic"
         with self._store.transaction():
             version, choice = add_model(self._store, model, origin), chosen_model(self._store)
             if not (is_held := choice and choice.pinned):
                 choose_model(self._store, version)
-        progress.learned_at = progress.seconds
         held = " It is not used, because of a rollback." if is_held else ""
         log.info("Model version %d was %s.%s", version, origin, held)
-        self.follow_choice()
+        if not is_held:
+            self.version = self._chosen = version
+            log.info("Now using model version %d.", version)
+        return not is_held

@@ -12,9 +12,10 @@ from flowwarden.live.health_reporting import Health
 from flowwarden.live.live_inputs import Input
 from flowwarden.live.memory import give_back_memory
 from flowwarden.live.packet_keeping import PacketKeeper
-from flowwarden.live.relearning import Learning, Progress
+from flowwarden.live.relearning import Learning
 from flowwarden.live.reporting import Outputs
 from flowwarden.network.judge import Judge
+from flowwarden.network.judge_options import Progress
 from flowwarden.packing import Packed
 from flowwarden.records import Batch
 from flowwarden.sources.pcap.pipe_source import NOTHING_YET
@@ -58,7 +59,7 @@ class Watcher:
         if checkpoint:
             try:
                 goes_on &= self.judge.restore(checkpoint.part("judge"))
-                self.learning.progress = Progress(**checkpoint.facts["learning"])
+                self.judge.progress = Progress(**checkpoint.facts["learning"])
             except ValueError as error:
                 log.warning("Learning starts anew, with the same model: %s.", error)
                 goes_on = False
@@ -99,7 +100,7 @@ class Watcher:
 
     def _judge(self, batch: Batch) -> Iterator[Incident]:
         learned_at = self.learning.progress.learned_at
-        revisions = self.learning.judge(batch)
+        revisions = self.judge.feed(batch)
         new = self._report(revisions)
         self.outputs.follow(self.judge, batch, revisions)
         self._packets.follow(revisions)

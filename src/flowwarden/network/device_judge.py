@@ -111,6 +111,13 @@ class NetworkJudge:
         self.knowledge = replace(self.knowledge, model=model)
         self._follow_knowledge(is_new_model)
 
+    def forget_since(self, model: SiteModel) -> None:
+        """The counts that were noted after this model was made, unless it is the latest."""
+        notes = self.learner.notes
+        notes.fold()
+        if (end := model.origin.end if model.knows_site else LONG_AGO) < notes.latest:
+            notes.forget_since(end)
+
     def use_site(self, site: SiteScope) -> None:
         rows = evidence_table(site.tunes, self.detections)
         self.knowledge = replace(self.knowledge, site=site, rows=rows)
@@ -376,6 +383,7 @@ class NetworkJudge:
             detections.put(
                 detection.name, pack_state(detection.state) if detection.state else Packed()
             )
+        packed.facts["learned_until"] = self._learned_until()
         packed.put("core", pack_state(core))
         packed.put("detections", detections)
         packed.put("windows", upkeep.pack(self.windows.state))
@@ -383,6 +391,10 @@ class NetworkJudge:
         if self.options.learning:
             packed.put("notes", self.learner.notes.pack())
         return packed
+
+    def _learned_until(self) -> int:
+        model = self.knowledge.model
+        return model.origin.end if model.knows_site else 0
 
     def _lineage(self) -> str:
         """The habits of a checkpoint go on only from the model that they grew from."""
@@ -397,6 +409,8 @@ class NetworkJudge:
             self._use_habits(HabitTable.unpack(packed.part("habits")), self.knowledge.model)
         if self.options.learning and "notes" in packed.facts:
             self.learner.notes = SiteNotes.unpack(packed.part("notes"))
+            if packed.facts.get("learned_until", 0) > self._learned_until():
+                self.forget_since(self.knowledge.model)  # It was rolled back meanwhile.
         for detection in self.detections:
             if detection.state and detection.name in detections.facts:
                 detection.state = unpack_state(detections.part(detection.name), detection.state)

@@ -1,13 +1,16 @@
 """The judge: batches go in, and revisions of incidents come out."""
 
 import weakref
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from flowwarden.errors import InputError
 from flowwarden.incidents.incident import Incident
 from flowwarden.incidents.lessons import Lessons
+from flowwarden.io.progress import log
 from flowwarden.learning.calibration import DEFAULT_FALSE_ALERTS
 from flowwarden.network.addresses import SiteScope
 from flowwarden.network.baselines.site_model import SiteModel
@@ -17,9 +20,10 @@ from flowwarden.network.detection import Detection
 from flowwarden.network.device_judge import CHECKPOINT_FORMAT, NetworkJudge
 from flowwarden.network.device_rows import device_rows
 from flowwarden.network.habit_table import HabitTable
-from flowwarden.network.judge_options import JudgeOptions
+from flowwarden.network.judge_options import JudgeOptions, Progress
 from flowwarden.packing import Packed
 from flowwarden.records import Batch, Sight, SourceInfo
+from flowwarden.sources.batch_changes import with_records
 from flowwarden.text import counted
 
 if TYPE_CHECKING:
@@ -40,7 +44,10 @@ class Judge:
         weakref.finalize(self, vars(self._network).clear).atexit = False
         self._readings: ReadingJudge | None = None
         self._reading_learner: ReadingLearner | None = None
-        self._untold: list[Incident] = []
+        self.progress = Progress()
+        # Given each model that the schedule brings, it says whether to judge by it.
+        self.on_version: Callable[[SiteModel], bool] = lambda model: True
+        self._reading_revisions: list[Incident] = []
         if self._options.learning and self._options.learns_readings:
             from flowwarden.readings.judging import message_judge as sensor_messages
 
@@ -48,7 +55,9 @@ class Judge:
         self._judge_readings(model)
 
     def use(self, model: SiteModel) -> None:
+        """Judge by this model and its habits, and discard what was learned since it was made."""
         self._network.use(model)
+        self._network.forget_since(model)
         self._judge_readings(model)
 
     @property
@@ -59,7 +68,7 @@ class Judge:
         self._network.use_site(site)
 
     def _judge_readings(self, model: SiteModel) -> None:
-        self._untold += self._readings.finish() if self._readings else []
+        self._reading_revisions += self._readings.finish() if self._readings else []
         self._readings = None
         if model.sensors:
             from flowwarden.readings.judging import message_judge as sensor_messages
@@ -73,10 +82,32 @@ class Judge:
             self._readings.teach(lessons)
 
     def feed(self, batch: Batch) -> list[Incident]:
-        """Each new revision of an incident."""
+        """Each new revision of an incident. A model is made at the very tick when it is due."""
+        revisions, schedule = [], self._options.schedule
+        while schedule and (tick := self.progress.count_until_due(batch, schedule)) is not None:
+            before, batch = _split(batch, tick)
+            revisions += self._feed(before)
+            self._renew()
+        return revisions + self._feed(batch)
+
+    def _renew(self) -> None:
+        try:
+            model = self.learned_model(self._options.false_alerts_per_day)
+        except InputError as error:
+            log.debug("Learning goes on: %s", error)
+            self.progress.put_off()
+            return
+        self.progress.learned_at = self.progress.seconds
+        if self.on_version(model):
+            has_new_sensors = model.sensors is not self._network.knowledge.model.sensors
+            self._network.use(model, keeps_habits=True)
+            if has_new_sensors:
+                self._judge_readings(model)
+
+    def _feed(self, batch: Batch) -> list[Incident]:
         # A subscription to a broker shows messages, but not who sent them.
         revisions = self._network.feed(batch) if self._source.sees else []
-        self._untold += self._readings.feed(batch) if self._readings else []
+        self._reading_revisions += self._readings.feed(batch) if self._readings else []
         if self._reading_learner:
             suspects = self._readings.suspects() if self._readings else frozenset()
             self._reading_learner.feed(batch, without=suspects)
@@ -84,7 +115,7 @@ class Judge:
 
     def finish(self) -> list[Incident]:
         """Close every window and incident. What is fed afterwards may start at any time."""
-        self._untold += self._readings.finish() if self._readings else []
+        self._reading_revisions += self._readings.finish() if self._readings else []
         return self._network.finish() + self._named_readings()
 
     def judge_all(self, batches: Iterable[Batch]) -> list[Incident]:
@@ -97,7 +128,7 @@ class Judge:
         return sorted(latest.values(), key=lambda incident: (incident.start, incident.id))
 
     def _named_readings(self) -> list[Incident]:
-        incidents, self._untold = self._untold, []
+        incidents, self._reading_revisions = self._reading_revisions, []
         for incident in incidents:
             names = {source: self._network.name_of(source) for source in incident.sources}
             incident.names = {source: name for source, name in names.items() if name}
@@ -163,3 +194,13 @@ class Judge:
             if part and name in packed.facts:
                 part.restore(packed.part(name))
         return not is_old
+
+
+def _split(batch: Batch, tick: int) -> tuple[Batch, Batch]:
+    def before(records: np.ndarray) -> np.ndarray:
+        return records[: np.searchsorted(records["tick"], tick)]
+
+    def after(records: np.ndarray) -> np.ndarray:
+        return records[np.searchsorted(records["tick"], tick) :]
+
+    return replace(with_records(batch, before), watermark=tick), with_records(batch, after)

@@ -78,7 +78,8 @@ class SiteLearner:
         )
         model = builder.build(windows, self._name_of, before.namer, false_alerts_per_day)
         model.parts, model.networks = dict(before.parts), public_networks(knowledge, windows)
-        live.forget(windows.tick if windows.tick > 0 else model.origin.end)
+        if not live.is_vouching:
+            live.forget(model.origin.end)
         model.habits = live.copy()
         model.habits.drop(lambda habit: habit.standing in (Standing.UNLEARNED, Standing.WITHHELD))
         if live.is_vouching:

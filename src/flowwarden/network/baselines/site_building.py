@@ -56,7 +56,7 @@ class SiteBuilder:
     ) -> SiteModel:
         notes = self.notes
         notes.fold()
-        if notes.seconds < SHORTEST_LEARNING:
+        if notes.seconds < SHORTEST_LEARNING or not notes.peaks.blocks:
             raise InputError(
                 f"too little traffic to learn from: under {duration(SHORTEST_LEARNING - 60)} "
                 "of it; record at least ten minutes, and better a few days"

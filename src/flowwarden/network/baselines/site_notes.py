@@ -58,7 +58,6 @@ class SiteNotes:
 
     def forget_since(self, tick: int) -> None:
         """For a rollback. The block that holds the tick goes too."""
-        self.fold()
         peaks = self.peaks
         peaks.blocks = {
             at: block for at, block in peaks.blocks.items() if at + peaks.length <= tick

@@ -156,7 +156,9 @@ class ChannelJudge:
     ) -> Iterator[Finding]:
         """What may be said of the channel, the gravest first."""
         habits, tick = self.judge.habits, channel.tick
-        maturity = habits.surprise_of(peer, PEER, tick) if peer else Maturity.YOUNG
+        # Until it is known which networks are the site's, strangers have rows too.
+        is_ours = channel.is_client_near or channel.is_client_inside
+        maturity = habits.surprise_of(peer, PEER, tick) if peer and is_ours else Maturity.YOUNG
         if not channel.is_server_inside and channel.patterns & PATTERNS:
             if peer and maturity:
                 yield from self._new_control_channel(channel, peer, maturity)
@@ -195,8 +197,11 @@ class ChannelJudge:
         self, channel: Channel, peer: Habit, maturity: int
     ) -> Iterator[Finding]:
         habits, device, tick = self.judge.habits, peer.device, channel.tick
-        others, learned = self._others(channel, peer), habits.hear(device, tick).learned
-        pattern, why = control.suspect_for_device(channel, others, learned)
+        others, learned = (
+            self._others(channel, peer),
+            min(peer.since, habits.hear(device, tick).learned),
+        )
+        pattern, why = control.suspect_for_device(channel, others, learned, maturity)
         if not pattern:
             return
         is_controller = polling_maturity(habits, device) and news.has_only_answered(

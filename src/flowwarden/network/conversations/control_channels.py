@@ -6,7 +6,7 @@ pattern with a peer that this device has no reason to talk to.
 
 from collections.abc import Sequence
 
-from flowwarden.incidents.evidence_table import LOW, MEDIUM, Circumstance, Evidence
+from flowwarden.incidents.evidence_table import LOW, MEDIUM, Circumstance, Evidence, Maturity
 from flowwarden.incidents.kinds import Kind, Technique
 from flowwarden.network.conversations.channel import (
     CLOUD_PORTS,
@@ -94,6 +94,7 @@ IRC_CHANNEL = Evidence(
 )
 ROWS = CONTROL_CHANNEL, CONTROLLER_CALLS_OUT, SUSPECT_CHANNEL, ATTACKERS_CHANNEL, IRC_CHANNEL
 SMALLEST_PIECE, LONGEST_DOWNLOAD = 16_000, 3600  # bytes for each contact, and seconds
+MISSED_CALLS = 2  # that would have been seen before, had the device always made them
 OVERLAP_SECONDS = 300  # A device that moves to a new server may be slow to leave the old one.
 Suspicion = tuple[int, str]  # a pattern, or 0 for none; and why the peer is suspect
 
@@ -156,10 +157,13 @@ def is_surely_new(channel: Channel, usual: Sequence[Habit]) -> bool:
     return not usual or (channel.naming != UNKNOWN and are_named)
 
 
-def suspect_for_device(channel: Channel, usual: Sequence[Habit], learned: int) -> Suspicion:
-    """For a new peer. `usual` are the device's others of this service, in `learned` seconds."""
+def suspect_for_device(
+    channel: Channel, usual: Sequence[Habit], learned: int, maturity: int
+) -> Suspicion:
+    """For a new peer. `usual` are the others of this service, in the `learned` seconds before it."""
     patterns = 0 if channel.is_housekeeping else channel.patterns
-    if channel.contacts and channel.tick - channel.first > channel.contacts * learned / 2:
+    missed = MISSED_CALLS if maturity == Maturity.ESTABLISHED else 4 * MISSED_CALLS
+    if channel.contacts and channel.tick - channel.first > channel.contacts * learned / missed:
         patterns &= ~(BEACON | RECURRING)  # Learning may have fallen between two of its calls.
     if not usual:
         return _first_of(patterns), "It has never used that port outside the site before."

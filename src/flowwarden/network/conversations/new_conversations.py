@@ -2,7 +2,12 @@
 
 from flowwarden.incidents.evidence_table import LOW, MEDIUM, Circumstance, Evidence, Join
 from flowwarden.incidents.kinds import Kind, Technique
-from flowwarden.network.conversations.channel import CONTROL_PORTS, NETBIOS_SESSION, Channel
+from flowwarden.network.conversations.channel import (
+    CONTROL_PORTS,
+    FIRST_HIGH_PORT,
+    NETBIOS_SESSION,
+    Channel,
+)
 from flowwarden.network.conversations.conversation_habits import (
     has_any_but_housekeeping,
     service_name,
@@ -130,7 +135,6 @@ def circumstances(channel: Channel) -> set[str]:
 def _is_slight(channel: Channel) -> bool:
     """With no handshake, what goes to an ephemeral port may be the reply to something unseen."""
     has_no_handshake = channel.protocol == UDP or channel.is_joined_midway
-    is_ephemeral = (
-        channel.dst_port >= FIRST_EPHEMERAL_PORT and channel.dst_port not in CONTROL_PORTS
-    )
+    first = FIRST_HIGH_PORT if channel.src_port < FIRST_HIGH_PORT else FIRST_EPHEMERAL_PORT
+    is_ephemeral = channel.dst_port >= first and channel.dst_port not in CONTROL_PORTS
     return not channel.is_answered or channel.is_housekeeping or (has_no_handshake and is_ephemeral)

@@ -82,12 +82,16 @@ class Case:
     def give_way(self, new: Finding) -> None:
         """What it held turns out to be a lesser account of this, and accuses nobody else."""
         whole = self.whole
-        whole.sources, whole.targets = Parties(), Parties()
-        whole.services, whole.flows, whole.filters = set(), [], []
+        self._forget_parties()
         whole.start = whole.start if whole.measures or _is_lead_in(whole, new) else new.start
         whole.cause = new.cause
         self._take_name(new)
         self.merge(new)
+
+    def _forget_parties(self) -> None:
+        whole = self.whole
+        whole.sources, whole.targets = Parties(), Parties()
+        whole.services, whole.flows, whole.filters = set(), [], []
 
     def _take_name(self, new: Finding) -> None:
         whole = self.whole
@@ -100,6 +104,10 @@ class Case:
     def merge(self, new: Finding) -> None:
         """Take in a finding of the same cause."""
         whole = self.whole
+        if whole.level == LOW < new.level and not (
+            whole.measures or whole.is_attack or whole.cause
+        ):
+            self._forget_parties()  # A slight case may also hold harmless first contacts.
         if rank(new) >= rank(whole):
             self._take_name(new)
         if new.device == whole.device:

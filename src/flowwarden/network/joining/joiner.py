@@ -87,7 +87,7 @@ class Joiner:
         for belongs, join in (
             (has_same_source, Case.merge),
             (is_one_attack, Case.merge),
-            (lambda whole, new: explains(whole, new), Case.add_evidence),
+            (explains, Case.add_evidence),
             (has_same_key, Case.merge),
             (lambda whole, new: explains(new, whole), Case.give_way),
         ):
@@ -116,9 +116,13 @@ def _may_share(whole: Finding, new: Finding) -> bool:
 
 
 def has_same_source(whole: Finding, new: Finding) -> bool:
-    """For one kind. A trained detector flags all that a device does, so it must agree in more."""
-    is_comparable = whole.is_classified == new.is_classified or _is_same_traffic(whole, new)
-    return whole.kind == new.kind and whole.sources.meets(new.sources) and is_comparable
+    """For one kind. What is slight, or a trained detector's word, must not accuse more parties."""
+    if whole.kind != new.kind or not whole.sources.meets(new.sources):
+        return False
+    are_alike = (whole.level > LOW, whole.is_classified) == (new.level > LOW, new.is_classified)
+    if are_alike or (whole.is_attack and new.is_attack):
+        return True
+    return _is_same_traffic(*sorted((whole, new), key=rank, reverse=True))
 
 
 def has_same_key(whole: Finding, new: Finding) -> bool:
@@ -145,7 +149,7 @@ def is_one_attack(whole: Finding, new: Finding) -> bool:
 
 def explains(major: Finding, minor: Finding) -> bool:
     """Whether `minor` is a lesser account of what `major` is about, or a side effect of it."""
-    is_named = minor.evidence in major.explains and major.level >= minor.level - 1 >= LOW
+    is_named = minor.evidence in major.explains and (major.level > LOW or minor.level == LOW)
     is_named |= major.is_attack and not minor.measures and bool(minor.footprint & major.footprint)
     is_recent = max(major.start, minor.start) <= min(major.end, minor.end) + SIDE_EFFECTS_LAST
     if not (

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from flowwarden.incidents.evidence_table import (
     HIGH,
+    HOLD,
     LOW,
     MEDIUM,
     Evidence,
@@ -237,6 +238,9 @@ def _has_only_answered(request: RequestKey, usual: UsualRequests) -> bool:
 def _strangeness(request: RequestKey, usual: UsualRequests) -> str:
     if _has_only_answered(request, usual):
         return "until now it has only ever answered"
-    if usual.habits.tagged(request.client, OPERATION, f"to {request.server} {request.application}"):
+    earlier = usual.habits.tagged(
+        request.client, OPERATION, f"to {request.server} {request.application}"
+    )
+    if earlier and usual.tick - earlier[0].first > HOLD:
         return "it has only lately begun to talk to it"
     return f"it has never spoken {vocabulary_of(request.application).title} to it before"
