@@ -132,10 +132,11 @@ def test_the_dead_peers_of_a_swarm_are_no_sweep_and_hide_none(plant):
 
 
 @pytest.mark.parametrize(("hosts", "is_sweep"), [(remote, False), (sensor, True)])
-def test_answered_pings_are_a_sweep_only_of_neighbours(plant, hosts, is_sweep):
+def test_answered_pings_are_a_sweep_only_of_neighbours(plant, site, hosts, is_sweep):
     for host in range(100):
         plant.flow(host / 5, INTRUDER, hosts(host), 0, OPENED | ANSWERED, protocol=ICMP, src_port=8)
-    assert [each.kind for each in plant.scan()] == (["scan"] if is_sweep else [])
+    assert ("scan" in [each.kind for each in plant.scan(site)]) == is_sweep
+    assert plant.scan() == []  # With nothing learned, it may as well be the site's monitor.
 
 
 def test_a_sweep_that_repeats_within_one_flow_is_seen_each_time(plant):

@@ -96,6 +96,13 @@ SWARMS = Circumstance(
     "swarms", "In peer-to-peer traffic, each peer that answers on another port discounts eight."
 )
 KNOWN_HOSTS = Circumstance("known_hosts", "A ping of a host whose services the client uses.")
+ANSWERED_PINGS = Circumstance(
+    "answered_pings",
+    "Until the site's ranges are learned, a ping that is answered, as a monitor's.",
+)
+OLD_CONNECTIONS = Circumstance(
+    "old_connections", "The end of a connection to the internet whose start was not seen."
+)
 WORKING_SESSIONS = Circumstance(
     "working_sessions", "Eight short sessions after one that did real work, as Ansible makes."
 )
@@ -103,7 +110,8 @@ ONE_LOGIN_RETRIED = Circumstance(
     "one_login_retried", "The same few logins again and again count as `retried_logins`."
 )
 COUNTED_EXCEPTIONS = (
-    OUTAGE_RETRIES, HEALTH_CHECKS, REDIALS, SWARMS, KNOWN_HOSTS, WORKING_SESSIONS, ONE_LOGIN_RETRIED
+    OUTAGE_RETRIES, HEALTH_CHECKS, REDIALS, SWARMS, KNOWN_HOSTS, ANSWERED_PINGS, OLD_CONNECTIONS,
+    WORKING_SESSIONS, ONE_LOGIN_RETRIED,
 )  # fmt: skip
 
 _ANSWERS, _MQTT = (Sight.ANSWERS,), (Sight.MQTT,)
@@ -145,7 +153,8 @@ FEATURES = (
             SCAN, unit="hosts", deeds=("probed {} hosts", "was probed {} times"),
             floor=(7, 8, 15, 30), anywhere=(30, 50, 100, 250), alarm=1.75,
             needs=_ANSWERS, is_count=False, is_failure=True, roles=(CLIENT,),
-            explains=("peers", "unanswered", "lone_packets"), unless=(SWARMS, KNOWN_HOSTS)),
+            explains=("peers", "unanswered", "lone_packets"),
+            unless=(SWARMS, KNOWN_HOSTS, ANSWERED_PINGS, OLD_CONNECTIONS)),
     Feature("logins", "Sessions of under a minute and 16 kB with SSH, Telnet or the like.",
             BRUTE_FORCE, unit="sessions",
             deeds=("made {} short login sessions (SSH, Telnet, FTP or the like)",

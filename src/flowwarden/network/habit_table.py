@@ -8,6 +8,7 @@ sort of each device matures by itself.
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
+from itertools import islice
 from typing import Any, NamedTuple, Self
 
 from flowwarden.incidents.evidence_table import Maturity
@@ -206,18 +207,23 @@ class HabitTable:
 
     def _has_fallen(self, device: str, sort: Sort, clock: Clock) -> bool:
         """The share of keys that came and went estimates the chance of a new one (Good, 1953)."""
-        if not sort.can_fall:
-            return False
         days = min(clock.heard, TRIAL) / DAY_SECONDS
-        left = (FEW_PASSING + FEW_PASSING_A_DAY * days) / self.caution
-        brief, oldest = PASSING_SHARE * clock.heard, clock.heard - TRIAL
-        for habit in reversed(self._of(device, sort.name).values()):
-            has_passed = habit.until - habit.since <= brief if sort.is_refreshed else habit.surprise
-            if has_passed and habit.until >= oldest and habit.standing <= Standing.UNLEARNED:
-                left -= 1
-                if left < 0:
-                    return True
-        return False
+        few = (FEW_PASSING + FEW_PASSING_A_DAY * days) / self.caution
+        return sort.can_fall and self.has_passing_keys(device, sort, more_than=few)
+
+    def has_passing_keys(self, device: str, sort: Sort, more_than: float) -> bool:
+        heard = self.clocks[device].heard if device in self.clocks else 0
+        passing = (
+            habit
+            for habit in reversed(self._of(device, sort.name).values())
+            if habit.standing <= Standing.UNLEARNED and habit.until >= heard - TRIAL
+            if (
+                habit.until - habit.since <= PASSING_SHARE * heard
+                if sort.is_refreshed
+                else habit.surprise
+            )
+        )
+        return next(islice(passing, int(more_than), None), None) is not None
 
     def note(
         self,

@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from flowwarden.network.addresses import Networks
-from flowwarden.network.baselines.episodes import Episode
+from flowwarden.network.baselines.episodes import THROUGHOUT, Episode
 from flowwarden.network.baselines.site_model import Profile
 from flowwarden.network.baselines.site_notes import SiteNotes
 from flowwarden.network.habit_table import TOPIC, HabitTable
@@ -89,17 +89,23 @@ class ProfileBuilder:
         return self.was_suspect(key, first) and is_lingering
 
     def _answering_services(self, windows: Windows) -> dict[int, list[Peer]]:
-        """The services that have answered each client of the roster, by its key."""
+        """By its key, the services that answered each client, or that it has always tried."""
         links = windows.state.links[: windows.clock["links"]]
         clients, servers = windows.state.link_sides[:, : len(links)] >> 1
         keys = windows.devices["key"][clients]
-        is_used = links["is_answered"] & (links["protocol"] != ARP)
+        lasts = np.maximum(links["last"], links["first"] + links["lasted"])
+        is_lasting = lasts - links["first"] > THROUGHOUT * self._notes.seconds * SECOND
+        is_used = (links["is_answered"] | is_lasting) & (links["protocol"] != ARP)
         numbers = np.flatnonzero(is_used & (self._notes.rows_of(keys) > 0))
-        numbers = numbers[np.lexsort((links["key"][numbers], -links["last"][numbers]))]
-        facts = links[["protocol", "dst_port", "first", "last"]][numbers].tolist()
+        numbers = numbers[np.lexsort((links["key"][numbers], -lasts[numbers]))]
+        facts = links[["protocol", "dst_port", "first"]][numbers].tolist()
         peers: dict[int, list[Peer]] = {}
-        for key, server, (protocol, port, first, last) in zip(
-            keys[numbers].tolist(), servers[numbers].tolist(), facts, strict=True
+        for key, server, (protocol, port, first), last in zip(
+            keys[numbers].tolist(),
+            servers[numbers].tolist(),
+            facts,
+            lasts[numbers].tolist(),
+            strict=True,
         ):
             known = peers.setdefault(key, [])
             if len(known) < MAX_PEERS and not self.was_suspect(

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from flowwarden.network.conversations.channel_state import SHAPE_UNITS
+from flowwarden.network.conversations.channel_state import NOT_LOOKED_UP, SHAPE_UNITS
 from flowwarden.network.conversations.registered_domains import domain_text
-from flowwarden.records import ICMP, LOGIN_PORTS, TCP, UDP, address_text
+from flowwarden.records import ICMP, LOGIN_PORTS, TCP, UDP, Application, address_text
 
 NAME_SERVICE, TIME_SERVICE, PING = (UDP, 53), (UDP, 123), (ICMP, 0)
 HOUSEKEEPING = NAME_SERVICE, TIME_SERVICE, PING
@@ -85,7 +85,14 @@ class Channel(NamedTuple):
     @property
     def is_housekeeping(self) -> bool:
         """Every device repeats these at a steady pace."""
-        return self.asks_the_time or self.service in (NAME_SERVICE, PING)
+        is_lookup = self.service == NAME_SERVICE and not self.is_disguised
+        return self.asks_the_time or is_lookup or self.service == PING
+
+    @property
+    def is_disguised(self) -> bool:
+        """The client's lookups can be read, but this, on their port, is something else."""
+        is_readable = self.naming == NOT_LOOKED_UP and not self.is_server_inside
+        return is_readable and self.application != Application.DNS
 
 
 def channels_in(records: np.ndarray) -> Iterator[Channel]:

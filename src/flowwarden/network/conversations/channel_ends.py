@@ -17,7 +17,8 @@ from flowwarden.records import ICMP, OPENED, TCP, UDP
 CHATTER_PORTS = (67, 68, 137, 138, 546, 547, 1900, 3702, 5350, 5351, 5353, 5355)
 FEWEST_IN_A_SWEEP, SWEEP_SECONDS_EACH, LONGEST_SWEEP_MEMORY = 16, 60, 3600
 _ECHO_REQUEST = 8
-ANY_CLIENT, LOOKS_UP, VISITED, NEAR, _SWEEP = range(1, 6)  # sorts of key
+ANSWERED_WITHIN = 60  # seconds after a broadcast
+ANY_CLIENT, LOOKS_UP, VISITED, NEAR, _SWEEP, _ASKED_ALL = range(1, 7)  # sorts of key
 
 
 @kernel
@@ -55,6 +56,20 @@ def is_conversation(row: np.void, classes: tuple[int, int]) -> bool:
         is_chatter = row["dst_port"] in CHATTER_PORTS or row["src_port"] in CHATTER_PORTS
         return not is_chatter or classes[1] == OUTSIDE
     return row["protocol"] == TCP or (row["protocol"] == ICMP and row["src_port"] == _ECHO_REQUEST)
+
+
+@kernel
+def note_broadcast(state: ChannelState, row: np.void) -> None:
+    """One from a service's own port may be followed by requests to it, and not only by replies."""
+    if row["protocol"] == UDP and row["src_port"] != row["dst_port"]:
+        asker = mix(key_of(_ASKED_ALL, row["src_high"], row["src_low"]), row["src_port"])
+        claim(state.name_uses, asker, row["tick"] + ANSWERED_WITHIN)
+
+
+@kernel
+def answers_a_broadcast(state: ChannelState, row: np.void) -> bool:
+    asker = mix(key_of(_ASKED_ALL, row["dst_high"], row["dst_low"]), row["dst_port"])
+    return row["protocol"] == UDP and until_of(state.name_uses, asker) >= row["tick"]
 
 
 @kernel

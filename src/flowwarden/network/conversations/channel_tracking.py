@@ -7,13 +7,14 @@ import numpy as np
 
 from flowwarden.jit import entry, kernel
 from flowwarden.kernels.hashing import mix
-from flowwarden.network.addresses import INSIDE, Networks, site_networks
+from flowwarden.network.addresses import GROUP, INSIDE, Networks, site_networks
 from flowwarden.network.conversations.address_names import fetch_for_answer, note_answer, note_name
 from flowwarden.network.conversations.channel_ends import (
     ANY_CLIENT,
     LOOKS_UP,
     NEAR,
     VISITED,
+    answers_a_broadcast,
     channel_key,
     classes_of,
     is_conversation,
@@ -21,6 +22,7 @@ from flowwarden.network.conversations.channel_ends import (
     is_probe,
     is_sweeping,
     key_of,
+    note_broadcast,
 )
 from flowwarden.network.conversations.channel_patterns import follow
 from flowwarden.network.conversations.channel_state import (
@@ -113,6 +115,8 @@ def _fetch_for_activity(state: ChannelState, row: np.void) -> None:
 def _add_activity(state: ChannelState, row: np.void, networks: np.ndarray) -> int:
     """The channel's place if a report of it is due, and else -1."""
     classes = classes_of(row, networks)
+    if classes[1] == GROUP:
+        note_broadcast(state, row)
     if not is_conversation(row, classes):
         return -1
     tick, high, low = row["tick"], row["dst_high"], row["dst_low"]
@@ -127,6 +131,8 @@ def _add_activity(state: ChannelState, row: np.void, networks: np.ndarray) -> in
     place = row_of(state.channel_keys, key)
     is_new = place < 0 or tick < state.channels[place]["tick"]  # The clock may jump back.
     if is_new:
+        if is_inside and answers_a_broadcast(state, row):
+            return -1
         if not row["marks"] & ANSWERED and is_probe(state, row, networks):
             return -1
         place, _ = claim(state.channel_keys, key, tick)

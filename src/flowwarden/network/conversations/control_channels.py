@@ -160,7 +160,7 @@ def is_surely_new(channel: Channel, usual: Sequence[Habit]) -> bool:
 def suspect_for_device(
     channel: Channel, usual: Sequence[Habit], learned: int, maturity: int
 ) -> Suspicion:
-    """For a new peer. `usual` are the others of this service, in the `learned` seconds before it."""
+    """For a new peer. `usual` are those of its service in the `learned` seconds before it."""
     patterns = 0 if channel.is_housekeeping else channel.patterns
     missed = MISSED_CALLS if maturity == Maturity.ESTABLISHED else 4 * MISSED_CALLS
     if channel.contacts and channel.tick - channel.first > channel.contacts * learned / missed:

@@ -110,9 +110,6 @@ class Case:
             self._forget_parties()  # A slight case may also hold harmless first contacts.
         if rank(new) >= rank(whole):
             self._take_name(new)
-        if new.device == whole.device:
-            for name, value in new.features.items():
-                whole.features[name] = max(value, whole.features.get(name, 0))
         # The start stays: later findings come from longer windows, which date it less well.
         whole.end, whole.tick = max(whole.end, new.end), max(whole.tick, new.tick)
         whole.hold = max(whole.hold, new.hold)
@@ -133,10 +130,14 @@ class Case:
         whole.level = max(whole.level, new.level)
         if not new.is_provisional:
             self.sure_level = max(self.sure_level, new.level)
+        for name, value in new.features.items() if new.device == whole.device else ():
+            whole.features[name] = max(value, whole.features.get(name, 0))
         if _is_lead_in(new, whole):
             whole.start = min(whole.start, new.start)
         if new.names:
             whole.names = dict(islice((whole.names | new.names).items(), 2 * MAX_LISTED))
+        if new.measures and not whole.is_attack:  # Its counts grow, and a label needs their size.
+            whole.end, whole.tick = max(whole.end, new.end), max(whole.tick, new.tick)
         if new.measures:
             measures = {(m.address, m.role, m.feature): m for m in whole.measures + new.measures}
             whole.measures = list(measures.values())

@@ -12,6 +12,7 @@ from flowwarden.incidents.attack_kinds import FLOOD, SCAN
 from flowwarden.incidents.casebook import Casebook
 from flowwarden.incidents.evidence_table import LOW, Join
 from flowwarden.incidents.incident import MAX_LISTED, Reason, incident_id
+from flowwarden.incidents.window_features import NAMES
 from flowwarden.network.finding import UNUSUAL, Finding, Parties
 from flowwarden.network.joining.case import Case, is_vague, rank
 from flowwarden.text import SECOND
@@ -88,12 +89,14 @@ class Joiner:
             (has_same_source, Case.merge),
             (is_one_attack, Case.merge),
             (explains, Case.add_evidence),
-            (has_same_key, Case.merge),
             (lambda whole, new: explains(new, whole), Case.give_way),
+            (has_same_key, Case.merge),
         ):
             for case in cases:
                 if belongs(case.whole, new):
-                    (Case.add_evidence if new.only_adds else join)(case, new)
+                    (Case.add_evidence if new.only_adds else join)(
+                        case, _less_others(new, case, cases)
+                    )
                     return case
         return None
 
@@ -108,6 +111,17 @@ def _tags_of(finding: Finding) -> list[Hashable]:
             else [(role, None)]
         )
     return tags
+
+
+def _less_others(new: Finding, case: Case, cases: list[Case]) -> Finding:
+    """A target's window may hold several attackers, some with incidents of their own."""
+    if not 1 < len(new.sources) <= MAX_LISTED:
+        return new
+    others = [each.whole.sources for each in cases if each is not case and each.whole.is_attack]
+    keys = new.sources.keys.difference(*(each.keys for each in others))
+    listed = [a for a in new.sources.listed if not any(a in each.listed for each in others)]
+    flows = [flow for flow in new.flows if flow["src_ip"] in listed]
+    return replace(new, sources=Parties(keys, listed), flows=flows) if keys else new
 
 
 def _may_share(whole: Finding, new: Finding) -> bool:
@@ -149,8 +163,12 @@ def is_one_attack(whole: Finding, new: Finding) -> bool:
 
 def explains(major: Finding, minor: Finding) -> bool:
     """Whether `minor` is a lesser account of what `major` is about, or a side effect of it."""
+    if minor.is_classified and not is_vague(major) and _has_reason(major, minor.reasons[0]):
+        return True  # A detector's run goes on, though its latest row may be an innocent one.
     is_named = minor.evidence in major.explains and (major.level > LOW or minor.level == LOW)
-    is_named |= major.is_attack and not minor.measures and bool(minor.footprint & major.footprint)
+    is_named |= (
+        major.is_attack and minor.evidence not in NAMES and bool(minor.footprint & major.footprint)
+    )
     is_recent = max(major.start, minor.start) <= min(major.end, minor.end) + SIDE_EFFECTS_LAST
     if not (
         is_named or (is_vague(minor) and rank(major) > rank(minor) and major.kind != minor.kind)
@@ -166,6 +184,12 @@ def explains(major: Finding, minor: Finding) -> bool:
     if minor.level == LOW and major.is_attack and not minor.is_classified:
         return True
     return _is_same_traffic(major, minor)
+
+
+def _has_reason(whole: Finding, reason: Reason) -> bool:
+    return any(
+        (each.subject, each.feature) == (reason.subject, reason.feature) for each in whole.reasons
+    )
 
 
 def _is_of_the_victim(attack: Finding, minor: Finding, is_named: bool) -> bool:

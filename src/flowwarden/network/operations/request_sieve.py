@@ -155,6 +155,8 @@ def _sift(events: np.ndarray, tables: tuple, limits: np.ndarray, out: tuple) -> 
             waiting.exchange = 0
         if event.kind == _RESULT:
             counts.results += 1
+            if tally.pair == pair:  # Some gateways do not repeat a request's transaction.
+                tallies.note_heard(tally, event.unit)
             if (
                 is_awaited
                 and tally.pair == pair

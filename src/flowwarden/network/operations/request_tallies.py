@@ -85,6 +85,11 @@ def count_request(tally: Any, pair: int, event: Any, least: Any) -> bool:
 
 
 @kernel
+def note_heard(tally: Any, station: int) -> None:
+    _add(tally.heard, wide(station))
+
+
+@kernel
 def count_result(tally: Any, event: Any, request: Any, least: Any) -> bool:
     """Whether the tally should be shown. `request` has the time and the subject of the request."""
     if not event.value:

@@ -42,7 +42,7 @@ REFUSED_SWEEP = _sweep(
     "as it answers. Nearly all of a master's usual ones may fail.",
     MEDIUM,
     requests=20,
-    times_answered=1,
+    times_answered=2,
 )
 STATION_SWEEP = _sweep(
     "station_sweep",

@@ -39,6 +39,7 @@ class Trail:
     unreported: set[int] = field(default_factory=set)  # features that have grown since then
     excused: set[int] = field(default_factory=set)  # features that a label covers
     of_a_crowd: set[int] = field(default_factory=set)  # features with too many sources to list
+    culprits: dict[int, list[int]] = field(default_factory=dict)  # who began each of those counts
     chances: dict[str, float] = field(default_factory=dict)  # the classifier's latest
 
     def thin_out(self) -> None:
@@ -95,6 +96,8 @@ class Examination:
         if side.role == SERVER and (ordinary := [f for f in going if self._is_ordinary(shares, f)]):
             self.windows.mark_handled(side.row, ordinary)
             going = [feature for feature in going if feature not in ordinary]
+        for feature in going if side.role == SERVER else ():
+            self._follow_culprit(shares, feature)
         found = []
         excused = {feature for feature in going if self._is_excused(shares, feature)}
         for is_excused, features in ((False, set(going) - excused), (True, excused)):
@@ -113,6 +116,16 @@ class Examination:
         waiting = links.peers[links.rows["due"] > 0]
         most = len(waiting) if self.side.role == CLIENT else np.bincount(waiting).max(initial=0)
         return bool(most >= SCAN_LINKS) and self.side.counts[window_features.PROBED_HOSTS, 0] < 1
+
+    def _follow_culprit(self, shares: LinkShares, feature: int) -> None:
+        """Where one client takes over from another, the server's count begins again."""
+        peers = np.unique(main_peers(shares.links.peers, self._blamed(shares, feature)))
+        keys, trail = self.windows.devices["key"][peers[: MAX_LISTED + 1]].tolist(), self.trail
+        first = trail.culprits.get(feature, keys)
+        if len(keys) == 1 and keys[0] not in first and len(first) <= MAX_LISTED:
+            trail.measures.pop(feature, None)
+        if feature not in trail.measures:
+            trail.culprits[feature] = keys
 
     def _is_ordinary(self, shares: LinkShares, feature: int) -> bool:
         """Whether a server's count is only its own clients, each doing what it usually does."""
@@ -161,7 +174,10 @@ class Examination:
 
     def _blamed(self, shares: LinkShares, feature: int) -> np.ndarray:
         scale = max(self._scale(feature), self.trail.scale)
-        return shares.of(feature, scale, less_excused=feature not in self.trail.excused)
+        each = shares.of(feature, scale, less_excused=feature not in self.trail.excused)
+        # A server's window still holds the attacker before, who has been reported and has left.
+        since = each * (shares.links.rows["tick"] > self.trail.found)
+        return since if self.side.role == SERVER and since.any() else each
 
     def _scale(self, feature: int) -> int:
         """The shortest window that is over its limit."""

@@ -22,6 +22,7 @@ from flowwarden.incidents.window_features import (
 from flowwarden.network.detection import Detection
 from flowwarden.network.detections.facts import sighted
 from flowwarden.network.finding import LOW, MEDIUM, Finding
+from flowwarden.network.habit_table import PEER
 from flowwarden.network.knowledge import Knowledge
 from flowwarden.network.ranges.examination import Examination, Trail
 from flowwarden.network.windows.lookup import key_of_address
@@ -70,6 +71,7 @@ def _is_exposed(windows: Windows, server: Side) -> bool:
 BROKEN_RULE = Evidence(
     "broken_rule", "Which rule of MQTT a malformed message broke. It only explains `violations`."
 )
+BROWSING = 40  # passing peers
 IDLE = 3 * SCALES[-1]  # longer than the hold of any incident but a standing one
 
 
@@ -135,10 +137,19 @@ class OverLimits(Detection):
             windows.report_again(row, trail.gap)
             for finding in findings:
                 mark_background(finding, windows, self.knowledge, self.state.exposed)
+                if finding.level > LOW and not finding.is_attack and self._is_a_persons(finding):
+                    finding.level = LOW
                 if finding.lead == NAMES[PROBED_HOSTS] and finding.is_attack:
                     # Many devices that sweep one port at once have caught the same worm.
                     finding.cause = f"sweep of {sorted(finding.services)}"
                 yield finding, (side.key, side.role)
+
+    def _is_a_persons(self, finding: Finding) -> bool:
+        """How much a desktop sends depends on who sits at it, so its ranges never settle."""
+        habits, sources = self.judge.habits, finding.sources.listed
+        return len(sources) == 1 and habits.has_passing_keys(
+            habits.device_of(sources[0]), PEER, BROWSING
+        )
 
     def _is_one_of_a_crowd(self, look: Examination) -> bool:
         """Whether a client does nothing but what its one server is reported to get from many."""

@@ -131,6 +131,7 @@ def _opened(state: State, number: int, row: Any) -> None:
     clock, link = state.clock[0], state.links[number]
     is_redial = _is_outbound(link) and link.opened != 0
     link.src_port, link.opened = row.src_port, row.first
+    link.is_midstream = row.marks & MIDSTREAM != 0
     if row.protocol == ARP:
         return
     if not row.marks & ANSWERED and not link.is_group:

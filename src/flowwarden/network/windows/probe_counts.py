@@ -20,7 +20,10 @@ from flowwarden.records import ARP, ICMP, ICMPV6, LOGIN_PORTS, TCP, UDP
 
 ECHO, ECHO6, TIMESTAMP = 8, 128, 13  # ICMP types
 TELNET_PORTS, DHCP_CLIENT, NTP = (23, 2323), 68, 123
-_SWARMS, _KNOWN_HOSTS = map(features.exception_bit, (features.SWARMS, features.KNOWN_HOSTS))
+_SWARMS, _KNOWN_HOSTS, _ANSWERED_PINGS, _OLD_CONNECTIONS = map(
+    features.exception_bit,
+    (features.SWARMS, features.KNOWN_HOSTS, features.ANSWERED_PINGS, features.OLD_CONNECTIONS),
+)
 FIRST_FREE_PORT, FIRST_HIGH_PORT = 1024, 10_000
 # In a peer-to-peer swarm most listed peers are gone, but the others answer on ports of all sorts.
 MISSES_FOR_A_PEER, MOST_MISSES = 8, 400
@@ -80,7 +83,8 @@ def _is_probe(state: State, number: int) -> bool:
         return False
     if link.protocol in (ICMP, ICMPV6):
         is_ping = link.src_port in (ECHO, ECHO6, TIMESTAMP)
-        return is_ping and not (link.is_to_remote and link.is_answered)
+        may_monitor = state.known.shape[1] == 0 and excepts(state, _ANSWERED_PINGS)
+        return is_ping and not (link.is_answered and (link.is_to_remote or may_monitor))
     if link.protocol == ARP and state.devices[state.link_sides[SERVER, number] >> 1].mac:
         return False  # The host is there; a switch keeps most ARP replies from a capture.
     if link.protocol == TCP and link.is_to_remote and link.dst_port in TELNET_PORTS:
@@ -99,6 +103,7 @@ def _probed(state: State, number: int) -> None:
     touch(state, number)
     is_miss = _may_be_in_a_swarm(link) and state.sides[client].swarm_misses > 0
     state.sides[client].swarm_misses -= is_miss
+    is_miss |= link.is_to_remote and link.is_midstream and excepts(state, _OLD_CONNECTIONS)
     # A worm tries the internet on several ports at once, so there all TCP ports are one sweep.
     is_any_port = link.is_to_remote and link.protocol == TCP
     service = service_number(link.protocol, 0 if is_any_port else link.dst_port)

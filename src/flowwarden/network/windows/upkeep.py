@@ -110,6 +110,8 @@ def rewind(state: State) -> None:
     clock, used = state.clock[0], rows_in_use(state)
     clock["tick"] = clock["starts"] = clock["swept"] = LONG_AGO
     used["links"]["tick"] = used["links"]["dead_tick"] = LONG_AGO
+    links = used["links"]
+    links["lasted"] = np.maximum(links["lasted"], links["last"] - links["first"])
     for name in ("open", "busy", "waiting", "last", "opened", "guesses", "is_guessing"):
         used["links"][name] = 0
     used["sides"]["open"] = used["sides"]["next_report"] = used["sides"]["cleared"] = 0
