@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from flowwarden.live.relearning import starting_model
-from flowwarden.store import migration
+from flowwarden.store import format_1, migration
 from flowwarden.store.answers import undo_answer
 from flowwarden.store.checkpoint import read_checkpoint
 from flowwarden.store.database import FILE_NAME, StoreError, open_store
@@ -100,7 +100,36 @@ def test_one_that_fails_or_is_still_watched_stays_as_it_was(old, monkeypatch):
         fcntl.flock(lock, fcntl.LOCK_EX)
         with pytest.raises(StoreError, match="stop it"):
             open_store(old)
-    monkeypatch.setattr(migration, "_device", lambda _: {}["damaged"])
+    monkeypatch.setattr(format_1, "_device", lambda _: {}["damaged"])
     with pytest.raises(StoreError, match="damaged"):
         open_store(old)
     assert ask(old, "PRAGMA user_version") + ask(old, "SELECT count(*) FROM labels") == [(1,), (3,)]
+
+
+def definitions(folder):
+    return sorted(ask(folder, "SELECT name, sql FROM sqlite_master WHERE sql NOT NULL"))
+
+
+@pytest.mark.parametrize("release", ["0.1.0", "0.2.0"])
+def test_an_upgraded_store_has_the_tables_of_a_new_one(release, tmp_path):
+    saved = RELEASED.parents[1] / release / "store.sqlite.xz"
+    (tmp_path / FILE_NAME).write_bytes(lzma.decompress(saved.read_bytes()))
+    open_store(tmp_path).close()
+    open_store(tmp_path / "new", create=True).close()
+    assert definitions(tmp_path) == definitions(tmp_path / "new")
+    assert ask(tmp_path, "PRAGMA user_version") == ask(tmp_path / "new", "PRAGMA user_version")
+
+
+def test_a_table_that_gains_a_column_keeps_its_rows_and_references(tmp_path, monkeypatch):
+    saved = RELEASED.parents[1] / "0.2.0/store.sqlite.xz"
+    (tmp_path / FILE_NAME).write_bytes(lzma.decompress(saved.read_bytes()))
+    kept = ("SELECT number, id FROM devices", "SELECT * FROM sqlite_sequence")
+    before = [sorted(ask(tmp_path, query)) for query in kept]
+    schema = migration.SCHEMA.read_text().replace("vlan INTEGER,", "vlan INTEGER, room DEFAULT 7,")
+    (tmp_path / "schema.sql").write_text(schema)
+    monkeypatch.setattr(migration, "SCHEMA", tmp_path / "schema.sql")
+    open_store(tmp_path).close()
+    assert [sorted(ask(tmp_path, query)) for query in kept] == before
+    assert ask(tmp_path, "SELECT DISTINCT room FROM devices") == [(7,)]
+    assert ask(tmp_path, "PRAGMA foreign_key_check") == []
+    assert "replaced" not in str(definitions(tmp_path))

@@ -15,7 +15,8 @@ from flowwarden.io.progress import log
 from flowwarden.store.sites import choose_site
 from flowwarden.store.store_errors import DAMAGED, FILE_NAME, StoreError, explained, is_locked
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
+SCHEMA = Path(__file__).with_name("schema.sql")
 SECONDS_TO_WAIT_FOR_A_WRITER = 30
 _SECONDS_A_TRY = 0.25  # SQLite's own wait is deaf to Ctrl-C
 
@@ -120,7 +121,7 @@ class Store(sqlite3.Connection):
                 self.execute("PRAGMA incremental_vacuum(1)")
 
     def create_tables(self) -> None:
-        for statement in Path(__file__).with_name("schema.sql").read_text("utf-8").split(";\n"):
+        for statement in SCHEMA.read_text("utf-8").split(";\n"):
             self.execute(statement)
         self.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
 
@@ -188,7 +189,7 @@ def _prepare(store: Store) -> None:
         with store.transaction():
             if not store.value("PRAGMA user_version"):  # unless another process was quicker
                 store.create_tables()
-    elif version == 1:
+    elif version < FORMAT_VERSION:
         from flowwarden.store.migration import migrate
 
         migrate(store)

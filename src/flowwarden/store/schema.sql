@@ -1,4 +1,4 @@
--- Format 2. Times are UTC nanoseconds: of the traffic, unless a comment says "wall clock".
+-- Format 3. Times are UTC nanoseconds: of the traffic, unless a comment says "wall clock".
 -- It must run on SQLite 3.34.
 
 -- Every column named `site` holds one of these numbers, so that a site can get its name later.
