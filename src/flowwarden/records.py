@@ -1,9 +1,11 @@
 """What every network source yields: batches of activity and events, in ticks of one second.
 
 Times are int64 UTC nanoseconds, and a tick is a whole second since the epoch. An address is two
-64-bit halves, with IPv4 as ::ffff:a.b.c.d. In every record `src` is the flow's client.
+64-bit halves, with IPv4 as ::ffff:a.b.c.d, and the MAC address of a party that uses no IP under a
+prefix of its own (`MAC_HIGH`). In every record `src` is the flow's client.
 """
 
+import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence, Set
 from dataclasses import dataclass, field, replace
@@ -20,7 +22,14 @@ if TYPE_CHECKING:
 
 ICMP, TCP, UDP, ICMPV6 = 1, 6, 17, 58
 ARP = 255  # Reserved in IP. A request is a flow from the asker to the address asked for.
+ETHER = 254  # Experimental in IP. A protocol straight on Ethernet; both ports are its EtherType.
 IPV4_PREFIX = 0xFFFF << 32
+# The upper halves of MAC addresses. They are unassigned corners of IPv6's link-local and multicast
+# ranges, so that code which sorts addresses by number finds a local host and a group.
+MAC_HIGH, GROUP_MAC_HIGH = 0xFEBF_FFFF_FFFF_FFFF, 0xFFF2_FFFF_FFFF_FFFF
+MAC_NETWORK = "febf:ffff:ffff:ffff::/80"  # every host's MAC address; all are the site's own
+GROUP_MAC_BIT = 1 << 40
+_MAC = re.compile(r"[0-9a-f]{2}(:[0-9a-f]{2}){5}", re.IGNORECASE)
 MAX_TICK_ROWS = 1 << 17
 UNKNOWN_TEXT = -1  # the `text_hash` of a topic or client id that was not captured
 
@@ -72,6 +81,9 @@ class Application(IntEnum):
     POP3 = 11
     IMAP = 12
     VNC = 13
+    LLDP = 24
+    CDP = 25
+    SSDP = 26
     MODBUS = 32
     DNP3 = 33
     S7 = 34
@@ -82,6 +94,9 @@ class Application(IntEnum):
     SPARKPLUG = 39
     S7PLUS = 40
     OPCUA = 41
+    MMS = 42
+    GOOSE = 43
+    PROFINET = 44
 
 
 class Effect(IntEnum):
@@ -93,6 +108,20 @@ class Effect(IntEnum):
     CONTROL = 3
     PROGRAM = 4
     IDENTIFY = 5
+
+
+class Stated(IntEnum):
+    """What a device may say about itself."""
+
+    NAME = 1
+    VENDOR = 2
+    MODEL = 3
+    FIRMWARE = 4
+    SERIAL = 5
+    DESCRIPTION = 6  # free text, which may hold any of the above
+    ROLE = 7  # in the inventory's words, such as "controller"
+    ADDRESS = 8  # its IPv4 address, from a protocol that has none in its header
+    MAC = 9  # of the whole device, which may send from another on each port
 
 
 _ENDS = [
@@ -162,6 +191,16 @@ class EventKind(IntEnum):
     # An ICMP echo or its reply. value: the payload's size; text_hash: of the payload after its
     # first 16 bytes, in which ping keeps a timestamp
     ECHO = 28
+    # `src` described itself. code: a `Stated`; text: what it said; unit and area: the module or
+    # station that it spoke of, or 0
+    STATEMENT = 40
+    # A packet of `src` came in a frame from this MAC address, which may be a router's.
+    # value: the address; code: the packet's TTL
+    FRAME_SOURCE = 41
+    # A numbered message to a group, such as GOOSE. text: the stream; transaction: its state number;
+    # address: its sequence number; value: a hash of its values; code: its configuration's revision;
+    # detail: when the state began, 8 bytes; unit: its APPID; area: 1 if it is marked as a test
+    PUBLICATION = 42
 
 
 # `text` and `detail` are spans of the batch's `text`.
@@ -323,11 +362,24 @@ def address_text(high: int, low: int) -> str:
     number = int(high) << 64 | int(low)
     if number >> 32 == IPV4_PREFIX >> 32:
         return inet_ntoa((number - IPV4_PREFIX).to_bytes(4))
+    if int(high) in (MAC_HIGH, GROUP_MAC_HIGH) and int(low) < 1 << 48:
+        return int(low).to_bytes(6).hex(":")
     return str(IPv6Address(number))
+
+
+def is_mac(text: str) -> bool:
+    """Whether a party is given by its MAC address, which `ipaddress` cannot parse."""
+    return _MAC.fullmatch(text) is not None
+
+
+def mac_halves(mac: int) -> tuple[int, int]:
+    return GROUP_MAC_HIGH if mac & GROUP_MAC_BIT else MAC_HIGH, mac
 
 
 @lru_cache(maxsize=1 << 14)
 def address_halves(text: str) -> tuple[int, int]:
+    if is_mac(text):
+        return mac_halves(int(text.replace(":", ""), 16))
     address = ip_address(text)
     number = int(address) | (IPV4_PREFIX if address.version == 4 else 0)
     return number >> 64, number & (1 << 64) - 1
