@@ -43,6 +43,9 @@ FRAGMENTED = 32  # A packet of this row was an IP fragment.
 # With ANSWERED, in captures only: the client's first ACK had the server's own sequence number,
 # which whoever forges an address does not get to see.
 PROVEN = 64
+# The client's address is another machine's word, from a PROXY header or a server's log. What the
+# connection carries counts as if it were proven, but a block of that address waits for approval.
+REPORTED = 128
 
 
 class Service(IntEnum):
@@ -162,6 +165,7 @@ class EventKind(IntEnum):
     """
 
     # CONNECT and LOGIN_RESULT: `transaction` is a keyed hash of the credentials, or 0 if unknown.
+    # CONNECT: until `sources/secrets` has wiped it, `unit` bytes of password follow the detail.
     # PUBLISH: `code` is its flags, of which the lowest is RETAIN.
     CONNECT = 1  # text: client id; detail: user name; value: keep-alive in seconds
     CONNACK = 2  # value: return or reason code, 0 if accepted
@@ -191,6 +195,7 @@ class EventKind(IntEnum):
     # An ICMP echo or its reply. value: the payload's size; text_hash: of the payload after its
     # first 16 bytes, in which ping keeps a timestamp
     ECHO = 28
+    DNS_ALIAS = 39  # text: a name that an answer's CNAME leads to; detail: the name asked
     # `src` described itself. code: a `Stated`; text: what it said; unit and area: the module or
     # station that it spoke of, or 0
     STATEMENT = 40
