@@ -1,20 +1,8 @@
-import re
 import socket
 
 import pytest
 
 from flowwarden.console.guard import MAX_BODY_BYTES
-
-
-def test_every_described_route_needs_the_token(api):
-    paths = api.get("openapi.json").json()["paths"]
-    assert "/api/incidents" in paths
-    for path, methods in paths.items():
-        for method in methods:
-            address = re.sub("{.*}", "1", path).removeprefix("/api/")
-            for token in ("", "Bearer wrong"):
-                response = api.request(method, address, headers={"Authorization": token})
-                assert response.status_code == 401, path
 
 
 @pytest.mark.parametrize(

@@ -23,6 +23,9 @@ def console(
         Path | None, typer.Option(help="Serve HTTPS with this PEM file.")
     ] = None,
     key: Annotated[Path | None, typer.Option(help="Its key, if that is a separate file.")] = None,
+    behind_proxy: Annotated[
+        bool, typer.Option("--behind-proxy", help="A proxy in front of it provides TLS.")
+    ] = False,
     config: Config = None,
 ) -> None:
     """Look into incidents and teach the detector, in a browser.
@@ -33,4 +36,5 @@ def console(
     from flowwarden.console.server import Exposure, serve
 
     declare_devices(state, config)
-    serve(state, port, browser, Exposure(host, allow_host or (), certificate, key))
+    exposure = Exposure(host, allow_host or (), certificate, key, behind_proxy)
+    serve(state, port, browser, exposure, config)

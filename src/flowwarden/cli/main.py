@@ -17,7 +17,7 @@ from flowwarden.cli.exit_status import status_of, tell
 # Each is the function of that name in the module NAME_command.
 COMMANDS = {
     "Detect": ("demo", "scan", "learn", "watch", "drill", "inspect"),
-    "Review": ("console", "review", "report", "models"),
+    "Review": ("console", "review", "report", "models", "accounts"),
     "Act": ("blocks", "enforce", "allowed"),
     "Export": ("devices", "flows", "mqtt", "operations"),
     "Research": ("train", "predict", "evaluate", "compare", "reproduce"),

@@ -1,8 +1,10 @@
 """The console as an ASGI application: its API under /api, and its page."""
 
 import mimetypes
-from contextlib import closing
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, closing
 from pathlib import Path
+from typing import Any
 
 from fastapi import APIRouter, Depends, FastAPI, Request
 from fastapi.exceptions import RequestValidationError
@@ -11,8 +13,10 @@ from fastapi.security import HTTPBearer
 from fastapi.staticfiles import StaticFiles
 
 from flowwarden import __version__
+from flowwarden.console.access import CALLER, check_access
 from flowwarden.console.guard import Guard
 from flowwarden.console.routes import (
+    account_routes,
     block_routes,
     device_routes,
     export_routes,
@@ -24,8 +28,10 @@ from flowwarden.console.routes import (
     packet_routes,
     review_routes,
 )
+from flowwarden.console.signing_in import IdentityProvider, Passwords
 from flowwarden.errors import InputError
 from flowwarden.io.files import PathLike
+from flowwarden.site.site_file import SiteFile
 from flowwarden.store.answers import AlreadyAnswered, AlreadyUndone
 from flowwarden.store.database import StoreError, open_store
 from flowwarden.text import printable
@@ -33,26 +39,41 @@ from flowwarden.text import printable
 _STATUSES = {StoreError: 503, AlreadyAnswered: 409, AlreadyUndone: 409}
 
 
-def create_app(state: PathLike, guard: Guard) -> FastAPI:
+def create_app(state: PathLike, guard: Guard, site_file: SiteFile | None = None) -> FastAPI:
+    site_file = site_file or SiteFile()
     with closing(open_store(state)) as store:  # a folder with no store is refused here
         folder = store.folder
+
+    @asynccontextmanager
+    async def running(app: FastAPI) -> AsyncIterator[None]:
+        with closing(open_store(folder)) as app.state.store:
+            yield
+
     app = FastAPI(
         title="flowwarden console",
         version=__version__,
-        openapi_url="/api/openapi.json",
-        docs_url=None,  # FastAPI's pages load their scripts from the internet
-        redoc_url=None,
+        openapi_url=None,  # FastAPI's own routes would pass by `check_access`
+        dependencies=[Depends(check_access)],
+        lifespan=running,
         exception_handlers={InputError: _refused, RequestValidationError: _invalid},
     )
     app.state.folder = folder
+    app.state.passwords = Passwords()
+    app.state.provider = site_file.oidc and IdentityProvider(site_file.oidc)
     app.middleware("http")(guard)
     # The guard checks the token. This only tells OpenAPI that there is one.
     api = APIRouter(prefix="/api", dependencies=[Depends(HTTPBearer(auto_error=False))])
 
     @api.get("/session")
-    def session() -> dict[str, str]:
+    def session(request: Request) -> dict[str, str]:
         """Exchanges the one-time ticket of a browser that the console started for the token."""
-        return {"token": guard.token}
+        sent = request.headers["authorization"].removeprefix("Bearer ")
+        return {"token": guard.token if CALLER.get().has_token else sent}
+
+    @api.get("/openapi.json")
+    def openapi() -> dict[str, Any]:
+        """This description."""
+        return app.openapi()
 
     for module in (
         overview_routes,
@@ -65,6 +86,7 @@ def create_app(state: PathLike, guard: Guard) -> FastAPI:
         model_routes,
         block_routes,
         export_routes,
+        account_routes,
     ):
         api.include_router(module.router)
     app.include_router(api)

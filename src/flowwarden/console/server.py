@@ -9,7 +9,7 @@ import ssl
 import threading
 import webbrowser
 from collections.abc import Iterable
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from ipaddress import ip_address
 from pathlib import Path
@@ -18,9 +18,12 @@ import uvicorn
 from fastapi import FastAPI
 
 from flowwarden.console.app import create_app
-from flowwarden.console.guard import Guard, new_token
+from flowwarden.console.guard import NEEDS_TLS, Guard, needs_tls, new_token
 from flowwarden.errors import InputError
 from flowwarden.io.files import PathLike
+from flowwarden.site.site_file import read_site_file
+from flowwarden.store.accounts import has_accounts
+from flowwarden.store.database import open_store
 
 USUAL_PORT = 8470
 TOKEN_VARIABLE = "FLOWWARDEN_CONSOLE_TOKEN"
@@ -35,6 +38,7 @@ class Exposure:
     names: Iterable[str] = ()  # by which browsers may ask for it
     certificate: Path | None = None  # PEM; with the key, unless that is in a file of its own
     key: Path | None = None
+    is_behind_proxy: bool = False  # which provides TLS
 
 
 def serve(
@@ -42,6 +46,7 @@ def serve(
     port: int | None = None,
     open_browser: bool = False,
     exposure: Exposure | None = None,
+    site_file: PathLike | None = None,
 ) -> None:
     """Print the console's address, and serve a state folder until interrupted.
 
@@ -49,16 +54,29 @@ def serve(
     """
     exposure = exposure or Exposure()
     guard = Guard(_token(), frozenset(name.lower() for name in (exposure.host, *exposure.names)))
-    config = _configure(create_app(state, guard), exposure)
+    app = create_app(state, guard, read_site_file(site_file) if site_file else None)
+    config = _configure(app, exposure)
+    with closing(open_store(state)) as store:
+        uses_token, must_encrypt = not has_accounts(store), needs_tls(store)
     with _listen(exposure.host, port) as listener:
         # Connections inherit this. Without it, a response's body waits 40 ms behind its headers.
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        is_local = ip_address(listener.getsockname()[0]).is_loopback
+        guard.is_in_the_clear = not (is_local or config.is_ssl or exposure.is_behind_proxy)
+        if guard.is_in_the_clear and must_encrypt:
+            raise InputError(NEEDS_TLS)
+        if guard.is_in_the_clear:
+            log.warning(
+                "Other machines can reach this console, and its token and pages travel "
+                "unencrypted. Give it a --certificate, or leave out --host and use an SSH tunnel."
+            )
         address = _address(listener, config.is_ssl)
-        log.info("The console is at this address, which holds its token. Ctrl-C stops it.")
-        print(f"{address}#token={guard.token}", flush=True)
+        which = ", which holds its token" * uses_token
+        log.info("The console is at this address%s. Ctrl-C stops it.", which)
+        print(address + f"#token={guard.token}" * uses_token, flush=True)
         if open_browser and _has_screen():
             guard.ticket = new_token()
-            link = f"{address}#token={guard.ticket}"
+            link = address + f"#token={guard.ticket}" * uses_token
             threading.Thread(target=webbrowser.open, args=(link,), daemon=True).start()
         gc.freeze()  # or a collection now and then would pause a request to visit every module
         with suppress(KeyboardInterrupt):
@@ -85,7 +103,7 @@ def _configure(app: FastAPI, exposure: Exposure) -> uvicorn.Config:
         app,
         log_level="error",
         server_header=False,
-        proxy_headers=False,
+        proxy_headers=exposure.is_behind_proxy,  # believed only from loopback
         ws="none",
         timeout_graceful_shutdown=2,
         ssl_certfile=exposure.certificate,
@@ -116,13 +134,7 @@ def _listen(host: str, port: int | None) -> socket.socket:
 
 def _address(listener: socket.socket, is_encrypted: bool) -> str:
     host, port = listener.getsockname()[:2]
-    address = ip_address(host)
-    if not address.is_loopback and not is_encrypted:
-        log.warning(
-            "Other machines can reach this console, and its token and pages travel unencrypted. "
-            "Give it a --certificate, or leave out --host and use an SSH tunnel."
-        )
-    if address.is_unspecified:
+    if ip_address(host).is_unspecified:
         host = "localhost"
     scheme = "https" if is_encrypted else "http"
     return f"{scheme}://{f'[{host}]' if ':' in host else host}:{port}/"

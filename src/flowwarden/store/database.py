@@ -48,12 +48,13 @@ class Store(sqlite3.Connection):
     folder: Path
     site = 1  # the number of the site that it writes to, and whose labels and models it reads
     wait_until: Event | None = None  # with one, a lock is waited out until it is set
+    rewrite: Callable[[str], str] = str  # each query; see confinement.py
 
     def execute(self, query: str, parameters: Any = (), /) -> sqlite3.Cursor:
-        return self.guarded(self.cursor(_Rows).execute, query, parameters)
+        return self.guarded(self.cursor(_Rows).execute, self.rewrite(query), parameters)
 
     def executemany(self, query: str, rows: Iterable[Any], /) -> sqlite3.Cursor:
-        return self.guarded(super().executemany, query, rows)
+        return self.guarded(super().executemany, self.rewrite(query), rows)
 
     def guarded(self, step: Callable[..., Any], *arguments: object) -> Any:
         began, has_warned = time.monotonic(), False

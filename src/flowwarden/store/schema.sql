@@ -255,3 +255,100 @@ CREATE TABLE excuses (
     target TEXT NOT NULL,
     PRIMARY KEY (rule, kind, source, start)
 ) WITHOUT ROWID;
+
+CREATE TABLE accounts (
+    name TEXT NOT NULL PRIMARY KEY,
+    role TEXT NOT NULL,
+    sites TEXT NOT NULL,  -- JSON: their names, or null for all
+    password TEXT,  -- its argon2 hash; null for an account of OpenID Connect
+    subject TEXT,  -- the provider's id of the person, from the first sign-in
+    removed INTEGER NOT NULL DEFAULT 0
+);
+
+-- Sessions and API tokens. Times: wall clock.
+CREATE TABLE credentials (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    digest TEXT NOT NULL UNIQUE,  -- SHA-256 of the secret
+    sort TEXT NOT NULL,  -- 'session' or 'token'
+    account TEXT NOT NULL,
+    purpose TEXT NOT NULL,
+    created INTEGER NOT NULL,
+    expires INTEGER NOT NULL
+);
+
+-- Who did what, besides labels. Rows are never deleted.
+CREATE TABLE audit (
+    time INTEGER NOT NULL,  -- wall clock
+    author TEXT NOT NULL,
+    site INTEGER,  -- null for what concerns the whole console
+    action TEXT NOT NULL,
+    subject TEXT NOT NULL,
+    incident TEXT NOT NULL
+);
+CREATE TRIGGER audit_notes AFTER INSERT ON notes BEGIN
+    INSERT INTO audit SELECT NEW.created, NEW.author, site, 'wrote a note', substr(NEW.text, 1, 200),
+        id FROM incidents WHERE id = NEW.incident; END;
+CREATE TRIGGER audit_blocks AFTER UPDATE OF state ON blocks WHEN NEW.state != OLD.state BEGIN
+    INSERT INTO audit VALUES (NEW.decided, NEW.decided_by,
+        (SELECT site FROM incidents WHERE id = NEW.incident),
+        iif(NEW.state = 'active', 'approved', iif(OLD.state = 'active', 'lifted', 'declined'))
+        || ' a block', NEW.address, NEW.incident); END;
+
+-- At a hub: the sites that report to it.
+CREATE TABLE site_links (
+    site INTEGER PRIMARY KEY,
+    key TEXT UNIQUE,  -- its SHA-256; null once it is revoked
+    serial INTEGER NOT NULL DEFAULT 0,  -- how many parcels of changes it has taken from the site
+    bytes INTEGER NOT NULL DEFAULT 0,  -- the sum of the site's rows in `mirrored`
+    heard_at INTEGER,  -- wall clock, of `health`
+    health TEXT,  -- JSON
+    refused_at INTEGER,  -- wall clock
+    refusal TEXT  -- the latest, in words
+);
+
+-- At a hub: each item that it holds for a site.
+CREATE TABLE mirrored (
+    site INTEGER NOT NULL,
+    sort TEXT NOT NULL,  -- 'incident', 'block', 'device' or 'traffic'
+    key TEXT NOT NULL,  -- the site's
+    bytes INTEGER NOT NULL,
+    -- An incident's id here. A whole block as JSON: in `blocks`, this machine would enforce it.
+    value TEXT,
+    PRIMARY KEY (site, sort, key)
+) WITHOUT ROWID;
+CREATE INDEX mirrored_incidents ON mirrored (value) WHERE sort = 'incident';
+
+-- At a hub: what its sites have not yet confirmed.
+CREATE TABLE decisions (
+    position INTEGER PRIMARY KEY,
+    id TEXT NOT NULL DEFAULT (hex(randomblob(12))),  -- never reused, even after a restored backup
+    site INTEGER NOT NULL,
+    incident TEXT NOT NULL,
+    body TEXT NOT NULL  -- JSON
+);
+CREATE INDEX decisions_by_site ON decisions (site, incident);
+CREATE TRIGGER queue_labels AFTER INSERT ON labels BEGIN
+    INSERT INTO decisions (site, incident, body) SELECT site, NEW.incident,
+        json_object('sort', 'label', 'created', NEW.created)
+        FROM site_links WHERE site = NEW.site; END;
+CREATE TRIGGER queue_undone_labels AFTER UPDATE OF undone ON labels BEGIN
+    INSERT INTO decisions (site, incident, body) SELECT site, NEW.incident,
+        json_object('sort', 'label', 'created', NEW.created)
+        FROM site_links WHERE site = NEW.site; END;
+CREATE TRIGGER queue_acknowledgements AFTER UPDATE OF acknowledged_at ON incidents BEGIN
+    INSERT INTO decisions (site, incident, body) SELECT site, NEW.id,
+        json_object('sort', 'acknowledgement', 'severity', NEW.severity,
+            'at', NEW.acknowledged_at, 'by', NEW.acknowledged_by)
+        FROM site_links WHERE site = NEW.site; END;
+
+-- At a site with a hub: the outbox of items that changed since the hub confirmed them.
+-- hub/unsent.py makes the triggers that fill it.
+CREATE TABLE unsent (
+    position INTEGER PRIMARY KEY,
+    site INTEGER NOT NULL,
+    sort TEXT NOT NULL,
+    key TEXT NOT NULL,
+    version INTEGER NOT NULL DEFAULT 0,  -- rises if it changes again while it waits
+    UNIQUE (sort, key)
+);
+CREATE INDEX unsent_in_order ON unsent (sort);

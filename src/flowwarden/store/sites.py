@@ -27,14 +27,17 @@ def choose_site(store: "Store", name: str | None, create: bool, is_one_of_many: 
 
 
 def _added(store: "Store", name: str, is_one_of_many: bool) -> int:
-    names = site_names(store)
+    linked = linked_sites(store)
+    if name in linked.values():
+        raise InputError(f"{store.folder}: the site {name} reports to this hub; use another name")
+    names = {number: each for number, each in site_names(store).items() if number not in linked}
     if len(names) == 1 and not name:
         return min(names)
     is_used = store.value("SELECT 1 FROM models UNION ALL SELECT 1 FROM incidents")
     if list(names.values()) == [""] and not (is_used and is_one_of_many):
         if is_used:
             log.info("%s: what it holds so far now belongs to the site %s.", store.folder, name)
-        store.execute("UPDATE sites SET name = ?", (name,))
+        store.execute("UPDATE sites SET name = ? WHERE name = ''", (name,))
     elif name not in names.values():
         store.execute("INSERT INTO sites (name) VALUES (?)", (name,))
     return site_number(store, name)
@@ -44,9 +47,16 @@ def site_names(store: "Store") -> dict[int, str]:
     return dict(store.execute("SELECT number, name FROM sites ORDER BY name").fetchall())
 
 
+def linked_sites(store: "Store") -> dict[int, str]:
+    """Those that report to this store as their hub."""
+    query = "SELECT number, name FROM sites JOIN site_links ON site = number ORDER BY name"
+    return dict(store.execute(query).fetchall())
+
+
 def used_sites(store: "Store") -> dict[int, str]:
     """Without those of a scan that failed, which hold nothing."""
-    query = "SELECT 1 FROM models WHERE site = ?1 UNION ALL SELECT 1 FROM incidents WHERE site = ?1"
+    tables = ("site_links", "models", "incidents")
+    query = " UNION ALL ".join(f"SELECT 1 FROM {table} WHERE site = ?1" for table in tables)
     names = site_names(store)
     return {n: name for n, name in names.items() if len(names) == 1 or store.value(query, n)}
 

@@ -5,12 +5,14 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
 from datetime import datetime
-from typing import Annotated, Generic, TypeVar
+from typing import Annotated, Generic, Self, TypeVar
 
 from fastapi import Depends, Path, Query, Request
-from pydantic import BaseModel, Field, computed_field
+from pydantic import BaseModel, Field, computed_field, model_validator
 
+from flowwarden.console.access import CALLER
 from flowwarden.store.answers import login_name
+from flowwarden.store.confinement import confine
 from flowwarden.store.database import Store, open_store
 from flowwarden.store.plot_units import plot_unit
 from flowwarden.store.scope import Scope
@@ -25,6 +27,9 @@ MAX_NUMBER = 1 << 62
 
 def _store(request: Request) -> Iterator[Store]:
     with closing(open_store(request.app.state.folder)) as store:
+        account = CALLER.get().account
+        if account and account.sites is not None:
+            confine(store, account.sites, may_write=request.method != "GET")
         if request.method == "GET":
             store.execute("BEGIN")  # one view of the store, whatever `watch` writes meanwhile
         yield store
@@ -59,6 +64,13 @@ IncidentIds = Annotated[
 
 class Signed(BaseModel):
     author: str = Field(default_factory=login_name, min_length=1, max_length=80)
+
+    @model_validator(mode="after")
+    def _as_the_account(self) -> Self:
+        """Only a console with no accounts believes the name that is sent."""
+        if account := CALLER.get().account:
+            self.author = account.name
+        return self
 
 
 class Page(BaseModel, Generic[Item]):
