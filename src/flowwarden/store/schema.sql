@@ -268,7 +268,7 @@ CREATE TABLE accounts (
 -- Sessions and API tokens. Times: wall clock.
 CREATE TABLE credentials (
     id INTEGER PRIMARY KEY AUTOINCREMENT,
-    digest TEXT NOT NULL UNIQUE,  -- SHA-256 of the secret
+    digest TEXT NOT NULL UNIQUE,  -- SHA-256 of the token
     sort TEXT NOT NULL,  -- 'session' or 'token'
     account TEXT NOT NULL,
     purpose TEXT NOT NULL,
