@@ -129,13 +129,13 @@ def test_the_review_loop_by_keyboard(store, page):
     shows(page, "all 3 look-alikes")
     page.keyboard.press("k")
     page.keyboard.type("Sensor snooping\n")  # no letter of it may act as a shortcut
-    expect(page.locator(".columns > .card")).to_contain_text(TOPICS)
+    expect(page.locator(".columns > :first-child")).to_contain_text(TOPICS)
     assert read_lessons(store).kind({UPLOAD: 5e6}, [UPLOAD]) == "sensor-snooping"
 
     key(page, "s")
-    expect(page.locator(".columns > .card")).to_contain_text(PORTS)
+    expect(page.locator(".columns > :first-child")).to_contain_text(PORTS)
     key(page, "1")
-    expect(page.locator(".columns > .card")).to_contain_text(TOPICS)
+    expect(page.locator(".columns > :first-child")).to_contain_text(TOPICS)
     page.get_by_label("How long it is normal").select_option("for a week")
     key(page, "n")
     shows(page, "Nothing to review")
@@ -143,7 +143,7 @@ def test_the_review_loop_by_keyboard(store, page):
     assert store.value("SELECT expires FROM labels WHERE kind = 'normal'") > NOW
 
     page.keyboard.press("u")
-    expect(page.locator(".columns > .card")).to_contain_text(TOPICS)
+    expect(page.locator(".columns > :first-child")).to_contain_text(TOPICS)
     assert read_lessons(store).allowance("10.0.0.12", TOPICS, NOW) == 0
 
     go(page, "Labels")
@@ -151,6 +151,46 @@ def test_the_review_loop_by_keyboard(store, page):
     page.get_by_role("button", name="Undo all 3").first.click()
     expect(page.get_by_role("button", name="Undo all 3")).to_have_count(0)
     assert read_lessons(store).kind({UPLOAD: 5e6}, [UPLOAD]) is None
+
+
+def test_a_group_is_listed_split_and_widened_and_a_refused_name_labels_nothing(store, page):
+    go(page, "Review")
+    shows(page, "10.0.0.13, only towards 10.0.0.1:up to 20 MB uploaded in 1 minute")
+    page.keyboard.press("k")
+    for name, refusal in (("scan!", "letters, digits"), ("benign", "no name for an attack")):
+        page.keyboard.press("Control+a")
+        page.keyboard.type(f"{name}\n")
+        expect(page.locator("#toast")).to_contain_text(refusal)
+        expect(page.get_by_label("Another kind")).to_be_focused()
+    assert not read_lessons(store)
+
+    page.get_by_label("Another kind").fill("")
+    page.get_by_role("checkbox", name="10.0.0.13 had").uncheck()
+    shows(page, "2 of the 3 look-alikes")
+    page.get_by_label("Also towards any other address").check()
+    shows(page, "10.0.0.12, towards any address")
+    press(page, "This is normal")
+    expect(page.locator("#toast")).to_contain_text("2 incidents labelled normal")
+    lessons = read_lessons(store)
+    assert lessons.excused == ["10.0.0.11", "10.0.0.12"]
+    assert lessons.allowance("10.0.0.12", UPLOAD, NOW, ["10.9.9.9"]) == 16e6
+
+    other = page.context.new_page()
+    other.goto(f"{page.home}#/review")
+    shows(other, "What is this?")
+    other.keyboard.press("u")
+    expect(other.locator("#toast")).to_contain_text("no answer to undo")
+
+
+def test_a_draft_outlives_going_back_and_a_server_that_hangs_is_not_watching(store, page):
+    page.goto(f"{page.home}#/incidents/scan")
+    page.get_by_label("Note").fill("Half a thou")
+    page.go_back()
+    shows(page, "Needs attention")
+    page.go_forward()
+    expect(page.get_by_label("Note")).to_have_value("Half a thou")
+    page.route("**/api/**", lambda route: None)
+    expect(page.locator("#pulse")).to_have_text("Not connected")
 
 
 def test_a_contradicting_label_is_shown_and_can_be_undone(store, page):
@@ -195,7 +235,7 @@ def test_a_second_key_or_click_does_not_act_on_the_next_item(store, page):
     go(page, "Review")
     shows(page, "10.0.0.11")
     key(page, "n")
-    expect(page.locator(".columns > .card")).to_contain_text(TOPICS)
+    expect(page.locator(".columns > :first-child")).to_contain_text(TOPICS)
     page.clock.run_for(500)
     page.keyboard.press("n")
 
@@ -217,10 +257,10 @@ def test_the_second_to_answer_is_told_and_undo_outlives_a_reload_and_others_undo
     key(page, "n")
     shows(page, "Not saved. Meanwhile, ana labelled 3 of these theft")
     assert store.value("SELECT label FROM incidents WHERE id = 'up1'") == "theft"
-    press(page, "Replace it with normal")
-    expect(page.locator(".columns > .card")).to_contain_text(TOPICS)
+    press(page, "Replace it with normal until undone")
+    expect(page.locator(".columns > :first-child")).to_contain_text(TOPICS)
     key(page, "n")
-    expect(page.locator(".columns > .card")).to_contain_text(PORTS)
+    expect(page.locator(".columns > :first-child")).to_contain_text(PORTS)
     undo_answer(store, 3, "ben")
 
     page.reload()

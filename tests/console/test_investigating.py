@@ -117,7 +117,9 @@ def test_a_group_names_each_address_though_devices_share_a_name(api, empty):
     save_incidents(empty, twins)
     (question,) = api.get("review").json()["questions"]
     api.post("labels", json={"incidents": question["members"], "kind": "normal"})
-    covered = sorted(each["address"] for each in question["covers"])
+    covered = sorted(
+        each["address"] for member in question["look_alikes"] for each in member["offer"]["terms"]
+    )
     assert covered == read_lessons(empty).excused == addresses
 
 
@@ -217,10 +219,12 @@ def test_the_page_says_whom_a_label_covers_and_what_its_plot_measures(api, store
         ],
     )
     one, crowd = (api.get(f"incidents/{id}").json() for id in ("one", "crowd"))
-    assert [(each["address"], each["is_target"]) for each in one["covers"]] == [
+    assert [(each["address"], each["is_target"]) for each in one["offer"]["terms"]] == [
         ("10.0.0.11", False)
     ]
-    assert [(each["address"], each["is_target"]) for each in crowd["covers"]] == [(BROKER, True)]
+    assert [(each["address"], each["is_target"]) for each in crowd["offer"]["terms"]] == [
+        (BROKER, True)
+    ]
     assert one["incident"]["reasons"][0]["series_unit"] == "in 1 minute"
     give_answer(store, ["one"], "normal", "ana")
     (label,) = api.get("device", params={"address": "10.0.0.11"}).json()["labels"]

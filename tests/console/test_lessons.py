@@ -40,9 +40,15 @@ def test_a_name_carries_to_a_weaker_case_at_another_scale_but_not_to_other_behav
 
 
 def test_labels_that_disagree_name_nothing():
-    labels = [label(kind, "a", {UPLOAD: 9e6}) for kind in ("theft", NORMAL)]
+    labels = [label(kind, "a", {UPLOAD: 9e6}) for kind in ("theft", "backup")]
     assert Lessons(labels).kind({UPLOAD: 9e6}, [UPLOAD]) is None
     assert Lessons().kind({UPLOAD: 9e6}, [UPLOAD]) is None
+
+
+@pytest.mark.parametrize("expires", [None, 0])
+def test_what_is_normal_for_one_device_leaves_a_taught_name_on(expires):
+    labels = [label("theft", "a", {UPLOAD: 9e6}), label(NORMAL, "b", {UPLOAD: 9e6}, expires)]
+    assert Lessons(labels).kind({UPLOAD: 9e6}, [UPLOAD]) == "theft"
 
 
 def test_unusual_incidents_fall_into_their_true_groups_by_shape_and_strength():

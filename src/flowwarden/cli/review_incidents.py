@@ -13,6 +13,7 @@ from flowwarden.store.answers import (
     give_answer,
     kind_name,
     login_name,
+    refuse_if_grown,
     undo_answer,
 )
 from flowwarden.store.database import Store, StoreError, open_store
@@ -69,21 +70,31 @@ class _Session:
             self._label(question, kind_name(answer))
 
     def _label(self, question: Question, kind: str, days: float | None = None) -> None:
-        answer = self.store, question.members, kind, self.author, days
         try:
-            self.answers.append(give_answer(*answer))
+            self._give(question, kind, days, overrule=False)
         except AlreadyAnswered as other:
             if not confirm(f"Meanwhile, {other}. Replace that with {kind}?"):
                 say("Their answer stands.")
                 return
-            self.answers.append(give_answer(*answer, overrule=True))
+            self._give(question, kind, days, overrule=True)
         limit = f" for {counted(days, 'day')}" if days else ""
         say(f"Labelled {counted(len(question.members), 'incident')} {kind}{limit}.")
+
+    def _give(self, question: Question, kind: str, days: float | None, overrule: bool) -> None:
+        with self.store.transaction():
+            if kind == NORMAL:
+                refuse_if_grown(self.store, {m.id: m.offer.checksum for m in question.look_alikes})
+            answer = give_answer(self.store, question.members, kind, self.author, days, overrule)
+        self.answers.append(answer)
 
 
 def _show(question: Question) -> None:
     print_incident(question.incident)
     if len(question.members) > 1:
-        say(f"Your answer labels all {len(question.members):,} look-alikes.")
-    say(f"Normal would cover {', '.join(map(str, question.covers))}.")
+        say(f"Your answer labels all {len(question.members):,} look-alikes:")
+        for member in question.look_alikes:
+            say(f"  {member.start[:19]}  {member.text}")
+    say("Normal would excuse:")
+    for term in dict.fromkeys(str(t) for each in question.look_alikes for t in each.offer.terms):
+        say(f"  {term}")
     say(f"{question.why}. What is this?")

@@ -23,6 +23,7 @@ class Reason:
     unit: str = ""
     # For plots: (time, value seen, lowest usual value, highest usual value).
     series: list[tuple[int, float, float, float]] = field(default_factory=list)
+    objects: list[str] = field(default_factory=list)  # of a command: the coils, points or tags
 
 
 @dataclass
@@ -49,6 +50,8 @@ class Incident:
     names: dict[str, str] = field(default_factory=dict)  # of the addresses that have one
     device: str = ""  # the address whose window gave the strongest evidence
     features: dict[str, float] = field(default_factory=dict)  # that window, for labels
+    # Of a count with several sources: each one's part of it, from 0 to 1.
+    shares: dict[str, float] = field(default_factory=dict)
     site: str = ""  # its name in the site file
     critical: bool = False  # whether it involves a device that the site file calls critical
     # For the store, and not in the JSON:
@@ -71,6 +74,7 @@ class Incident:
         fields["reasons"] = [_reason(each) for each in record["reasons"]]
         fields["names"] = {each["address"]: each["name"] for each in record["names"]}
         fields["features"] = features_of(record)
+        fields["shares"] = shares_of(record)
         return cls(**fields)
 
 
@@ -90,6 +94,10 @@ def with_fixed_keys(record: dict[str, Any]) -> dict[str, Any]:
         "reasons": reasons,
         "names": [{"address": address, "name": name} for address, name in record["names"].items()],
         "features": [{"name": n, "value": _number(v)} for n, v in record["features"].items()],
+        "shares": [
+            {"address": address, "share": float(share)}
+            for address, share in record.get("shares", {}).items()
+        ],
         "site": record.get("site", ""),
         "critical": record.get("critical", False),
     }
@@ -98,6 +106,11 @@ def with_fixed_keys(record: dict[str, Any]) -> dict[str, Any]:
 def features_of(record: Mapping[str, Any]) -> dict[str, float]:
     """By name, from an incident's JSON."""
     return {each["name"]: _or_nan(each["value"]) for each in record["features"]}
+
+
+def shares_of(record: Mapping[str, Any]) -> dict[str, float]:
+    """By source, from an incident's JSON."""
+    return {each["address"]: each["share"] for each in record.get("shares", ())}
 
 
 def _point(time: str, *values: float | None) -> dict[str, Any]:

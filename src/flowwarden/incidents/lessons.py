@@ -6,14 +6,24 @@ Lessons depend on nothing but the labels that stand, so undoing a label restores
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache
+from ipaddress import ip_address
 from typing import NamedTuple
 
 import numpy as np
 
 from flowwarden.detectors.plain.online_state import OnlineState
 from flowwarden.incidents.incident import Incident
-from flowwarden.incidents.signatures import CELLS, Shape, Signature, names_in, shape_of, shape_rows
+from flowwarden.incidents.signatures import (
+    CELLS,
+    Observation,
+    Shape,
+    Signature,
+    names_in,
+    shape_of,
+    shape_rows,
+)
+from flowwarden.text import is_address
 
 NORMAL = "normal"
 HEADROOM = 2.0  # "about this strength": up to this many times what was labelled
@@ -21,6 +31,7 @@ RECURRENCE = 300  # seconds; what is normal may happen again this often, so long
 NEAR = 0.85  # the cosine from which a case counts as one of those that were labelled
 CONFIDENT = 0.8
 UNITS = 96
+_TOO_MANY = ("*",)  # in place of targets that were too many to name
 MAX_SHAPES_A_KIND = 200  # the latest that differ
 # A reading that strays trips all these checks, though its incident quotes two at most. Its way
 # back trips the last two again, from the other side.
@@ -39,28 +50,42 @@ class Label:
     expires: int | None = None  # traffic time
 
 
-class _Excuse(NamedTuple):
+class Excuse(NamedTuple):
+    """One thing that a normal label keeps from being reported."""
+
+    subject: str
+    feature: str
     amount: float  # a window's value, or the signed distance of anything else from its usual value
-    expires: int | None
+    targets: frozenset[str]  # to which it is limited, if any
+    objects: frozenset[str]  # likewise
+
+    def reaches(self, targets: Iterable[str], objects: Iterable[str]) -> bool:
+        return (not self.targets or self.targets.issuperset(targets)) and (
+            not self.objects or self.objects.issuperset(objects)
+        )
 
 
 class Lessons:
     def __init__(self, labels: Sequence[Label] = ()) -> None:
         """`labels` come oldest first."""
         self.labels = labels
-        self._by_source: dict[str, list[Label]] = defaultdict(list)
-        for label in labels:
-            if label.kind == NORMAL:
-                for source in label.case.sources if label.case.features.keys() & CELLS else ():
-                    self._by_source[source].append(label)
 
     @cached_property
-    def _excuses(self) -> dict[tuple[str, str], list[_Excuse]]:
+    def _excuses(self) -> dict[tuple[str, str], list[tuple[Excuse, int | None]]]:
+        """By subject and feature, each with the time at which it expires."""
         excuses = defaultdict(list)
         for label in self.labels:
-            for key, amount in _amounts(label.case) if label.kind == NORMAL else ():
-                excuses[key].append(_Excuse(HEADROOM * amount, label.expires))
+            for excuse in excuses_of(label.case) if label.kind == NORMAL else ():
+                excuses[excuse.subject, excuse.feature].append((excuse, label.expires))
         return excuses
+
+    @cached_property
+    def _by_source(self) -> dict[str, list[Label]]:
+        labels = defaultdict(list)
+        for label in self.labels:
+            for source in expected_sources(label.case) if label.kind == NORMAL else ():
+                labels[source].append(label)
+        return labels
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -70,22 +95,34 @@ class Lessons:
         """The addresses that have an allowance for their windows."""
         return sorted({device for device, feature in self._excuses if feature in CELLS})
 
-    def allowance(self, device: str, feature: str, time: int) -> float:
-        """The value up to which a feature of this device is excused; 0 if it is not."""
-        return max(map(abs, self._standing(device, feature, time)), default=0.0)
+    def allowance(self, device: str, feature: str, time: int, targets: Sequence[str] = ()) -> float:
+        """The value up to which a count of this device towards all these is excused, or 0."""
+        standing = self._standing(device, feature, time)
+        return max((abs(each.amount) for each in standing if each.reaches(targets, ())), default=0)
 
     def excuses(
         self, subject: str, feature: str, observed: float, usual: float | None, time: int
     ) -> bool:
-        """Whether a reason is excused. A reading that was too high excuses none that is too low."""
-        amount = _amount(feature, observed, usual)
-        limits = self._standing(subject, feature, time)
-        return any(min(limit, 0) <= amount <= max(limit, 0) for limit in limits)
+        """For a reason that has no target and no object, such as a sensor's."""
+        return self.excuses_deed(Observation(subject, feature, observed, usual), (), time)
+
+    def excuses_deed(self, deed: Observation, targets: Sequence[str], time: int) -> bool:
+        """A reading that was too high excuses none that is too low."""
+        amount = _amount(deed)
+        return any(
+            min(each.amount, 0) <= amount <= max(each.amount, 0)
+            for each in self._standing(deed.subject, deed.feature, time)
+            if each.reaches(targets, deed.objects)
+        )
 
     def covers(self, case: Signature, time: int) -> bool:
         """Whether all that the case gives as its reasons is excused."""
-        reasons = replace(case, features={})
-        return all(self.excuses(*deed, time) for deed in reasons.deeds)
+        shown = {finding.subject for finding in case.findings}
+        return all(
+            self.excuses_deed(deed, case.targets or _TOO_MANY, time)
+            for deed in replace(case, features={}).deeds
+            if deed.subject in shown or not _is_slight(deed)
+        )
 
     def expects(self, source: str, targets: Iterable[str], time: int, or_any: bool) -> bool:
         """Whether counts of this source towards these targets have been called normal.
@@ -100,16 +137,15 @@ class Lessons:
 
     def kind(self, features: Mapping[str, float], out_of_range_names: Iterable[str]) -> str | None:
         """The analyst's name for this attack, if it is clearly one that they have named."""
-        if self.namer is None:
+        if (namer := self._attack_namer) is None:
             return None
-        (probabilities,), (nearness,) = self.namer.judge([shape_of(features, out_of_range_names)])
-        kind = self.namer.kinds[probabilities.argmax()]
+        (probabilities,), (nearness,) = namer.judge([shape_of(features, out_of_range_names)])
         is_clear = nearness >= NEAR and probabilities.max() >= CONFIDENT
-        return kind if is_clear and kind != NORMAL else None
+        return namer.kinds[probabilities.argmax()] if is_clear else None
 
     def named(self, incident: Incident) -> Incident:
         """Under the analyst's name for it, if any. A bare fact, with no window, has none."""
-        if not (incident.features and self.namer):
+        if not (incident.features and self._attack_namer):
             return incident
         case = Signature.from_json(incident.to_json())
         kind = self.kind(case.features, case.out_of_range)
@@ -119,22 +155,64 @@ class Lessons:
 
     @cached_property
     def namer(self) -> "LabelNamer | None":
+        """Over all the labels, for choosing questions."""
         labels = [label for label in self.labels if label.case.shape]
         return LabelNamer(labels) if labels else None
 
-    def _standing(self, device: str, feature: str, time: int) -> Iterator[float]:
-        for amount, expires in self._excuses.get((device, feature), ()):
+    @cached_property
+    def _attack_namer(self) -> "LabelNamer | None":
+        """What is normal for one device says nothing about the name of another's attack."""
+        return Lessons([label for label in self.labels if label.kind != NORMAL]).namer
+
+    def _standing(self, subject: str, feature: str, time: int) -> Iterator[Excuse]:
+        for excuse, expires in self._excuses.get((subject, feature), ()):
             if expires is None or time < expires:
-                yield amount
+                yield excuse
 
 
-def _amounts(case: Signature) -> Iterator[tuple[tuple[str, str], float]]:
-    for subject, feature, observed, usual in case.deeds:
-        if feature in CELLS:
-            yield from (((subject, name), observed * times) for name, times in _repeats(feature))
-        amount = _amount(feature, observed, usual)
-        for name, signs in (_CHECK_SIGNS if feature in _CHECK_SIGNS else {feature: (1,)}).items():
-            yield from (((subject, name), sign * amount) for sign in signs)
+def excuses_of(case: Signature) -> Iterator[Excuse]:
+    """All that calling this case normal excuses."""
+    for deed in case.deeds:
+        limits = target_limit(case, deed), frozenset(deed.objects)
+        for feature, times in _spoken_for(deed.feature):
+            yield Excuse(deed.subject, feature, times * excused_amount(deed), *limits)
+
+
+def expected_sources(case: Signature) -> list[str]:
+    """Those whose presence and calls are excused too, since their counts are."""
+    has_counts = case.features.keys() & CELLS
+    return [each for each in case.covered if each in case.sources] if has_counts else []
+
+
+def excused_amount(deed: Observation) -> float:
+    return HEADROOM * _amount(deed)
+
+
+def target_limit(case: Signature, deed: Observation) -> frozenset[str]:
+    """The only targets towards which a deed is excused; none stands for any."""
+    if case.any_target or deed.subject in case.targets:
+        return frozenset()
+    return _limiting(case.targets, deed.feature in CELLS)
+
+
+@lru_cache(maxsize=1024)
+def _limiting(targets: tuple[str, ...], is_count: bool) -> frozenset[str]:
+    """A fact about an outside peer names its domain or network, whose addresses change."""
+    if not all(map(is_address, targets)):
+        return frozenset()
+    is_outside = any(ip_address(target).is_global for target in targets)
+    return frozenset(() if is_outside and not is_count else targets)
+
+
+def _is_slight(deed: Observation) -> bool:
+    return deed.feature in CELLS and deed.observed <= CELLS[deed.feature].floor
+
+
+def _spoken_for(feature: str) -> list[tuple[str, float]]:
+    """The features that a deed excuses, with its own, and how many times its amount in each."""
+    if feature in _CHECK_SIGNS:
+        return [(name, sign) for name, signs in _CHECK_SIGNS.items() for sign in signs]
+    return [(feature, 1), *(_repeats(feature) if feature in CELLS else ())]
 
 
 @cache
@@ -149,8 +227,8 @@ def _repeats(feature: str) -> list[tuple[str, float]]:
     return [(name, 1) for name in shorter] + [(n, same[n].seconds / period) for n in longer]
 
 
-def _amount(feature: str, observed: float, usual: float | None) -> float:
-    return observed if feature in CELLS else observed - (usual or 0)
+def _amount(deed: Observation) -> float:
+    return deed.observed if deed.feature in CELLS else deed.observed - (deed.usual or 0)
 
 
 class LabelNamer:

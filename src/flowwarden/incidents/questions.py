@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from flowwarden.incidents.lessons import NEAR, Label, Lessons
-from flowwarden.incidents.signatures import Signature, case_rows
+from flowwarden.incidents.signatures import CELLS, Signature, case_rows
 from flowwarden.learning.label_noise import suspects
 from flowwarden.learning.queries import choose_queries
 from flowwarden.learning.regrouping import find_groups
@@ -20,23 +20,32 @@ _TRUST_IN_A_NAME = 0.8  # that the detector gave, against 0.5 where it gave none
 
 @dataclass
 class Group:
-    members: list[int]  # places among the cases, the most typical first
+    members: list[int]  # indexes of cases, the most typical first
     why: str = ""
 
 
 def group_look_alikes(cases: Sequence[Signature], kinds: Sequence[str]) -> list[Group]:
     """The k-means regrouping of Elsaeidy et al. (2019), within each of the detector's kinds."""
     families = defaultdict(list)
-    for place, (case, kind) in enumerate(zip(cases, kinds, strict=True)):
-        # A reading is only like one of the same sensor, whereas any device can flood.
-        sensor = case.findings[0].subject if kind == "sensor-anomaly" else ""
-        families[kind, sensor].append(place)
+    for index, (case, kind) in enumerate(zip(cases, kinds, strict=True)):
+        families[kind, _particulars(case, kind)].append(index)
     rows = case_rows(cases)
     return [
-        Group([places[member] for member in members])
-        for places in families.values()
-        for members in _regroup(rows[places])
+        Group([indexes[member] for member in members])
+        for indexes in families.values()
+        for members in _regroup(rows[indexes])
     ]
+
+
+def _particulars(case: Signature, kind: str) -> tuple[frozenset, ...]:
+    """What look-alikes must share: targets, and facts such as a command with its objects.
+
+    A reading is only like one of the same sensor, whereas any device can flood.
+    """
+    if kind == "sensor-anomaly":
+        return (frozenset(finding.subject for finding in case.findings),)
+    facts = (each for each in case.findings if each.feature not in CELLS)
+    return frozenset(case.targets), frozenset((f.feature, frozenset(f.objects)) for f in facts)
 
 
 def _regroup(rows: np.ndarray) -> list[list[int]]:

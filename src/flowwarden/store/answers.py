@@ -4,21 +4,27 @@ import getpass
 import json
 import re
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 
 from flowwarden.errors import InputError
 from flowwarden.incidents.incident import Incident
 from flowwarden.incidents.kinds import MAX_KIND_LENGTH
-from flowwarden.incidents.lessons import NORMAL, Lessons
-from flowwarden.incidents.signatures import Signature
+from flowwarden.incidents.lessons import NORMAL, Label, Lessons
+from flowwarden.incidents.signatures import AS_SHOWN, Signature, Widening
 from flowwarden.store.database import Store
 from flowwarden.store.scope import Scope
 from flowwarden.store.stored_incidents import read_incident
-from flowwarden.store.stored_labels import STANDING, read_lessons, show_label, standing_label
+from flowwarden.store.stored_labels import (
+    STANDING,
+    as_label,
+    read_lessons,
+    show_label,
+    standing_label,
+)
 from flowwarden.store.traffic_history import traffic_span
-from flowwarden.text import DAY, SECOND, duration
+from flowwarden.text import DAY, SECOND, duration, moment
 
 MAX_DAYS = 3650
 MAX_NAMED_AGAIN = 1000  # the latest incidents, after an undo
@@ -41,11 +47,17 @@ def kind_name(typed: str) -> str:
         raise InputError(
             f"a kind is up to {MAX_KIND_LENGTH} letters, digits and dashes, such as firmware-theft"
         )
-    return NORMAL if kind == "benign" else kind
+    if kind == "benign":
+        raise InputError("benign is no name for an attack; to excuse it, answer that it is normal")
+    return kind
 
 
 class AlreadyAnswered(InputError):
     """An incident has another label, which whoever answers should hear of first."""
+
+
+class HasGrown(InputError):
+    """An incident is no longer what the analyst was shown."""
 
 
 class AlreadyUndone(InputError):
@@ -59,40 +71,70 @@ def give_answer(
     author: str,
     days: float | None = None,
     overrule: bool = False,
+    widening: Widening = AS_SHOWN,
 ) -> int:
     """Label incidents and return the answer's number. "Normal" may expire after `days`.
 
-    Raises AlreadyAnswered where another label stands, unless it is to `overrule` that.
+    Raises AlreadyAnswered where a different label stands, unless it is to `overrule` that.
     """
     kind, now = kind_name(kind), time.time_ns()
     if days is not None and not 0 < days <= MAX_DAYS:
         raise InputError(f"a label can expire after more than 0 and at most {MAX_DAYS:,} days")
     with store.transaction():
         incidents = [_stored(store, id) for id in dict.fromkeys(incident_ids)]
-        if not overrule:
-            _refuse_other_answers(store, incidents, kind)
         answer = (store.value("SELECT max(answer) FROM labels") or 0) + 1
-        for incident in incidents:
-            site = store.value("SELECT site FROM incidents WHERE id = ?", incident.id)
-            expires = None
-            if days is not None and kind == NORMAL:
-                expires = (traffic_span(store, Scope(site)) or (now, now))[1] + round(days * DAY)
-            case = Signature.from_json(incident.to_json())
-            evidence = case.to_json() | {"summary": incident.summary}
-            given = (site, answer, incident.id, kind, case.device, author, now, expires)
+        sites = [store.value("SELECT site FROM incidents WHERE id = ?", e.id) for e in incidents]
+        lasts = days if kind == NORMAL else None
+        expiries = {site: _expiry(store, site, lasts) for site in set(sites)}
+        labels = [
+            Label(kind, Signature.from_json(incident.to_json()).widened(widening), expiries[site])
+            for incident, site in zip(incidents, sites, strict=True)
+        ]
+        if not overrule:
+            _refuse_other_answers(store, incidents, labels)
+        for incident, site, label in zip(incidents, sites, labels, strict=True):
+            evidence = label.case.to_json() | {"summary": incident.summary}
+            given = (site, answer, incident.id, kind, label.case.device, author, now, label.expires)
             store.execute(_INSERT, (*given, json.dumps(evidence)))
             show_label(store, incident)
         withdraw_names(store)
     return answer
 
 
-def _refuse_other_answers(store: Store, incidents: list[Incident], kind: str) -> None:
-    query = "SELECT label FROM incidents WHERE id = ?"
-    others = [each for each in incidents if store.value(query, each.id) not in (None, kind)]
-    if others and (label := standing_label(store, others[0].id)):
+def refuse_if_grown(store: Store, checksums: Mapping[str, int]) -> None:
+    """By id, those of the offers that were shown. Call it in the transaction of the answer."""
+    for id, checksum in checksums.items():
+        if Signature.from_json(_stored(store, id).to_json()).checksum != checksum:
+            raise HasGrown("the incident has grown since it was shown; read it again")
+
+
+def _expiry(store: Store, site: int, days: float | None) -> int | None:
+    if days is None:
+        return None
+    return (traffic_span(store, Scope(site)) or (0, time.time_ns()))[1] + round(days * DAY)
+
+
+def _refuse_other_answers(store: Store, incidents: list[Incident], labels: list[Label]) -> None:
+    others = [
+        row
+        for incident, label in zip(incidents, labels, strict=True)
+        if store.value("SELECT label FROM incidents WHERE id = ?", incident.id)
+        if (row := standing_label(store, incident.id)) and _differ(as_label(store, row), label)
+    ]
+    if others:
+        theirs = others[0]
         which = f"{len(others):,} of these" if len(incidents) > 1 else "this incident"
-        ago = duration(max(time.time_ns() - label["created"], 0) / SECOND)
-        raise AlreadyAnswered(f"{label['author']} labelled {which} {label['kind']} {ago} ago")
+        ago = duration(max(time.time_ns() - theirs["created"], 0) / SECOND)
+        told = f"{theirs['author']} labelled {which} {theirs['kind']} {ago} ago"
+        if theirs["expires"]:
+            told += f", until {moment(theirs['expires']):%d %b %Y, %H:%M} UTC"
+        elif theirs["kind"] == NORMAL:
+            told += ", until undone"
+        raise AlreadyAnswered(told)
+
+
+def _differ(theirs: Label, ours: Label) -> bool:
+    return theirs.kind != ours.kind or (ours.kind == NORMAL and theirs != ours)
 
 
 def undo_answer(store: Store, answer: int, author: str) -> int:

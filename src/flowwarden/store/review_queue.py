@@ -2,6 +2,7 @@
 
 import sqlite3
 from dataclasses import dataclass, replace
+from typing import Any
 
 from flowwarden.incidents.incident import SEVERITIES, Incident
 from flowwarden.incidents.lessons import NORMAL, Lessons
@@ -11,7 +12,7 @@ from flowwarden.network.classifiers.classifier_findings import QUESTION, guessed
 from flowwarden.store.database import Store
 from flowwarden.store.scope import EVERYTHING, Scope
 from flowwarden.store.stored_incidents import read_incident
-from flowwarden.store.stored_labels import STANDING, CoveredParty, as_label, covered_parties
+from flowwarden.store.stored_labels import STANDING, Offer, as_label
 
 QUEUE_LENGTH = 8
 MAX_POOL = 500  # the latest unlabelled incidents
@@ -29,12 +30,25 @@ WHERE label IS NULL AND {{scope}} ORDER BY start DESC LIMIT ?
 
 
 @dataclass
+class Member:
+    """One of the look-alikes that a question is about."""
+
+    id: str
+    start: str
+    text: str  # its first reason
+    offer: Offer
+
+
+@dataclass
 class Question:
     incident: Incident  # the most typical of its group
-    members: list[str]  # ids
-    covers: list[CoveredParty]  # if they are all called normal
+    look_alikes: list[Member]  # with itself
     why: str
     kinds: list[str]  # names to offer
+
+    @property
+    def members(self) -> list[str]:
+        return [member.id for member in self.look_alikes]
 
 
 @dataclass
@@ -56,17 +70,21 @@ def review_queue(store: Store, length: int = QUEUE_LENGTH, scope: Scope = EVERYT
     cases, kinds = [Signature.from_json(each) for each in pool], [each["kind"] for each in pool]
     own, questions = _own_kinds(store), []
     for group in choose_groups(cases, kinds, lessons, length):
-        members = [pool[place] for place in group.members]
-        incident = read_incident(store, members[0]["id"])
+        members = [_member(pool[index], cases[index]) for index in group.members]
+        incident = read_incident(store, members[0].id)
         if incident is None:  # dropped by retention this moment
             continue
-        ids, offered = [each["id"] for each in members], _offer(incident.kind, own)
-        why = group.why
+        offered, why = _offer(incident.kind, own), group.why
         if incident.kind == QUESTION.name:
             why = "A trained detector asks, and learns your answer"
             offered = guessed_kinds(incident.features)
-        questions.append(Question(incident, ids, covered_parties(members), why, offered))
+        questions.append(Question(incident, members, why, offered))
     return Queue(questions, len(pool))
+
+
+def _member(record: dict[str, Any], case: Signature) -> Member:
+    text = record["reasons"][0]["text"] if record["reasons"] else record["summary"]
+    return Member(record["id"], record["start"], text, Offer.of(record, case))
 
 
 def contradicting_labels(store: Store, scope: Scope = EVERYTHING) -> list[tuple[sqlite3.Row, str]]:

@@ -2,12 +2,13 @@
 
 import json
 import sqlite3
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
 from flowwarden.incidents.incident import Incident
+from flowwarden.incidents.label_terms import Term, terms_of
 from flowwarden.incidents.lessons import NORMAL, Label, Lessons
 from flowwarden.incidents.signatures import Signature
 from flowwarden.store.database import Store
@@ -18,14 +19,19 @@ STANDING = "labels.id IN (SELECT max(id) FROM labels WHERE undone IS NULL GROUP 
 
 
 @dataclass(frozen=True)
-class CoveredParty:
-    address: str  # or a sensor
-    name: str
-    is_target: bool  # so that the same is excused whoever does it to this address
+class Offer:
+    """What calling one incident normal would excuse."""
 
-    def __str__(self) -> str:
-        who = f"{self.address} ({self.name})" if self.name else self.address
-        return f"anyone against {who}" if self.is_target else who
+    incident: str
+    terms: list[Term]
+    checksum: int  # An answer that brings it is refused if the incident has grown since.
+
+    @classmethod
+    def of(cls, record: Mapping[str, Any], case: Signature | None = None) -> "Offer":
+        """For an incident's JSON, and its signature if that is at hand."""
+        case = case or Signature.from_json(record)
+        names = {each["address"]: each["name"] for each in record["names"]}
+        return cls(record["id"], terms_of(case, names), case.checksum)
 
 
 def labels_version(store: Store) -> tuple[int, int]:
@@ -73,16 +79,3 @@ def _still_fits(label: Label, incident: Incident) -> bool:
     if label.kind != NORMAL:
         return True
     return Lessons([label]).covers(Signature.from_json(incident.to_json()), incident.end)
-
-
-def covered_parties(records: Iterable[Mapping[str, Any]]) -> list[CoveredParty]:
-    """For incidents' JSON: one for each address, since many devices may go by one name."""
-    covered: dict[tuple[str, bool], str] = {}
-    for record in records:
-        names = {each["address"]: each["name"] for each in record["names"]}
-        for address in filter(None, Signature.from_json(record).covered):
-            key = address, address in record["targets"] and address not in record["sources"]
-            covered[key] = covered.get(key) or names.get(address, "")
-    return [
-        CoveredParty(address, name, is_target) for (address, is_target), name in covered.items()
-    ]

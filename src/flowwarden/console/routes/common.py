@@ -11,6 +11,8 @@ from fastapi import Depends, Path, Query, Request
 from pydantic import BaseModel, Field, computed_field, model_validator
 
 from flowwarden.console.access import CALLER
+from flowwarden.incidents.label_terms import Term, terms_of
+from flowwarden.incidents.lessons import NORMAL
 from flowwarden.store.answers import login_name
 from flowwarden.store.confinement import confine
 from flowwarden.store.database import Store, open_store
@@ -162,6 +164,7 @@ class LabelRow(BaseModel):
     kind: str
     device: str
     covers: list[str] = Field(description="The addresses or sensors that `normal` excuses.")
+    terms: list[Term] = Field(description="What it excuses of each, in words.")
     author: str
     created: datetime
     expires: datetime | None = Field(description="In the traffic's time.")
@@ -182,6 +185,7 @@ def label_rows(store: Store, rows: list[sqlite3.Row]) -> list[LabelRow]:
     def described(row: sqlite3.Row) -> LabelRow:
         standing = standing_label(store, row["incident"]) or row
         is_replaced = not row["undone"] and standing["id"] != row["id"]
+        case = as_label(store, row).case
         return LabelRow.model_validate(
             dict(row)
             | {name: row[name] and moment(row[name]) for name in ("created", "expires", "undone")}
@@ -189,7 +193,8 @@ def label_rows(store: Store, rows: list[sqlite3.Row]) -> list[LabelRow]:
                 "site": names[row["site"]],
                 "siblings": siblings[row["answer"]],
                 "summary": store.decoded(row["evidence"])["summary"],
-                "covers": as_label(store, row).case.covered,
+                "covers": case.covered,
+                "terms": terms_of(case, {}) if row["kind"] == NORMAL else [],
                 "expired": row["expires"] is not None and row["expires"] <= now[row["site"]],
                 "replaced_by": standing["author"] if is_replaced else None,
             }

@@ -24,7 +24,7 @@ from flowwarden.store.notes import MAX_NOTE_LENGTH, add_note, delete_note, read_
 from flowwarden.store.review_queue import offered_kinds
 from flowwarden.store.search import MAX_COUNTED, Search, find_incidents, incident_rows, stored_kinds
 from flowwarden.store.stored_incidents import acknowledge
-from flowwarden.store.stored_labels import CoveredParty, covered_parties, standing_label
+from flowwarden.store.stored_labels import Offer, standing_label
 from flowwarden.text import moment
 
 router = APIRouter(tags=["incidents"])
@@ -52,7 +52,7 @@ class IncidentDetail(BaseModel):
     label: LabelRow | None = Field(description="With no `incident.label`, it has been outgrown.")
     advice: list[str]
     kinds: list[str] = Field(description="Names to offer for it.")
-    covers: list[CoveredParty] = Field(description="Whom calling it normal would excuse.")
+    offer: Offer = Field(description="What calling it normal would excuse.")
     notes: list[NoteRow]
     packets: KeptPackets | str = Field(description="Or why none are kept.")
 
@@ -97,7 +97,7 @@ def incident(store: OpenStore, id: str) -> IncidentDetail:
         label=label_rows(store, [label])[0] if label else None,
         advice=kind_named(body.label, body.kind).what_to_check,
         kinds=offered_kinds(store, body.kind),
-        covers=covered_parties([record]),
+        offer=Offer.of(record),
         packets=kept_packets(store, id),
         notes=[
             NoteRow.model_validate(dict(note) | {"created": moment(note["created"])})

@@ -13,7 +13,9 @@ from flowwarden.console.routes.common import (
     Signed,
     label_rows,
 )
-from flowwarden.store.answers import MAX_DAYS, give_answer, kind_name, undo_answer
+from flowwarden.incidents.lessons import NORMAL
+from flowwarden.incidents.signatures import Widening
+from flowwarden.store.answers import MAX_DAYS, give_answer, kind_name, refuse_if_grown, undo_answer
 
 router = APIRouter(tags=["labels"])
 
@@ -23,6 +25,11 @@ class Answer(Signed):
     kind: str = Field(max_length=200, description="`normal`, or a name for the attack.")
     days: float | None = Field(None, gt=0, le=MAX_DAYS, description="When `normal` expires.")
     overrule: bool = Field(False, description="Otherwise another label on them gives status 409.")
+    any_target: bool = Field(False, description="Widens `normal` beyond the targets shown.")
+    any_object: bool = Field(False, description="Widens it beyond the objects of its commands.")
+    shown: dict[str, int] = Field(
+        {}, description="By id, each offer's checksum. One that has grown since is refused."
+    )
 
 
 class Given(BaseModel):
@@ -49,10 +56,14 @@ def labels(
 @router.post("/labels")
 def label(store: OpenStore, answer: Answer) -> Given:
     """Labels incidents, all or none. A running `watch` learns from it within two seconds."""
-    number = give_answer(
-        store, answer.incidents, answer.kind, answer.author, answer.days, answer.overrule
-    )
-    return Given(answer=number, kind=kind_name(answer.kind))
+    kind, widening = kind_name(answer.kind), Widening(answer.any_target, answer.any_object)
+    with store.transaction():
+        if kind == NORMAL:
+            refuse_if_grown(store, {k: v for k, v in answer.shown.items() if k in answer.incidents})
+        number = give_answer(
+            store, answer.incidents, kind, answer.author, answer.days, answer.overrule, widening
+        )
+    return Given(answer=number, kind=kind)
 
 
 @router.post("/answers/{answer}/undo")

@@ -2,8 +2,7 @@ from fastapi import APIRouter
 from pydantic import BaseModel, Field
 
 from flowwarden.console.routes.common import IncidentBody, InScope, LabelRow, OpenStore, label_rows
-from flowwarden.store.review_queue import contradicting_labels, review_queue
-from flowwarden.store.stored_labels import CoveredParty
+from flowwarden.store.review_queue import Member, contradicting_labels, review_queue
 
 router = APIRouter(tags=["review"])
 
@@ -11,7 +10,7 @@ router = APIRouter(tags=["review"])
 class QuestionBody(BaseModel):
     incident: IncidentBody = Field(description="The most typical of the group.")
     members: list[str] = Field(description="The ids of all its look-alikes, with its own.")
-    covers: list[CoveredParty] = Field(description="Whom calling them normal would excuse.")
+    look_alikes: list[Member] = Field(description="The same, each with what `normal` excuses.")
     why: str
     kinds: list[str]
 
@@ -34,7 +33,10 @@ def review(store: OpenStore, scope: InScope) -> Review:
     labels = label_rows(store, [row for row, _ in suspects])
     return Review(
         questions=[
-            QuestionBody.model_validate(vars(question) | {"incident": question.incident.to_json()})
+            QuestionBody.model_validate(
+                vars(question)
+                | {"incident": question.incident.to_json(), "members": question.members}
+            )
             for question in queue.questions
         ],
         unlabelled=queue.unlabelled,

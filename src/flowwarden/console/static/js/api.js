@@ -4,6 +4,7 @@ import { html } from "./dom.js";
 
 export const NO_ANSWER = 0;
 export const LOCKED = 401;
+const PATIENCE_MS = { GET: 6000, POST: 45_000 }; // a change may wait half a minute for the store
 
 export class Refusal extends Error {
   constructor(status, message) {
@@ -20,17 +21,26 @@ export function query(parameters = {}) {
 }
 
 // The token is kept in local storage, not in a cookie, which every port of this host would get.
-async function call(method, path, body, token = localStorage.getItem("token")) {
+async function call(method, path, { body, token = localStorage.getItem("token"), patience } = {}) {
   const response = await fetch(`api/${path}`, {
     method,
     headers: { Authorization: `Bearer ${token}`, "Content-Type": "application/json" },
     body: body && JSON.stringify(body),
-  }).catch(() => {
-    throw new Refusal(NO_ANSWER, "the console does not answer. Is it still running?");
-  });
+    signal: patience && AbortSignal.timeout(patience),
+  }).catch(noAnswer);
   if (response.ok) return response;
   const { detail } = await response.json().catch(() => ({}));
   throw new Refusal(response.status, inWords(response.status, detail));
+}
+
+function noAnswer() {
+  throw new Refusal(NO_ANSWER, "the console does not answer. Is it still running?");
+}
+
+/** It gives up on a server that hangs, so that the page never passes off old data as current. */
+async function json(method, path, options) {
+  const response = await call(method, path, { ...options, patience: PATIENCE_MS[method] });
+  return response.json().catch(noAnswer);
 }
 
 function inWords(status, detail) {
@@ -40,13 +50,13 @@ function inWords(status, detail) {
 }
 
 export async function get(path, parameters) {
-  return (await call("GET", path + query(parameters))).json();
+  return json("GET", path + query(parameters));
 }
 
 /** Change something, in the analyst's name. */
-export async function post(path, body = {}) {
-  const author = localStorage.getItem("author") || undefined;
-  return (await call("POST", path, { ...body, author })).json();
+export async function post(path, body = {}, parameters = {}) {
+  const author = sessionStorage.getItem("author") || undefined;
+  return json("POST", path + query(parameters), { body: { ...body, author } });
 }
 
 export async function download(path, parameters, name) {
@@ -60,8 +70,6 @@ export async function signIn() {
   const given = location.hash.match(/^#token=([\w.~%-]+)$/);
   if (!given) return;
   history.replaceState(null, "", "#/");
-  const session = await (
-    await call("GET", "session", undefined, decodeURIComponent(given[1]))
-  ).json();
+  const session = await json("GET", "session", { token: decodeURIComponent(given[1]) });
   localStorage.setItem("token", session.token);
 }

@@ -110,7 +110,7 @@ addEventListener("unhandledrejection", (event) => {
   if (event.reason instanceof Refusal) event.preventDefault();
 });
 addEventListener("keydown", (event) => {
-  const typing = event.target.matches("input, select, textarea");
+  const typing = event.target.matches("input:not([type=checkbox]), select, textarea");
   const modified = event.ctrlKey || event.metaKey || event.altKey || event.repeat;
   if (!typing && !modified && page?.element.isConnected) page.onkey?.(event);
 });

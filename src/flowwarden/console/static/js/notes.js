@@ -7,18 +7,22 @@ import { reload } from "./router.js";
 
 /** Built once for a page, so that live updates never wipe a note that is being typed. */
 export function notesCard(incidentPath) {
+  const draft = `draft ${incidentPath}`; // outlasts leaving the page
   const text = html("textarea", {
     "aria-label": "Note",
     rows: 2,
     maxlength: 10_000,
     required: true,
+    oninput: () => sessionStorage.setItem(draft, text.value),
   });
+  text.value = sessionStorage.getItem(draft) ?? "";
   const add = html("button.small", "Add note");
   const onsubmit = async (event) => {
     event.preventDefault();
     add.disabled = true;
     await post(`${incidentPath}/notes`, { text: text.value }).finally(() => (add.disabled = false));
     text.value = "";
+    sessionStorage.removeItem(draft);
     reload();
   };
   const list = html("ul.list");

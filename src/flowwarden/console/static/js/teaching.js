@@ -3,7 +3,7 @@
 import { post } from "./api.js";
 import { fill, html, READING_MS } from "./dom.js";
 import { counted } from "./format.js";
-import { button, chips, select, toast } from "./parts.js";
+import { button, select, toast } from "./parts.js";
 import { reload } from "./router.js";
 
 const EXPIRIES = [
@@ -15,17 +15,27 @@ const EXPIRIES = [
 const CONFLICT = 409;
 const MAX_REMEMBERED = 100;
 
-// This browser's answers, for the undo key. Analysts may share a name, so that cannot tell them.
+// This tab's answers, for the undo key. Analysts may share a name, so that cannot tell them apart.
 // They go with the token, since another console on this port numbers its answers anew.
 function given() {
-  const { token, answers } = JSON.parse(localStorage.getItem("given")) ?? {};
+  const { token, answers = [] } = JSON.parse(sessionStorage.getItem("given")) ?? {};
   return token === localStorage.getItem("token") ? answers : [];
 }
 
 function setGiven(answers) {
   const kept = { token: localStorage.getItem("token"), answers: answers.slice(-MAX_REMEMBERED) };
-  localStorage.setItem("given", JSON.stringify(kept));
+  sessionStorage.setItem("given", JSON.stringify(kept));
 }
+
+/** The name under which this tab labels, notes and acknowledges. */
+export const nameBox = () =>
+  html("input", {
+    "aria-label": "Your name",
+    placeholder: "Your name, in this tab",
+    maxlength: 80,
+    value: sessionStorage.getItem("author"),
+    oninput: ({ target }) => sessionStorage.setItem("author", target.value.trim()),
+  });
 
 export async function undo(answer = given().at(-1)) {
   if (answer === undefined) return toast("You have no answer to undo here. Labels lists them all.");
@@ -40,18 +50,47 @@ export async function undo(answer = given().at(-1)) {
   reload();
 }
 
-/** Every one of them, by address: many devices may go by one name. */
-export const coveredList = (covers) => html("div.covered", chips(covers.map(coveredText)));
+/** The terms of several incidents, with each party once and the largest of like amounts. */
+function merged(offers) {
+  const parties = new Map();
+  for (const term of offers.flatMap((offer) => offer.terms)) {
+    const key = JSON.stringify([term.address, term.is_target, term.targets]);
+    const deeds = parties.get(key)?.deeds ?? new Map();
+    for (const deed of term.deeds)
+      if (!(deeds.get(deed.topic)?.amount >= deed.amount)) deeds.set(deed.topic, deed);
+    parties.set(key, { ...term, deeds });
+  }
+  return [...parties.values()].map((term) => ({ ...term, deeds: [...term.deeds.values()] }));
+}
 
-function coveredText({ address, name, is_target: isTarget }) {
-  return `${isTarget ? "anyone against " : ""}${address}${name ? ` (${name})` : ""}`;
+/** What a normal label excuses, of every party by address: many devices may go by one name. */
+export function termList(terms, { any_target: anyTarget, any_object: anyObject } = {}) {
+  const deed = ({ text, objects }) =>
+    html(
+      "li",
+      text,
+      objects.length > 0 && [", ", html("b", anyObject ? "on any object" : `only on ${objects.join(", ")}`)],
+    );
+  const towards = ({ targets }) =>
+    targets.length > 0 && (anyTarget ? "towards any address" : `only towards ${targets.join(", ")}`);
+  const party = (term) =>
+    html(
+      "li",
+      html("b", `${term.is_target ? "Anyone against " : ""}${term.address}`),
+      term.name && ` (${term.name})`,
+      towards(term) && [", ", html("b", towards(term))],
+      ":",
+      html("ul", term.deeds.map(deed)),
+    );
+  return html("ul.terms", terms.map(party));
 }
 
 /** Built once for a page, so that live updates never wipe a name that is being typed. */
 export function answerPanel({ skip, showsKeys } = {}) {
   const keyed = (text, key) => [text, showsKeys && html("kbd", { "aria-hidden": true }, key)];
-  let incidents = [];
+  let offers = [];
   let offered = [];
+  let widening = {};
   let days = null;
   let isAnswered = false;
   let unlocking;
@@ -62,8 +101,12 @@ export function answerPanel({ skip, showsKeys } = {}) {
     controls.disabled = true; // until the next question has been on screen long enough to be read
     fill(conflict);
     try {
-      const labelled = { incidents, kind, overrule, days: kind === "normal" ? days : null };
-      const result = await post("labels", labelled);
+      const labelled = {
+        incidents: offers.map((offer) => offer.incident),
+        shown: Object.fromEntries(offers.map((offer) => [offer.incident, offer.checksum])),
+        ...(kind === "normal" && { days, ...widening }),
+      };
+      const result = await post("labels", { ...labelled, kind, overrule });
       setGiven([...given(), result.answer]);
       toast(
         `${counted(labelled.incidents.length, "incident")} labelled ${result.kind}.`,
@@ -72,6 +115,9 @@ export function answerPanel({ skip, showsKeys } = {}) {
     } catch (error) {
       if (error.status === CONFLICT) return fill(conflict, askWhose(error.message, kind));
       controls.disabled = false;
+      // Disabling took the focus away, and a name typed again must not act as shortcuts.
+      if (name.value) name.focus();
+      else reload();
       throw error;
     }
     next();
@@ -92,7 +138,7 @@ export function answerPanel({ skip, showsKeys } = {}) {
       html(
         "div.row",
         button("Keep their answer", next, "small"),
-        button(`Replace it with ${kind}`, () => answer(kind, true), "small"),
+        button(`Replace it with ${kind}${kind === "normal" ? ` ${new Map(EXPIRIES).get(days)}` : ""}`, () => answer(kind, true), "small"),
       ),
     );
 
@@ -104,6 +150,8 @@ export function answerPanel({ skip, showsKeys } = {}) {
   });
   const onsubmit = (event) => {
     event.preventDefault();
+    if (/^\s*(normal|benign)\s*$/i.test(name.value))
+      return toast("That is no name for an attack. To excuse it, press “This is normal”.");
     return answer(name.value);
   };
   const [kinds, covered, conflict] = [html("div.row"), html("div.stack.tight"), html("div")];
@@ -125,25 +173,39 @@ export function answerPanel({ skip, showsKeys } = {}) {
   );
   const element = html("div.stack.tight", conflict, controls);
 
-  function ask(ids, choices, covers) {
-    if (isAnswered || String(ids) !== String(incidents)) {
+  function showTerms() {
+    const terms = merged(offers);
+    const list = html("div", termList(terms, widening));
+    const widen = (name, text) => {
+      const onchange = ({ target }) => {
+        widening = { ...widening, [name]: target.checked };
+        fill(list, termList(terms, widening));
+      };
+      return html("label.row", html("input", { type: "checkbox", checked: widening[name], onchange }), text);
+    };
+    fill(
+      covered,
+      html("small", "“Normal” stops the alerts for this, and for nothing else:"),
+      list,
+      terms.some((term) => term.targets.length) && widen("any_target", "Also towards any other address"),
+      terms.some((term) => term.deeds.some((deed) => deed.objects.length)) &&
+        widen("any_object", "Also on any other coil, register or point"),
+    );
+  }
+
+  function ask(asked, choices) {
+    const ids = (each) => String(each.map((offer) => offer.incident));
+    if (isAnswered || ids(asked) !== ids(offers)) {
       clearTimeout(unlocking);
       controls.disabled = isAnswered;
       if (isAnswered) unlocking = setTimeout(() => (controls.disabled = false), READING_MS);
       isAnswered = false;
+      widening = {};
       fill(conflict);
     }
-    incidents = ids;
+    offers = asked;
     offered = choices.slice(0, 9);
-    const count = covers.length > 1 ? ` these ${covers.length}` : "";
-    fill(
-      covered,
-      html(
-        "small",
-        `“Normal” excuses this behaviour, up to about twice this strength, only for${count}:`,
-      ),
-      coveredList(covers),
-    );
+    showTerms();
     fill(
       kinds,
       offered.map((kind, index) => button(keyed(kind, index + 1), () => answer(kind))),
@@ -152,6 +214,7 @@ export function answerPanel({ skip, showsKeys } = {}) {
   }
 
   function onkey(event) {
+    if (name.value && element.isConnected) return name.focus(); // the rest of a name, not a key
     const kind = offered[Number(event.key) - 1];
     const actions = { n: () => answer("normal"), k: () => name.focus(), s: skip, u: undo };
     const action = kind ? () => answer(kind) : actions[event.key.toLowerCase()];

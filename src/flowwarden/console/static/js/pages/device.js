@@ -16,7 +16,7 @@ import {
   time,
 } from "../parts.js";
 import { lastAddress, link, route, scope } from "../router.js";
-import { labelTable } from "./labels.js";
+import { labelList } from "./labels.js";
 
 const peak = (role) => (usual) =>
   usual[role] !== null && (usual.unit === "bytes" ? bytes : number)(usual[role]);
@@ -60,7 +60,7 @@ function draw(detail) {
     ),
     device && doings(detail),
     device && card("What is normal for it", usual.length ? table(USUAL, usual) : unlearned),
-    labels.length > 0 && card("What you taught about it", labelTable(labels)),
+    labels.length > 0 && card("What you taught about it", labelList(labels)),
   ];
 }
 

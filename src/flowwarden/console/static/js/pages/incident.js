@@ -23,7 +23,7 @@ import {
   toast,
 } from "../parts.js";
 import { lastAddress } from "../router.js";
-import { answerPanel, coveredList, undo } from "../teaching.js";
+import { answerPanel, termList, undo } from "../teaching.js";
 
 const PARTIES_SHOWN = 5;
 const SENSORS_PLOTTED = 3;
@@ -136,12 +136,12 @@ function times({ start, end, detected_at, status, id, site }) {
   });
 }
 
-function verdict({ incident, label, kinds, covers }, answers) {
+function verdict({ incident, label, kinds, offer }, answers) {
   const outgrown =
     label &&
     html("p.notice.warn", "It was labelled normal, but has since gone beyond what that covers.");
   if (!incident.label)
-    return card("Teach the detector", outgrown, answers.ask([incident.id], kinds, covers));
+    return card("Teach the detector", outgrown, answers.ask([offer], kinds));
   const said = html(
     "p.grow",
     "Labelled ",
@@ -153,7 +153,7 @@ function verdict({ incident, label, kinds, covers }, answers) {
   const until = label.expires ? ` until ${fullMoment(label.expires)}` : "";
   const excused = label.expired
     ? "It has expired."
-    : `This behaviour, at about this strength, raises nothing${until} from:`;
+    : `This raises no alert${until}:`;
   const named = incident.features.length
     ? "Incidents like this one get this name, on any device."
     : "";
@@ -166,9 +166,7 @@ function verdict({ incident, label, kinds, covers }, answers) {
       action("Undo", label.answer, () => undo(label.answer)),
     ),
     html("small", effect),
-    label.kind === "normal" &&
-      !label.expired &&
-      coveredList(covers.filter(({ address }) => label.covers.includes(address))),
+    !label.expired && label.terms.length > 0 && termList(label.terms),
   );
 }
 

@@ -6,16 +6,15 @@ import {
   badge,
   button,
   card,
-  deviceLink,
   empty,
   heading,
   incidentAddress,
   pager,
-  table,
+  siteBadge,
   time,
 } from "../parts.js";
 import { link, route, scope, setFilters } from "../router.js";
-import { undo } from "../teaching.js";
+import { nameBox, termList, undo } from "../teaching.js";
 
 function standing(label) {
   if (label.undone) return html("small", `undone by ${label.undone_by}`);
@@ -30,52 +29,33 @@ function standing(label) {
   ];
 }
 
-function covered({ kind, covers, site }) {
-  if (kind !== "normal") return html("span.faint", "look-alikes");
+function item(label) {
+  const isOver = label.undone || label.replaced_by || label.expired;
   return html(
-    "div.row.covered",
-    covers.map((address) => deviceLink({ address, site })),
+    "li.stack.tight",
+    html(
+      "div.row.apart",
+      html(
+        "div.row",
+        badge(isOver ? "idle" : label.kind === "normal" ? "good" : "bad", label.kind),
+        siteBadge(label.site),
+        html("small", `by ${label.author}, `, time(label.created)),
+      ),
+      html("div.row", standing(label)),
+    ),
+    html("a", { href: incidentAddress(label.incident) }, label.summary),
+    !isOver && label.terms.length > 0 && [html("small", "It excuses:"), termList(label.terms)],
   );
 }
 
-export function labelTable(labels) {
-  return table(
-    [
-      [
-        "Label",
-        (label) =>
-          badge(
-            label.undone || label.replaced_by ? "idle" : label.kind === "normal" ? "good" : "bad",
-            label.kind,
-          ),
-      ],
-      ["Covers", covered],
-      [
-        "Incident",
-        (label) => html("a.faint", { href: incidentAddress(label.incident) }, label.summary),
-        "wide-only",
-      ],
-      ["By", (label) => label.author, "wide-only"],
-      ["When", (label) => time(label.created), "wide-only"],
-      ["", standing, "right"],
-    ],
-    labels,
-  );
-}
+export const labelList = (labels) => html("ul.list", labels.map(item));
 
 export function labelsPage() {
   const list = region(() => get("labels", route().filters), draw);
   const save = (format) => download("export/labels", { ...scope(), format }, `labels.${format}`);
-  const author = html("input", {
-    "aria-label": "Your name",
-    placeholder: "Your name",
-    maxlength: 80,
-    value: localStorage.getItem("author"),
-    oninput: () => localStorage.setItem("author", author.value.trim()),
-  });
   const top = heading(
     "Labels",
-    author,
+    nameBox(),
     button("Export CSV", () => save("csv")),
     button("Export JSON Lines", () => save("jsonl")),
   );
@@ -95,7 +75,7 @@ function draw(page) {
     );
   return card(
     counted(page.total, "label"),
-    labelTable(page.items),
+    labelList(page.items),
     pager(page, (offset) => setFilters({ offset })),
   );
 }

@@ -21,8 +21,10 @@ export function reviewPage() {
   let queue = null; // Held still while the analyst reads: a key must answer the question on screen.
   let position = 0;
   let round = 0;
+  let leftOut = []; // ids of look-alikes that the next answer must not label
   const show = (index) => {
     position = index;
+    leftOut = [];
     return body.refresh();
   };
   const answers = answerPanel({
@@ -33,11 +35,18 @@ export function reviewPage() {
   async function load() {
     if (!queue?.questions.length) {
       queue = await get("review", scope());
+      leftOut = [];
       round += queue.questions.length > 0;
     }
     position = Math.max(Math.min(position, queue.questions.length - 1), 0);
-    return { ...queue, position, round };
+    return { ...queue, position, round, leftOut };
   }
+
+  const chosen = ({ look_alikes: members }) => members.filter(({ id }) => !leftOut.includes(id));
+  const leaveOut = (ids) => {
+    leftOut = ids;
+    return body.refresh();
+  };
 
   const draw = ({ questions, contradictions, unlabelled }) => {
     const question = questions[position];
@@ -46,10 +55,14 @@ export function reviewPage() {
       question
         ? html(
             "div.columns",
-            questionCard(question),
             html(
               "div.stack",
-              answerCard(question, answers.ask(question.members, question.kinds, question.covers)),
+              questionCard(question),
+              question.members.length > 1 && memberCard(question, chosen(question), leaveOut),
+            ),
+            html(
+              "div.stack",
+              answerCard(question, chosen(question), answers),
               card(
                 ["Queue", note],
                 html(
@@ -108,10 +121,34 @@ function questionCard({ incident }) {
   );
 }
 
-function answerCard({ members, why }, panel) {
-  const group = html(
-    "p.notice.low",
-    `Your answer labels all ${number(members.length)} look-alikes.`,
+/** The whole group. Whoever is not ticked gets no label, and is asked about later. */
+function memberCard({ look_alikes: members }, chosen, leaveOut) {
+  const allBut = (kept) => members.filter((each) => !kept.includes(each)).map(({ id }) => id);
+  const item = (member) => {
+    const others = chosen.filter((each) => each !== member);
+    const box = html("input", {
+      type: "checkbox",
+      "aria-label": member.text,
+      checked: chosen.includes(member),
+      disabled: !others.length,
+      onchange: () => leaveOut(allBut(box.checked ? [...others, member] : others)),
+    });
+    const when = html("a", { href: incidentAddress(member.id) }, time(member.start));
+    return html("li", html("label.member", box, html("span", when, " ", member.text)));
+  };
+  const toggle =
+    chosen.length > 1
+      ? button("Only the first", () => leaveOut(allBut(members.slice(0, 1))), "small")
+      : button("All", () => leaveOut([]), "small");
+  return card([counted(members.length, "look-alike"), toggle], html("ul.list", members.map(item)));
+}
+
+function answerCard({ members, why, kinds }, chosen, answers) {
+  const part = chosen.length < members.length ? `${number(chosen.length)} of the` : "all";
+  const group = html("p.notice.low", `Your answer labels ${part} ${number(members.length)} look-alikes.`);
+  const panel = answers.ask(
+    chosen.map((member) => member.offer),
+    kinds,
   );
   return card(["What is this?", html("small", why)], members.length > 1 && group, panel);
 }
