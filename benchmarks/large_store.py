@@ -48,7 +48,9 @@ def _fill(store: Store, random: Random) -> None:
                 (span, device, start * SECOND, random.randrange(900, 1100) * span)
                 for start in range(START, END, span)
             )
-            store.executemany("INSERT INTO traffic VALUES (1, ?, ?, ?, ?, 0, 0, 0, 66000, 0)", rows)
+            store.executemany(
+                "INSERT INTO traffic VALUES (1, ?, ?, ?, ?, 0, 0, 0, 66000, 0, 1)", rows
+            )
         for id, kind in random.sample(
             store.execute("SELECT id, kind FROM incidents").fetchall(), LABELS
         ):

@@ -15,7 +15,7 @@ from flowwarden.store.stored_blocks import Block, BlockState
 from flowwarden.store.stored_excuses import read_excuses
 from flowwarden.text import rfc3339
 
-_TIMES = ("created", "expires", "decided", "start", "end")
+_TIMES = ("created", "expires", "decided", "approved", "start", "end")
 
 
 def blocks(state: PathLike) -> list[dict[str, Any]]:
@@ -27,7 +27,13 @@ def blocks(state: PathLike) -> list[dict[str, Any]]:
     with closing(open_store(state)) as store:
         if stored_blocks.is_unenforced(store):
             log.warning("`flowwarden enforce` is not running, so nothing is blocked in nftables.")
-        return [_as_json(block._asdict()) for block in stored_blocks.read_blocks(store)]
+        found = stored_blocks.read_blocks(store)
+        return [
+            _as_json(block._asdict() | enforcement._asdict())
+            for block, enforcement in zip(
+                found, stored_blocks.enforcements(store, found), strict=True
+            )
+        ]
 
 
 def lift_block(state: PathLike, which: str | int) -> list[str]:

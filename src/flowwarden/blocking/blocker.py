@@ -1,6 +1,7 @@
 """Deciding whom to block. It touches no firewall: it writes to the store, and to list files."""
 
 import time
+from contextlib import suppress
 
 from flowwarden.blocking.handshakes import Handshakes
 from flowwarden.blocking.list_files import ListFiles
@@ -13,7 +14,7 @@ from flowwarden.records import Batch
 from flowwarden.site.declared_devices import DeclaredDevices
 from flowwarden.site.site_tables import BlockTable
 from flowwarden.store import stored_blocks
-from flowwarden.store.database import Store
+from flowwarden.store.database import Store, StoreError
 from flowwarden.store.stored_blocks import Block, BlockState
 from flowwarden.text import DAY, SECOND, duration, is_address
 
@@ -38,6 +39,7 @@ class Blocker:
         self._handshakes = Handshakes()
         self._servers = SeenServers(store.fact("servers") or {})
         self._lists = ListFiles()
+        self._listed = store.fact("listed") or {}
         self._is_unenforced = False
         self.active = 0  # blocks
 
@@ -78,6 +80,7 @@ class Blocker:
                 if table.path and not table.dry_run
             }
         )
+        self._note_lists()
         was_unenforced, self._is_unenforced = (
             self._is_unenforced,
             stored_blocks.is_unenforced(store),
@@ -92,6 +95,15 @@ class Blocker:
     def close(self) -> None:
         """Nothing would take an expired block off a list, so they stay empty until a restart."""
         self._lists.write({})
+        with suppress(StoreError):
+            self._note_lists()
+
+    def _note_lists(self) -> None:
+        """So that the console shows what is enforced, and not what was decided."""
+        listed = {name: self._lists.describe(t.path) for name, t in self._tables.items() if t.path}
+        if listed != self._listed:
+            self._store.set_fact("listed", listed)
+            self._listed = listed
 
     def _consider(self, incident: Incident, name: str, table: BlockTable) -> None:
         kinds = {incident.kind, incident.detector_kind}

@@ -1,5 +1,6 @@
 """Plain lists of addresses, for a firewall to poll."""
 
+from contextlib import suppress
 from pathlib import Path
 
 from flowwarden.errors import InputError
@@ -10,7 +11,7 @@ from flowwarden.io.progress import log
 class ListFiles:
     def __init__(self) -> None:
         self._written: dict[Path, str] = {}
-        self._failing: set[Path] = set()
+        self._failing: dict[Path, str] = {}  # with why
 
     def write(self, lists: dict[Path, list[str]]) -> None:
         """Each is replaced whole, and only if it differs. One that is left out is emptied."""
@@ -26,7 +27,17 @@ class ListFiles:
                     log.warning(
                         "The list of blocks is out of date until this is mended: %s.", error
                     )
-                self._failing.add(path)
+                self._failing[path] = str(error)
             else:
                 self._written[path] = text
-                self._failing.discard(path)
+                self._failing.pop(path, None)
+
+    def describe(self, path: Path) -> dict[str, object]:
+        """The `addresses` that a list really holds, and the `problem` if it is out of date."""
+        if path not in self._failing:
+            return {"addresses": self._written.get(path, "").split(), "problem": ""}
+        text = ""
+        with suppress(OSError):
+            text = path.read_text("ascii", "replace")
+        problem = f"the list cannot be written ({self._failing[path]})"
+        return {"addresses": text.split(), "problem": problem}

@@ -76,16 +76,17 @@ def enforce_blocks(store: Store, stop: Event) -> None:
             if wanted != applied or is_due:
                 _nft(ruleset(table, wanted, time.time_ns()))
                 applied = wanted
-            if is_due:
                 renew_at = time.monotonic() + SECONDS_BETWEEN_RENEWALS
                 with suppress(StoreError):  # A full disk must not end the blocks.
                     store.set_fact("enforced", time.time_ns())
+                    store.set_fact("in_nftables", {str(a): until for a, until in applied.items()})
             if stop.wait(SECONDS_BETWEEN_LOOKS):
                 return
     finally:
         _nft(f"add table inet {table}\ndelete table inet {table}\n")
         with suppress(StoreError):
             store.set_fact("enforced", None)
+            store.set_fact("in_nftables", None)
 
 
 def _wanted(store: Store) -> Expiries:

@@ -44,7 +44,17 @@ def _row(block: dict[str, Any]) -> str:
     until = block["decided"] if block["state"] == "lifted" else block["expires"]
     until = "" if block["state"] == "spared" else until[:19].replace("T", " ")
     by = block["decided_by"] and f"by {block['decided_by']}"
-    notes = "; ".join(filter(None, (block["blocker"], by, block["why"])))
+    approval = block["state"] == "lifted" and block["approved_by"]
+    lag = "not enforced" if block["state"] == "active" else "still enforced"
+    lag = "perhaps enforced" if block["is_blocked"] is None else lag
+    remarks = (
+        block["blocker"],
+        f"declined {by}" if block["declined"] else by,
+        approval and f"approved by {approval}",
+        block["why"],
+        block["problem"] and f"{lag}: {block['problem']}",
+    )
+    notes = "; ".join(filter(None, remarks))
     return (
         f"{block['id']:5}  {block['state']:7}  {block['address']:15}  {until:19}  "
         f"{block['incident']}  {block['summary']} ({notes})"

@@ -7,7 +7,6 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property, lru_cache
-from ipaddress import ip_address
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +18,7 @@ from flowwarden.incidents.signatures import (
     Observation,
     Shape,
     Signature,
+    is_local,
     names_in,
     shape_of,
     shape_rows,
@@ -200,8 +200,7 @@ def _limiting(targets: tuple[str, ...], is_count: bool) -> frozenset[str]:
     """A fact about an outside peer names its domain or network, whose addresses change."""
     if not all(map(is_address, targets)):
         return frozenset()
-    is_outside = any(ip_address(target).is_global for target in targets)
-    return frozenset(() if is_outside and not is_count else targets)
+    return frozenset(targets if is_count or all(map(is_local, targets)) else ())
 
 
 def _is_slight(deed: Observation) -> bool:

@@ -5,6 +5,7 @@ import zlib
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from ipaddress import ip_address, ip_network
 from itertools import product
 from math import hypot, log1p, log10
 from typing import Any, NamedTuple, Self
@@ -25,6 +26,20 @@ from flowwarden.text import is_address
 
 Shape = dict[str, float]  # a vector of length one, by name
 STRENGTH_WEIGHT = 0.8  # the distance between two cases of one shape, one ten times the other
+
+_LOCAL = [
+    ip_network(network)
+    for network in (
+        "10.0.0.0/8",
+        "172.16.0.0/12",
+        "192.168.0.0/16",
+        "100.64.0.0/10",
+        "127.0.0.0/8",
+        "169.254.0.0/16",
+        "fc00::/7",
+        "fe80::/10",
+    )
+]
 
 
 class Cell(NamedTuple):
@@ -211,6 +226,11 @@ def shape_of(features: Mapping[str, float], out_of_range: Iterable[str]) -> Shap
         weights[name] = weights.get(name, 0) + 1
     length = hypot(*weights.values())
     return {name: weight / length for name, weight in weights.items()}
+
+
+def is_local(party: str) -> bool:
+    """Whether it is anything but an address on the internet."""
+    return not is_address(party) or any(ip_address(party) in network for network in _LOCAL)
 
 
 def _is_of_a_client(cell: str) -> bool:

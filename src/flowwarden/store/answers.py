@@ -82,7 +82,7 @@ def give_answer(
         raise InputError(f"a label can expire after more than 0 and at most {MAX_DAYS:,} days")
     with store.transaction():
         incidents = [_stored(store, id) for id in dict.fromkeys(incident_ids)]
-        answer = (store.value("SELECT max(answer) FROM labels") or 0) + 1
+        answer = (store.value("SELECT max(answer) FROM main.labels") or 0) + 1
         sites = [store.value("SELECT site FROM incidents WHERE id = ?", e.id) for e in incidents]
         lasts = days if kind == NORMAL else None
         expiries = {site: _expiry(store, site, lasts) for site in set(sites)}

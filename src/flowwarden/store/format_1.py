@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from flowwarden.errors import InputError
-from flowwarden.incidents.incident import Incident, with_fixed_keys
+from flowwarden.incidents.incident import with_fixed_keys
 from flowwarden.io.progress import log
 from flowwarden.learning.model_file import model_from_bytes
 from flowwarden.network.detections.catalogue import all_kinds
@@ -18,7 +18,6 @@ from flowwarden.store.database import Store
 from flowwarden.store.fingerprints import ANY, HASH_BITS, mark_counted
 from flowwarden.store.old_user_names import checkpoint_without_users, without_users
 from flowwarden.store.stored_devices import save_devices
-from flowwarden.store.stored_incidents import search_text
 from flowwarden.store.stored_models import note_changes
 from flowwarden.store.traffic import FIND_PEAKS, HOUR, MINUTE, WHOLE_SITE
 
@@ -29,7 +28,10 @@ _TABLES = (
 _ROWS_AT_ONCE = 100
 _UDP_PORTS = (53, 67, 68, 69, 123, 137, 161, 514, 1900, 5353, 5683, 47808)
 _MOVE_TRAFFIC = f"""
-INSERT INTO traffic SELECT
+INSERT INTO traffic (
+    site, span, device, start, packets, bytes, connections, publishes,
+    peak_packets, peak_connections
+) SELECT
     1, span, coalesce(number, {WHOLE_SITE}), start, packets, bytes, connections, publishes,
     iif(span = {HOUR}, packets / {HOUR // MINUTE}, NULL),
     iif(span = {HOUR}, connections / {HOUR // MINUTE}, NULL)
@@ -54,7 +56,7 @@ def rebuild_format_1(store: Store) -> None:
     store.create_tables()
     for table in ("incidents", "incident_addresses", "deliveries", "notices", "facts"):
         _copy(store, table)
-    _copy(store, "incident_records", _incident_record)
+    _copy(store, "incident_records", _with_new_record)
     _copy(store, "outbox", _with_new_record)
     _copy(store, "labels", _label)
     _copy(store, "models", _model)
@@ -99,11 +101,6 @@ def _with_new_record(store: Store, row: dict[str, Any]) -> dict[str, Any]:
     record = with_fixed_keys(without_users(store.decoded(row["record"])))
     row["record"] = json.dumps(record)
     return record
-
-
-def _incident_record(store: Store, row: dict[str, Any]) -> None:
-    search = search_text(Incident.from_json(_with_new_record(store, row)))
-    store.execute("UPDATE incidents SET search = ? WHERE id = ?", (search, row["id"]))
 
 
 def _label(store: Store, row: dict[str, Any]) -> None:

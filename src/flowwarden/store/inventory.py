@@ -8,7 +8,7 @@ from typing import Any
 from flowwarden.store.database import Store
 from flowwarden.store.device_roles import likely_role, service_name, vendor_of
 from flowwarden.store.scope import LATEST, Scope
-from flowwarden.store.search import search_words
+from flowwarden.store.search import addresses_within, search_networks, search_words
 from flowwarden.text import moment
 
 MAX_SERVICES = 50  # offered, and used: those with the most peers
@@ -63,6 +63,9 @@ def find_devices(store: Store, scope: Scope, search: str = "") -> list[int]:
     rows = store.execute(f"{_LISTED} WHERE {scope.devices}").fetchall()
     for word in search_words(search):
         rows = [row for row in rows if word in _search_text(row)]
+    for network in search_networks(search):
+        within = set(addresses_within(store, "device_addresses", network))
+        rows = [row for row in rows if within.intersection((row[5] or "").split())]
     return [row[0] for row in sorted(rows, key=lambda row: (row[4], in_address_order(row[1])))]
 
 

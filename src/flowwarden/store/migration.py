@@ -13,10 +13,24 @@ from contextlib import closing
 from flowwarden.io.progress import log
 from flowwarden.store.database import FORMAT_VERSION, SCHEMA, Store
 from flowwarden.store.format_1 import rebuild_format_1
+from flowwarden.store.sites import watched_site
 from flowwarden.store.store_errors import DAMAGED, StoreError
+from flowwarden.store.stored_incidents import index_incidents
+
+
+def _credit_old_rows(store: Store) -> None:
+    """Notices had no site, and only a block that is still active tells who approved it."""
+    store.execute("UPDATE notices SET site = ?", (watched_site(store) or 1,))
+    store.execute(
+        "UPDATE blocks SET approved = decided, approved_by = decided_by WHERE state = 'active'"
+    )
+
 
 # Each runs in the upgrade's transaction, on today's tables, for a store of format 1 or 2.
-_STEPS_TO_FORMAT_3: tuple[Callable[[Store], None], ...] = ()
+_STEPS_TO_FORMAT_3: tuple[Callable[[Store], None], ...] = (
+    index_incidents,
+    _credit_old_rows,
+)
 _DEFINITIONS = """
 SELECT name, sql FROM sqlite_master WHERE type = ? AND sql NOT NULL AND name NOT LIKE 'sqlite%'
 """

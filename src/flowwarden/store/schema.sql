@@ -13,6 +13,7 @@ CREATE TABLE incidents (
     status TEXT NOT NULL,
     kind TEXT NOT NULL,
     detector_kind TEXT,  -- where `kind` is a name that labels taught
+    cause TEXT NOT NULL DEFAULT '',  -- with kind and severity, what makes incidents alike
     critical INTEGER NOT NULL DEFAULT 0,
     severity TEXT NOT NULL,
     start INTEGER NOT NULL,
@@ -29,8 +30,13 @@ CREATE TABLE incidents (
 CREATE INDEX incidents_by_start ON incidents
     (start, end, site, severity, status, kind, acknowledged_at, label);
 CREATE INDEX incidents_waiting ON incidents
-    (severity, critical, start, end, site, acknowledged_at, label)
+    (severity, critical, start, end, site, acknowledged_at, label, kind, cause)
     WHERE acknowledged_at IS NULL AND label IS NOT 'normal';
+CREATE INDEX incidents_by_cause ON incidents
+    (site, severity, kind, cause, label, critical, start, end, acknowledged_at)
+    WHERE acknowledged_at IS NULL AND label IS NOT 'normal';
+CREATE INDEX incidents_acknowledged ON incidents (acknowledged_at, site, start, end)
+    WHERE acknowledged_at IS NOT NULL;
 CREATE INDEX incidents_renamed ON incidents (site, kind) WHERE detector_kind IS NOT NULL;
 CREATE INDEX incidents_by_status ON incidents (status, severity, acknowledged_at);
 CREATE INDEX incidents_by_age ON incidents (stored_at);
@@ -154,6 +160,33 @@ CREATE TABLE operations (
     PRIMARY KEY (device, direction, peer, protocol, operation, object)
 ) WITHOUT ROWID;
 
+-- What a device exchanged with each address on each service, over all the time stored.
+CREATE TABLE links (
+    device INTEGER NOT NULL REFERENCES devices ON DELETE CASCADE,
+    direction TEXT NOT NULL,
+    address TEXT NOT NULL,
+    protocol INTEGER NOT NULL,
+    port INTEGER NOT NULL,  -- the server's; 0 for a protocol without ports
+    name TEXT NOT NULL,  -- that DNS, TLS or HTTP gave for an outside server, or ''
+    packets INTEGER NOT NULL,  -- both ways
+    bytes INTEGER NOT NULL,
+    answered INTEGER NOT NULL,
+    first_seen INTEGER NOT NULL,
+    last_seen INTEGER NOT NULL,
+    PRIMARY KEY (device, direction, address, protocol, port)
+) WITHOUT ROWID;
+
+-- Likewise, what it published on each MQTT topic.
+CREATE TABLE topics (
+    device INTEGER NOT NULL REFERENCES devices ON DELETE CASCADE,
+    topic TEXT NOT NULL,
+    messages INTEGER NOT NULL,
+    bytes INTEGER NOT NULL,  -- of their bodies
+    first_seen INTEGER NOT NULL,
+    last_seen INTEGER NOT NULL,
+    PRIMARY KEY (device, topic)
+) WITHOUT ROWID;
+
 -- What a device sent and received in each minute and each hour. Device 0 is the whole site.
 CREATE TABLE traffic (
     site INTEGER NOT NULL,
@@ -166,6 +199,7 @@ CREATE TABLE traffic (
     publishes INTEGER NOT NULL,
     peak_packets INTEGER,  -- in an hour's busiest minute
     peak_connections INTEGER,
+    sent INTEGER,  -- in how many flows' seconds the device itself sent; null if that is not known
     PRIMARY KEY (site, span, device, start)
 ) WITHOUT ROWID;
 
@@ -189,13 +223,14 @@ CREATE TABLE models (
     UNIQUE (site, sha256)
 );
 
--- Times when the sensor could not see, or could not deliver.
+-- Times when the sensor could not see, could not deliver, or did not run.
 CREATE TABLE notices (
+    site INTEGER NOT NULL,
     cause TEXT NOT NULL,
     since INTEGER NOT NULL,  -- wall clock
     until INTEGER,  -- wall clock; null while it lasts
     text TEXT NOT NULL,
-    PRIMARY KEY (cause, since)
+    PRIMARY KEY (site, cause, since)
 );
 
 -- Single values as JSON: 'health', 'model'.
@@ -241,7 +276,10 @@ CREATE TABLE blocks (
     created INTEGER NOT NULL,
     expires INTEGER NOT NULL,
     decided INTEGER,
-    decided_by TEXT
+    decided_by TEXT,
+    approved INTEGER,  -- kept when it is lifted later
+    approved_by TEXT,
+    declined INTEGER NOT NULL DEFAULT 0  -- whether it was lifted while it waited
 );
 CREATE INDEX blocks_by_address ON blocks (address, blocker, expires);
 

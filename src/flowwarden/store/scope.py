@@ -7,6 +7,7 @@ from typing import Self
 from flowwarden.errors import InputError
 from flowwarden.store.database import Store
 from flowwarden.store.sites import site_names, site_number
+from flowwarden.text import SECOND
 
 EARLIEST, LATEST = -(1 << 62), 1 << 62
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -59,7 +60,24 @@ class Scope:
 
     @property
     def devices(self) -> str:
-        return f"{self.at_site()} AND {self.overlapping('first_seen', 'last_seen')}"
+        """The condition for those that sent within it, to the minute or, long ago, the hour."""
+        known = f"{self.at_site()} AND {self.overlapping('first_seen', 'last_seen')}"
+        if not self.is_timed:
+            return known
+        hour = self.since - self.since % (3600 * SECOND)
+
+        def rows(span: int, within: str) -> str:
+            own = f"t.site = devices.site AND t.span = {span} AND t.device = devices.number"
+            return f"EXISTS (SELECT 1 FROM traffic t WHERE {own} AND {within})"
+
+        def sent(span: int) -> str:
+            since = self.since - span * SECOND
+            return rows(span, f"t.start > {since} AND t.start < {self.until} AND t.sent IS NOT 0")
+
+        # Minutes are dropped from the oldest on, so one in the range's first hour vouches for all.
+        has_minutes = rows(60, f"t.start < {hour + 3600 * SECOND}")
+        is_uncounted = f"NOT {rows(3600, '1')}"
+        return f"{known} AND ({sent(60)} OR ({sent(3600)} AND NOT {has_minutes}) OR {is_uncounted})"
 
 
 EVERYTHING = Scope()

@@ -1,15 +1,17 @@
 """Finding and counting incidents."""
 
+import json
 import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from ipaddress import ip_address
+from ipaddress import IPv4Network, IPv6Network, ip_address, ip_network
 from typing import Any, Literal
 
 from flowwarden.incidents.incident import SEVERITIES
 from flowwarden.store.database import Store
 from flowwarden.store.scope import EVERYTHING, Scope
+from flowwarden.text import is_address
 
 MAX_COUNTED = 10_000  # matches of a search
 MAX_WORDS = 8
@@ -17,6 +19,7 @@ _MANY = 3_000  # incidents of one address; from here on, reading by time beats s
 
 WAITING = "acknowledged_at IS NULL AND label IS NOT 'normal'"
 KIND = "coalesce(nullif(label, 'normal'), kind)"  # the analyst's name for an attack comes first
+GROUP = f"site || ' ' || severity || ' ' || {KIND} || ' ' || cause"  # what alike incidents share
 SEVERITY_COUNTS = ", ".join(
     f"count(*) FILTER (WHERE severity = '{severity}') AS {severity}" for severity in SEVERITIES
 )
@@ -41,30 +44,46 @@ class Search:
     kind: str = ""
     device: str = ""  # addresses, with commas between: one is among the sources or targets
     show: Literal["waiting", "ongoing", "acknowledged", "normal"] | None = None
+    group: str = ""  # of alike incidents, as triage gives it
 
 
 def find_incidents(
-    store: Store, search: Search, scope: Scope = EVERYTHING, most: int = MAX_COUNTED
+    store: Store, search: Search, scope: Scope = EVERYTHING, most: int = MAX_COUNTED, role: str = ""
 ) -> list[int]:
-    """Row numbers for `incident_rows`, the latest incident first. -1 finds them all."""
+    """Row numbers for `incident_rows`, the latest first; but of those that wait, the worst.
+
+    -1 finds them all. With a `role`, the device must be among the sources, or the targets.
+    """
     conditions, values = _conditions(search)
-    index = "INDEXED BY incidents_by_start"
-    if search.device:
-        addresses = [search.device, *search.device.split(",")[:100]]  # a sensor's name may hold one
-        among = f"address IN ({', '.join('?' * len(addresses))})"
-        named = f"FROM incident_addresses a WHERE {among}"
-        if (
-            store.value(f"SELECT count(*) FROM (SELECT 1 {named} LIMIT {_MANY})", *addresses)
-            < _MANY
-        ):
-            index = ""
-            conditions.append(f"id IN (SELECT id {named})")
-        else:
-            conditions.append(f"EXISTS (SELECT 1 {named} AND a.id = incidents.id)")
-        values += addresses
+    address_sets = [
+        addresses_within(store, "incident_addresses", network)
+        for network in search_networks(search.search)
+    ]
+    if search.device:  # A sensor's name may hold a comma.
+        address_sets.append([search.device, *search.device.split(",")[:100]])
+    is_narrow = False
+    for addresses in map(json.dumps, address_sets):
+        named = "FROM incident_addresses a WHERE {}address IN (SELECT value FROM json_each(?))"
+        named += {"": "", "source": " AND role = 'source'", "target": " AND role = 'target'"}[role]
+        some = f"SELECT count(*) FROM (SELECT 1 {named.format('')} LIMIT {_MANY})"
+        if store.value(some, addresses) < _MANY:
+            is_narrow = True
+            conditions.append(f"id IN (SELECT id {named.format('')})")
+        else:  # The plus keeps SQLite from looking up each address for each incident.
+            conditions.append(f"EXISTS (SELECT 1 {named.format('+')} AND a.id = incidents.id)")
+        values.append(addresses)
     where = " AND ".join([scope.incidents, *conditions])
-    query = f"SELECT rowid FROM incidents {index} WHERE {where} ORDER BY start DESC LIMIT ?"
-    return [row[0] for row in store.execute(query, (*values, most))]
+    if search.show == "waiting":
+        index, order = "incidents_waiting", "critical DESC, start DESC"
+        parts = [f"{where} AND severity = '{severity}'" for severity in reversed(SEVERITIES)]
+    else:
+        index, order, parts = "incidents_by_start", "start DESC", [where]
+    table = "incidents" if is_narrow else f"incidents INDEXED BY {index}"
+    found: list[int] = []
+    for part in parts:
+        query = f"SELECT rowid FROM {table} WHERE {part} ORDER BY {order} LIMIT ?"
+        found += [row[0] for row in store.execute(query, (*values, most - len(found)))]
+    return found
 
 
 def _conditions(search: Search) -> tuple[list[str], list[str]]:
@@ -77,6 +96,9 @@ def _conditions(search: Search) -> tuple[list[str], list[str]]:
     if search.kind:
         conditions.append(f"{KIND} = ?")
         values.append(search.kind)
+    if search.group:
+        conditions.append(f"{GROUP} = ?")
+        values.append(search.group)
     for word in search_words(search.search):
         conditions.append("(instr(search, ?) OR instr(label, ?) OR instr(kind, ?))")
         values += [word] * 3
@@ -85,26 +107,49 @@ def _conditions(search: Search) -> tuple[list[str], list[str]]:
 
 def search_words(typed: str) -> list[str]:
     """For text with a space on each side of every address: 10.2.0.1 is no part of 10.2.0.10."""
-    return [_delimited(word) for word in typed.casefold().split()[:MAX_WORDS]]
+    return [_delimited(word) for word in typed.casefold().split()[:MAX_WORDS] if not _network(word)]
+
+
+def search_networks(typed: str) -> list[IPv4Network | IPv6Network]:
+    """The words such as 10.2.0.0/24, which `search_words` leaves out."""
+    return [network for word in typed.split()[:MAX_WORDS] if (network := _network(word))]
+
+
+def addresses_within(store: Store, table: str, network: IPv4Network | IPv6Network) -> list[str]:
+    """Of those in a table's column `address`."""
+    octets = str(network.network_address).split(".")[: min(network.prefixlen // 8, 3)]
+    prefix = "".join(f"{octet}." for octet in octets) if network.version == 4 else ""
+    # From one distinct address to the next, since a few addresses have most of the rows.
+    rows = store.execute(
+        f"WITH RECURSIVE found(address) AS (SELECT ?1 UNION ALL SELECT (SELECT min(address) "
+        f"FROM {table} t WHERE t.address > found.address AND t.address < ?1 || '~') "
+        "FROM found WHERE address IS NOT NULL) SELECT address FROM found WHERE address > ?1",
+        (prefix,),
+    )
+    return [
+        address for (address,) in rows if is_address(address) and ip_address(address) in network
+    ]
+
+
+def _network(word: str) -> IPv4Network | IPv6Network | None:
+    with suppress(ValueError):
+        return ip_network(word, strict=False) if "/" in word else None
+    return None
 
 
 def _delimited(word: str) -> str:
     with suppress(ValueError):
         address = ip_address(word)
         return f" {word}" if word.endswith("::") else f" {address} "
+    if endpoint := re.fullmatch(r"(?:([\d.]+)|\[(.+)\]):(\d{1,5})", word):
+        with suppress(ValueError):
+            return f" {ip_address(endpoint[1] or endpoint[2])}:{int(endpoint[3])} "
     return f" {word}" if re.fullmatch(r"(\d+\.){3}", word) else word
 
 
 def most_urgent(store: Store, scope: Scope, most: int) -> list[int]:
     """Row numbers of waiting incidents: the worst, then those of critical devices, the latest."""
-    query = (
-        f"SELECT rowid FROM incidents INDEXED BY incidents_waiting WHERE {WAITING} "
-        f"AND severity = ? AND {scope.incidents} ORDER BY critical DESC, start DESC LIMIT ?"
-    )
-    found: list[int] = []
-    for severity in reversed(SEVERITIES):
-        found += [row[0] for row in store.execute(query, (severity, most - len(found)))]
-    return found
+    return find_incidents(store, Search(show="waiting"), scope, most)
 
 
 def incident_rows(store: Store, numbers: list[int]) -> Iterator[dict[str, Any]]:

@@ -6,6 +6,8 @@ import time
 from collections.abc import Iterable, Iterator
 
 from flowwarden.incidents.incident import Incident, at_least
+from flowwarden.incidents.signatures import CELLS, behaviour_of, is_local
+from flowwarden.records import TCP, UDP
 from flowwarden.store.announcements import announce, announced_revision
 from flowwarden.store.database import Store
 from flowwarden.store.stored_labels import show_label
@@ -13,7 +15,7 @@ from flowwarden.text import printable
 
 _REVISED = (
     *("revision", "status", "kind", "detector_kind", "critical", "severity", "start", "end"),
-    *("detected_at", "device", "search", "stored_at"),
+    *("detected_at", "device", "cause", "search", "stored_at"),
 )
 _UPSERT = f"""
 INSERT INTO incidents (id, site, {", ".join(_REVISED)}) VALUES (:id, :site, :{", :".join(_REVISED)})
@@ -24,6 +26,7 @@ SELECT record, kind, detector_kind, name FROM incidents JOIN incident_records US
 JOIN sites ON number = site
 """
 _ADDRESS = re.compile(r"\b\d{1,3}(?:\.\d{1,3}){3}\b|\b[\da-f]{1,4}:[\da-f:]*:[\da-f]{1,4}\b")
+_FILTERED_PORT = re.compile(r"\b(?:tcp|udp)\.(?:dst)?port ?== ?(\d+)")
 
 
 def save_incidents(store: Store, incidents: Iterable[Incident]) -> None:
@@ -83,7 +86,7 @@ def _save(store: Store, incident: Incident) -> None:
     before = store.value("SELECT severity FROM incidents WHERE id = ?", incident.id)
     if before and not at_least(before, incident.severity):
         acknowledge(store, [incident.id], by=None)
-    columns = {"site": store.site, "search": search_text(incident), "stored_at": time.time_ns()}
+    columns = {"site": store.site, "stored_at": time.time_ns(), **_derived(incident)}
     store.execute(_UPSERT, vars(incident) | columns)
     record = json.dumps(incident.to_json())
     store.execute("REPLACE INTO incident_records VALUES (?, ?)", (incident.id, record))
@@ -94,6 +97,30 @@ def _save(store: Store, incident: Incident) -> None:
             [(incident.id, address, role) for address in addresses],
         )
     show_label(store, incident)
+
+
+def index_incidents(store: Store) -> None:
+    """An upgrade's step: work out anew what each incident is found and grouped by."""
+    for (id,) in store.execute("SELECT id FROM incidents"):
+        if incident := read_incident(store, id):
+            sources, targets = map(sorted, incident_parties(store, id))
+            incident.more_sources, incident.more_targets = sources, targets
+            query = "UPDATE incidents SET cause = :cause, search = :search WHERE id = :id"
+            store.execute(query, {"id": id, **_derived(incident)})
+
+
+def _derived(incident: Incident) -> dict[str, str]:
+    return {"cause": _cause(incident), "search": search_text(incident)}
+
+
+def _cause(incident: Incident) -> str:
+    """Its leading evidence and where it comes from. Commands to one server are a cause each."""
+    lead = incident.reasons[0].feature if incident.reasons else ""
+    if lead in CELLS:
+        lead = behaviour_of(lead).partition(".")[2]
+    elif not lead.startswith("operation:"):
+        lead = behaviour_of(lead)
+    return f"{'inside' if all(map(is_local, incident.sources[:1])) else 'outside'} {lead}"
 
 
 def _sides(incident: Incident) -> dict[str, list[str]]:
@@ -108,5 +135,18 @@ def search_text(incident: Incident) -> str:
     texts = [incident.summary, *incident.names.values(), *(r.text for r in incident.reasons)]
     words = printable(" ".join(dict.fromkeys(texts)).casefold())
     parties = [party.casefold() for side in _sides(incident).values() for party in side]
-    addresses = " ".join(dict.fromkeys(parties + _ADDRESS.findall(words)))
+    addresses = " ".join(dict.fromkeys(parties + _ADDRESS.findall(words) + _endpoints(incident)))
     return f"{incident.id} {words} {printable(addresses)} "
+
+
+def _endpoints(incident: Incident) -> list[str]:
+    """As address:port: both ends of each sample flow, and the targets on the filter's ports."""
+    ends = [
+        (flow[f"{side}_ip"], flow[f"{side}_port"])
+        for flow in incident.flows
+        if flow["protocol"] in (TCP, UDP)
+        for side in ("src", "dst")
+    ]
+    ports = _FILTERED_PORT.findall(incident.filter)
+    ends += [(target, port) for target in _sides(incident)["target"] for port in ports[:1]]
+    return [f"{address}:{port}" for address, port in ends]

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from flowwarden.records import OPENED, Batch, EventKind, address_halves, address_text
+from flowwarden.records import ANSWERED, OPENED, Batch, EventKind, address_halves, address_text
 from flowwarden.store.database import Store
 from flowwarden.store.fingerprints import HASH_BITS, are_counted, fingerprints, mark_counted
 from flowwarden.store.stored_devices import Lease, holder_at, leases
@@ -14,14 +14,16 @@ MINUTE, HOUR = 60, 3600
 WHOLE_SITE = 0  # in place of a device's number
 MAX_ADDRESSES_A_MINUTE = 10_000  # the busiest; forged sources are many, and each sends little
 _ROWS_BEFORE_MERGING = 1 << 15
-_TOTAL = np.dtype([("minute", "i8"), ("high", "u8"), ("low", "u8"), ("counts", "i8", 4)])
+_TOTAL = np.dtype([("minute", "i8"), ("high", "u8"), ("low", "u8"), ("counts", "i8", 5)])
 _ADD = """
-INSERT INTO traffic VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, NULL, NULL)
+INSERT INTO traffic (site, span, device, start, packets, bytes, connections, publishes, sent)
+VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9)
 ON CONFLICT (site, span, device, start) DO UPDATE SET
     packets = packets + ?5,
     bytes = bytes + ?6,
     connections = connections + ?7,
-    publishes = publishes + ?8
+    publishes = publishes + ?8,
+    sent = sent + ?9
 """
 # An old hour's other minutes may have been dropped, so its peaks only ever rise.
 FIND_PEAKS = f"""
@@ -67,9 +69,14 @@ class TrafficTally:
         if len(activity):
             packets = activity["src_packets"].astype(np.int64) + activity["dst_packets"]
             size = activity["src_bytes"] + activity["dst_bytes"]
-            self._count(activity, {0: packets, 1: size, 2: activity["marks"] & OPENED})
+            marks = activity["marks"]  # Some logs count no packets.
+            sent = {
+                "src": (activity["src_packets"] > 0) | (marks & OPENED > 0),
+                "dst": (activity["dst_packets"] > 0) | (marks & ANSWERED > 0),
+            }
+            self._count(activity, {0: packets, 1: size, 2: marks & OPENED}, sent)
         if len(publishes):
-            self._count(publishes, {3: publishes["kind"] == EventKind.PUBLISH})
+            self._count(publishes, {3: publishes["kind"] == EventKind.PUBLISH}, {})
         if sum(map(len, self._parts[1:])) > max(_ROWS_BEFORE_MERGING, len(self._parts[0])):
             self._parts = [_merged(self._parts)]
 
@@ -93,10 +100,13 @@ class TrafficTally:
         self._parts = [np.empty(0, _TOTAL)]
         del self._seen[1:], self._new[1:]
 
-    def _count(self, records: np.ndarray, columns: dict[int, np.ndarray]) -> None:
+    def _count(
+        self, records: np.ndarray, columns: dict[int, np.ndarray], sent: dict[str, np.ndarray]
+    ) -> None:
         minutes = records["tick"] // MINUTE
         for side in ("src", "dst"):
-            totals = _grouped(minutes, records[f"{side}_high"], records[f"{side}_low"], columns)
+            own = columns | ({4: sent[side]} if sent else {})
+            totals = _grouped(minutes, records[f"{side}_high"], records[f"{side}_low"], own)
             self._parts.append(totals)
         site = totals.copy()
         site["high"] = site["low"] = _SITE_HALF

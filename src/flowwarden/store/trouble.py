@@ -27,7 +27,11 @@ Party = int | Stranger  # a device goes by its number
 class Trouble:
     severity: str  # the worst
     role: str  # "source" if it is one in any incident, else "target"
-    waiting: int = 0
+    by_severity: dict[str, int] = field(default_factory=dict)  # waiting incidents, the worst first
+
+    @property
+    def waiting(self) -> int:
+        return sum(self.by_severity.values())
 
 
 @dataclass
@@ -67,7 +71,8 @@ def troubles_of(incidents: list[Sides]) -> dict[Party, Trouble]:
     troubles: dict[Party, Trouble] = {}
     for sides in incidents:
         for party in dict.fromkeys(sides.source + sides.target):
-            troubles.setdefault(party, Trouble(sides.severity, "target")).waiting += 1
+            counts = troubles.setdefault(party, Trouble(sides.severity, "target")).by_severity
+            counts[sides.severity] = counts.get(sides.severity, 0) + 1
         for party in sides.source:
             troubles[party].role = "source"
     return troubles

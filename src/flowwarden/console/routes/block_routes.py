@@ -11,7 +11,7 @@ from flowwarden.store.stored_excuses import excuses_by_rule, read_excuses
 from flowwarden.text import moment
 
 router = APIRouter(tags=["blocks"])
-_TIMES = ("created", "expires", "decided", "start", "end")
+_TIMES = ("created", "expires", "decided", "approved", "start", "end")
 
 
 class BlockRow(BaseModel):
@@ -27,6 +27,12 @@ class BlockRow(BaseModel):
     expires: datetime
     decided: datetime | None = Field(description="When it was approved or lifted.")
     decided_by: str | None
+    approved: datetime | None = None
+    approved_by: str | None = None
+    declined: bool = False
+    is_blocked: bool | None = Field(None, description="In the firewall; null if that is not known.")
+    problem: str = Field("", description="Why that differs from `state`.")
+    status: str = Field("", description="Both, in a few words.")
 
 
 class BlockList(BaseModel):
@@ -50,11 +56,21 @@ class AllowedList(BaseModel):
 
 
 @router.get("/blocks")
-def blocks(store: OpenStore, limit: Limit = 100) -> BlockList:
-    """All that are in force or waiting, and then the latest `limit` others."""
-    rows = stored_blocks.read_blocks(store, len(stored_blocks.current_blocks(store)) + limit)
+def blocks(store: OpenStore, limit: Limit = 100, incident: str = "") -> BlockList:
+    """All that are in force or waiting, and then the latest `limit` others; or an incident's."""
+    if incident:
+        rows = stored_blocks.blocks_of_incident(store, incident)
+    else:
+        rows = stored_blocks.read_blocks(store, len(stored_blocks.current_blocks(store)) + limit)
     return BlockList(
-        items=[BlockRow(**_with_moments(row._asdict())) for row in rows],
+        items=[
+            BlockRow(
+                **_with_moments(row._asdict()),
+                **enforcement._asdict(),
+                status=stored_blocks.block_status(row, enforcement),
+            )
+            for row, enforcement in zip(rows, stored_blocks.enforcements(store, rows), strict=True)
+        ],
         configured=bool(stored_blocks.blockers(store)),
         unenforced=stored_blocks.is_unenforced(store),
     )

@@ -1,4 +1,5 @@
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
+from ipaddress import ip_address
 from typing import Annotated
 
 from fastapi import APIRouter, Query
@@ -6,7 +7,7 @@ from pydantic import BaseModel, Field
 
 from flowwarden.console.routes.common import InScope, Limit, Offset, OpenStore, Page
 from flowwarden.store.inventory import InventoryEntry, find_devices, inventory_entry
-from flowwarden.store.search import count_waiting, search_words
+from flowwarden.store.search import count_waiting, search_networks, search_words
 from flowwarden.store.site_map import SiteMap, site_map
 from flowwarden.store.sites import site_names
 from flowwarden.store.trouble import (
@@ -16,6 +17,7 @@ from flowwarden.store.trouble import (
     troubles_of,
     waiting_sides,
 )
+from flowwarden.text import is_address
 
 STRANGERS_SHOWN = 50
 router = APIRouter(tags=["devices"])
@@ -25,6 +27,7 @@ router = APIRouter(tags=["devices"])
 class DeviceRow(InventoryEntry):
     waiting: int = 0  # incidents that name it
     severity: str | None = None  # the worst of those
+    by_severity: dict[str, int] = field(default_factory=dict)
 
 
 class StrangerRow(BaseModel):
@@ -33,6 +36,7 @@ class StrangerRow(BaseModel):
     role: str
     waiting: int
     severity: str
+    by_severity: dict[str, int]
 
 
 class DevicePage(Page[DeviceRow]):
@@ -57,12 +61,14 @@ def devices(
         items.append(item := DeviceRow(**vars(inventory_entry(store, number))))
         if trouble := troubles.get(number):
             item.waiting, item.severity = trouble.waiting, trouble.severity
-    words = search_words(search)
+            item.by_severity = trouble.by_severity
+    words, networks = search_words(search), search_networks(search)
     others = [
         party
         for party in dict.fromkeys([*leading_parties(incidents), *troubles])  # the map's first
         if isinstance(party, Stranger)
         if all(word in f" {party.address} ".casefold() for word in words)
+        if all(is_address(party.address) and ip_address(party.address) in n for n in networks)
     ]
     return DevicePage(
         items=items,
@@ -71,7 +77,12 @@ def devices(
         limit=limit,
         marked=MAX_MARKED if sum(count_waiting(store, scope).values()) > MAX_MARKED else None,
         others=[
-            StrangerRow(site=names[party.site], address=party.address, **asdict(troubles[party]))
+            StrangerRow(
+                site=names[party.site],
+                address=party.address,
+                waiting=troubles[party].waiting,
+                **asdict(troubles[party]),
+            )
             for party in others[:STRANGERS_SHOWN]
         ],
         others_total=len(others),
