@@ -97,6 +97,15 @@ def test_a_later_scan_adds_to_what_is_known_of_a_device(store):
     assert store.decoded(store.value("SELECT usual FROM devices")) == usual
 
 
+def test_what_a_device_stated_is_kept_until_it_states_otherwise(store):
+    for stated in ({"model": "M340", "firmware": "2.6", "role": "HMI"}, {"firmware": "3.1"}, {}):
+        scan(store, devices=[device("10.0.0.9", stated=stated)])
+    (number,) = find_devices(store, Scope(), "m340")
+    found = inventory_entry(store, number)
+    assert (found.model, found.firmware, found.serial, found.role) == ("M340", "3.1", "", "HMI")
+    assert store.value("SELECT role FROM devices") == ""  # which only the site file gives
+
+
 def test_two_devices_that_had_one_address_in_turn_keep_their_own_traffic_and_incidents(store):
     for day, mac in enumerate(("00:00:00:00:00:01", "00:00:00:00:00:02")):
         start, ticks = NOW + day * DAY, [NOON + day * 86_400] * (day + 1)

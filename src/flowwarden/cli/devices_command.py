@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     import polars as pl
 
 _SHOWN = (
-    *("site", "address", "mac", "vendor", "name", "role", "offers", "uses"),
+    *("site", "address", "mac", "vendor", "name", "role", "model", "firmware", "offers", "uses"),
     *("direction", "peer", "service", "first_seen", "last_seen"),
 )
 _SERVICES_SHOWN = 4
@@ -36,7 +36,7 @@ def devices(
     config: Config = None,
     names: Names = None,
 ) -> None:
-    """List a site's devices: addresses, vendor, name, likely role and services.
+    """List a site's devices: addresses, vendor, name, role, model, firmware and services.
 
     Example: flowwarden devices plant.pcap -o inventory.csv
     """

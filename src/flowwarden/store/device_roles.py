@@ -13,7 +13,7 @@ _USUAL_SERVICES = {
     **{5900: "vnc", 8883: "mqtts", 9100: "jetdirect", 20000: "dnp3", 44818: "enip"},
     47808: "bacnet",
 }
-_INDUSTRIAL = {"modbus", "s7", "dnp3", "iec104", "enip", "bacnet", "opcua"}
+_INDUSTRIAL = {"modbus", "s7", "dnp3", "iec104", "enip", "bacnet", "opcua", "s7plus", "mms"}
 _MQTT = {"mqtt", "mqtts"}
 _SERVERS = {
     "MQTT broker": _MQTT,
@@ -23,7 +23,8 @@ _SERVERS = {
     "web proxy": {"proxy"},
     "router or name server": {"dhcp", "dns"},
 }
-_NOT_A_SERVICE = {"icmp", "icmpv6", "arp", "mdns", "ssdp", "netbios"}  # any host answers these
+# Any host answers or sends these.
+_NOT_A_SERVICE = {"icmp", "icmpv6", "arp", "mdns", "ssdp", "netbios", "lldp", "cdp", "profinet"}
 
 
 def service_name(service: str, protocol: str, port: int) -> str:
@@ -37,6 +38,8 @@ def service_name(service: str, protocol: str, port: int) -> str:
 
 def likely_role(offers: Set[str], uses: Set[str], habits: Set[str], peers: int) -> str:
     """`habits` holds the sorts that it has, and `peers` counts those that it calls."""
+    if "goose" in uses:
+        return "protection relay or bay controller"
     for role, services in _SERVERS.items():
         if offers & services:
             return role

@@ -19,6 +19,7 @@ WHERE device = ? AND first_seen IS NOT NULL GROUP BY 1, 2, 3, 4 ORDER BY count(*
 """
 _LISTED = """
 SELECT devices.number, address, devices.name, mac, sites.name,
+    (SELECT group_concat(value, ' ') FROM json_each(stated)),
     (SELECT group_concat(address, ' ') FROM device_addresses WHERE device = devices.number)
 FROM devices JOIN sites ON sites.number = site
 """
@@ -34,7 +35,10 @@ class InventoryEntry:
     vendor: str
     vlan: int | None
     name: str
-    role: str  # the site file's, or else a guess
+    role: str  # the site file's, or else what it states, or else a guess
+    model: str  # These three are as the device states them.
+    firmware: str
+    serial: str
     offers: list[str]
     uses: list[str]
     protocols: list[str]
@@ -70,8 +74,8 @@ def find_devices(store: Store, scope: Scope, search: str = "") -> list[int]:
 
 
 def _search_text(row: sqlite3.Row) -> str:
-    _, _, name, mac, _, addresses = row
-    return f" {addresses} {name} {mac} {vendor_of(mac)} ".casefold()
+    _, _, name, mac, _, stated, addresses = row
+    return f" {addresses} {name} {mac} {vendor_of(mac)} {stated or ''} ".casefold()
 
 
 def in_address_order(address: str) -> tuple[bool, list[str]]:
@@ -95,14 +99,17 @@ def inventory_entry(store: Store, device: int) -> InventoryEntry:
     offers, uses = services["in"].keys(), services["out"].keys()
     sorts = set(column("SELECT DISTINCT sort FROM habits WHERE device = ?"))
     called = "SELECT count(DISTINCT peer) FROM conversations WHERE device = ? AND direction = 'out'"
+    stated = store.decoded(row["stated"])
     return InventoryEntry(
         **{name: row[name] for name in ("id", "address", "mac", "vlan", "name")},
         site=store.value("SELECT name FROM sites WHERE number = ?", row["site"]),
         addresses=column(
             "SELECT address FROM device_addresses WHERE device = ? ORDER BY last_seen DESC"
         ),
-        vendor=vendor_of(row["mac"]),
+        **{name: stated.get(name, "") for name in ("model", "firmware", "serial")},
+        vendor=vendor_of(row["mac"]) or stated.get("vendor", ""),
         role=row["role"]
+        or stated.get("role")
         or likely_role(offers, uses, sorts, store.value(f"{called} AND answered", device)),
         offers=list(offers)[:MAX_SERVICES],
         uses=list(uses)[:MAX_SERVICES],

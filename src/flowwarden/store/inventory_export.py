@@ -11,8 +11,9 @@ from flowwarden.store.scope import Scope
 from flowwarden.text import first_few
 
 DEVICE_COLUMNS = (
-    *("address", "mac", "vendor", "name", "role", "addresses", "vlan", "offers", "uses"),
-    *("protocols", "first_seen", "last_seen", "site", "id", "conversations"),
+    *("address", "mac", "vendor", "name", "role", "model", "firmware", "serial", "addresses"),
+    *("vlan", "offers", "uses", "protocols", "first_seen", "last_seen", "site", "id"),
+    "conversations",
 )
 CONVERSATION_COLUMNS = (
     *("address", "name", "direction", "peer", "peer_name", "service", "protocol", "port"),

@@ -103,6 +103,7 @@ CREATE TABLE devices (
     mac TEXT NOT NULL DEFAULT '',
     vlan INTEGER,
     role TEXT NOT NULL DEFAULT '',  -- from the site file
+    stated TEXT NOT NULL DEFAULT '{}',  -- JSON: the model, firmware, ... that it gave on the wire
     first_seen INTEGER,
     last_seen INTEGER,
     known INTEGER NOT NULL DEFAULT 0,  -- whether a model had a baseline for it

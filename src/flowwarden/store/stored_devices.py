@@ -27,6 +27,8 @@ UPDATE devices SET
     name = iif(:name = '', name, :name),
     mac = iif(:mac = '', mac, :mac),
     role = iif(:role = '', role, :role),
+    stated = iif(:last_seen >= coalesce(last_seen, 0),
+        json_patch(stated, :stated), json_patch(:stated, stated)),
     vlan = coalesce(:vlan, vlan),
     usual = iif(:known, :usual, usual),
     known = known OR :known,
@@ -73,6 +75,7 @@ def _save(store: Store, row: Row, ids_of_run: set[str]) -> None:
     values = {**row, "site": store.site, "vlan": row.get("vlan")}
     values |= {name: row.get(name) or "" for name in ("name", "mac", "role")}
     values |= {name: json.dumps(row.get(name, [])) for name in ("usual", "protocols")}
+    values["stated"] = json.dumps(row.get("stated", {}))
     device = _number(store, values, ids_of_run)
     store.execute(_UPDATE, values | {"device": device})
     addresses = row.get("addresses") or [row]

@@ -45,7 +45,7 @@ const DEVICES = [
           .join(" "),
       ),
   ],
-  ["Likely role", (device) => device.role],
+  ["Likely role", (device) => twoLines(device.role, device.model)],
   ["Hardware", (device) => twoLines(device.vendor, html("code", device.mac)), "wide-only"],
   [
     "Services",
@@ -76,7 +76,7 @@ export function devicesPage() {
       ),
   );
   const list = region(() => get("devices", route().filters), draw);
-  const search = searchBox("Search names, addresses and vendors", route().filters.search, (text) =>
+  const search = searchBox("Search names, addresses, vendors and models", route().filters.search, (text) =>
     setFilters({ search: text }),
   );
   const save = (what) => download(`export/${what}`, route().filters, `${what}.csv`);
