@@ -84,6 +84,7 @@ class Application(IntEnum):
     POP3 = 11
     IMAP = 12
     VNC = 13
+    PROXY = 14
     LLDP = 24
     CDP = 25
     SSDP = 26
@@ -105,12 +106,13 @@ class Application(IntEnum):
 class Effect(IntEnum):
     """What an operation does to its server, whatever the protocol calls it."""
 
-    NONE = 0  # keeps the session going, or is not understood
+    NONE = 0  # keeps the session going
     READ = 1
     WRITE = 2
     CONTROL = 3
     PROGRAM = 4
     IDENTIFY = 5
+    UNKNOWN = 6  # It is not understood, so it may change anything.
 
 
 class Stated(IntEnum):
@@ -189,12 +191,15 @@ class EventKind(IntEnum):
     RESULT = 24  # the reply: code and effect as in the request; value: the error, or 0
     POLLED_VALUE = 25  # the point in numbers or text; value: a float64, see `polled_values`
     # text: the name of a protocol that is seen but not read. Outside IP the ends and `protocol`
-    # are 0, and the value is the sender's MAC address.
+    # are 0, and the value is the sender's MAC address. code: 1 if the protocol is one that is read,
+    # and this connection had a message that could not be
     UNREAD_PROTOCOL = 26
     LOGIN_RESULT = 27  # a plain-text login; value: 0 if accepted, else 1; code: the reply code
     # An ICMP echo or its reply. value: the payload's size; text_hash: of the payload after its
     # first 16 bytes, in which ping keeps a timestamp
     ECHO = 28
+    # A PROXY header names the client for whom `src` connects. Anyone can send one.
+    PROXIED_CLIENT = 29  # detail: its address, 16 bytes in network order; value: its port
     DNS_ALIAS = 39  # text: a name that an answer's CNAME leads to; detail: the name asked
     # `src` described itself. code: a `Stated`; text: what it said; unit and area: the module or
     # station that it spoke of, or 0

@@ -75,7 +75,7 @@ def test_reading_resumes_after_a_lost_segment(read, lost):
     assert len(reading.topics) >= 14
     assert set(reading.topics) <= {*TOPICS, ""}
     assert not reading.violations
-    assert "missing or out of order in 1 place" in reading.notes
+    assert "missing from the capture in 1 place" in reading.notes
 
 
 def test_a_loss_inside_a_long_message_keeps_the_stream_in_step(read):

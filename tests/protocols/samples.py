@@ -84,6 +84,15 @@ _HELLO = client_hello()
 _LOGIN = request("Host: [::1]:80", "Authorization: Basic YTpi", "Content-Length: 2", body="hi")
 _PAYLOAD_AT = 42
 
+
+def proxy_header(client, port=50000, version=2):
+    server = "2001:db8::1" if ":" in client else build.SERVER
+    if version == 1:
+        return f"PROXY TCP{6 if ':' in client else 4} {client} {server} {port} 1883\r\n".encode()
+    ends = packed(client) + packed(server) + codes(port, 1883) + b"\4" + vector(2, bytes(200))
+    return b"\r\n\r\n\0\r\nQUIT\n\x21" + (b"\x21" if ":" in client else b"\x11") + vector(2, ends)
+
+
 FTP_SESSION = alternating(
     21,
     *(b"220 Ready\r\n", b"SYST\r\n", b"530 Log in first\r\n"),
@@ -138,6 +147,14 @@ SAMPLES = {
         alternating(443, tls_record(client_hello(alpn=b"\xab", ciphers=range(300)))),
     ],
     "http": [alternating(80, _LOGIN, b"HTTP/1.1 401 No\r\n\r\n", request("User-Agent: a") * 2)],
+    "proxy": [
+        alternating(port, proxy_header(client, version=version) + first)
+        for version in (1, 2)
+        for port, client, first in (
+            (1883, "198.51.100.7", _CONNECTS[1]),
+            (8883, "2001:db8::7", tls_record(_HELLO)),
+        )
+    ],
     "ftp": [FTP_SESSION, SMTP_SESSION],
     "pop3": [POP3_SESSION],
     "imap": [IMAP_SESSION],

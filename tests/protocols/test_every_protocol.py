@@ -33,5 +33,8 @@ def test_damaged_conversations_never_break_it(make, tmp_path):
 def test_its_events_do_not_depend_on_buffers_or_batches(protocol, make, read):
     capture = make(random.Random(1), snap=9999)
     reading = read(capture, bodies=True)
-    assert protocol.number in reading.activity["application"]
+    assert protocol.number in {
+        *reading.activity["application"],
+        *(e["application"] for e in reading.events),
+    }
     assert reading.same_as(read(capture, bodies=True, buffer_bytes=4000, batch_rows=1))

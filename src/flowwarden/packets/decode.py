@@ -4,7 +4,7 @@ import numpy as np
 
 from flowwarden.jit import entry, kernel
 from flowwarden.packets import ip, link, transport, tunnels
-from flowwarden.packets.fragments import FRAGMENTS, place_fragment, release_orphans
+from flowwarden.packets.fragments import FRAGMENTS, place_fragment, release_overdue
 from flowwarden.packets.packet import (
     ANY_IP,
     ARP_FRAME,
@@ -14,6 +14,7 @@ from flowwarden.packets.packet import (
     ERROR,
     ETHERNET,
     GENEVE,
+    HP_ERM,
     IP_PAYLOAD,
     IPV4,
     IPV6,
@@ -34,6 +35,7 @@ from flowwarden.packets.wire import fill_record
 from flowwarden.records import ICMP, ICMPV6, TCP, UDP
 
 VLAN_TYPES = (0x8100, 0x88A8, 0x9100, 0x9200)
+HSR_TAG, VN_TAG, BRIDGE_PORT_TAG, REDUNDANCY_TAG = 0x892F, 0x8926, 0x893F, 0xF1C1
 PPPOE, MPLS_MULTICAST, LONGEST_802_3 = 0x8864, 0x8848, 1500
 
 DECODER = layout(
@@ -56,6 +58,10 @@ def _network_layer(data: Bytes, cursor: Record, packet: Record, layer: int) -> i
         return ip.ipv6(data, cursor, packet)
     if layer in VLAN_TYPES:
         return link.vlan(data, cursor)
+    if layer in (HSR_TAG, VN_TAG, REDUNDANCY_TAG):  # IEC 62439-3, Cisco's, and IEEE 802.1CB
+        return link.typed_header(data, cursor, 4, 6)
+    if layer == BRIDGE_PORT_TAG:  # IEEE 802.1BR
+        return link.typed_header(data, cursor, 6, 8)
     if layer == ETHERNET:
         return link.typed_header(data, cursor, 12, 14)
     if layer == ANY_IP:
@@ -71,6 +77,8 @@ def _network_layer(data: Bytes, cursor: Record, packet: Record, layer: int) -> i
         return tunnels.geneve(data, cursor)
     if layer == TZSP:
         return tunnels.tzsp(data, cursor)
+    if layer == HP_ERM:
+        return tunnels.enter_tunnel(cursor, tunnels.HP_ERM_HEADER, ETHERNET)
     if layer == tunnels.ERSPAN_2:
         return tunnels.enter_tunnel(cursor, 8, ETHERNET)
     if layer == tunnels.ERSPAN_3:
@@ -129,11 +137,11 @@ def decode_frames(states: np.ndarray, data: Bytes, frames: np.ndarray, packets: 
     """Fill `packets`, with room for two a frame and the early fragments; return how many."""
     decoder = states[0]
     cursor, fragments = decoder.cursor, decoder.fragments
-    count = 0
+    count = fragments.output_size = 0
     for index in range(len(frames)):
         frame = frames[index]
-        if fragments.early_count:
-            count = release_orphans(fragments, packets, count, frame.time)
+        if fragments.waiting_count:
+            count = release_overdue(fragments, packets, count, frame.time)
         packet = packets[count]
         ending = walk_headers(decoder, data, packet, start_frame(cursor, data, frame))
         packet.time = frame.time
@@ -143,8 +151,8 @@ def decode_frames(states: np.ndarray, data: Bytes, frames: np.ndarray, packets: 
                 decoder.unknown_link = frame.link
             elif ending == NOT_IP and note_frame(decoder.unread, data, frame, cursor, packet):
                 count += decoder.detects
-        elif cursor.datagram:
-            count = place_fragment(fragments, cursor, packets, count)
+        elif packet.fragmented:
+            count = place_fragment(fragments, data, cursor, packets, count)
         elif packet.role == ERROR and transport.says_unreachable(packet):
             quote = packets[count + 1]
             cursor.depth = MAX_TUNNELS  # one more IP header, and no tunnel within it
@@ -154,3 +162,10 @@ def decode_frames(states: np.ndarray, data: Bytes, frames: np.ndarray, packets: 
         else:
             count += 1
     return count
+
+
+@entry
+def release_fragments(states: np.ndarray, time: int, packets: np.ndarray) -> int:
+    """As `decode_frames`, when time has passed without a frame."""
+    states[0].fragments.output_size = 0
+    return release_overdue(states[0].fragments, packets, 0, time)

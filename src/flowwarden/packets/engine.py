@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from flowwarden.packets import engine_state, protocol_calls, recognition
-from flowwarden.packets.decode import decode_frames
+from flowwarden.packets.decode import DECODER, decode_frames, release_fragments
 from flowwarden.packets.frame_decoder import FrameDecoder
 from flowwarden.packets.packet import END, FRAME, HEARTBEAT
 from flowwarden.packets.protocol import Protocol
@@ -51,7 +51,7 @@ class _Stages(FrameDecoder):
         return {**counts, "open_flows": int(self._state["queue_sizes"].sum())}
 
     def counts_by_protocol(self, name: str) -> Iterator[tuple[Protocol, int]]:
-        """`name` is "gaps", "encrypted_flows" or "stripped_flows"."""
+        """`name` is "gaps", "unread_messages", "encrypted_flows" or "stripped_flows"."""
         return zip(self.protocols, self._state["readers"][name][1:].tolist(), strict=False)
 
     def _run_frames(self, data: np.ndarray, frames: np.ndarray) -> Iterator[None]:
@@ -64,7 +64,9 @@ class _Stages(FrameDecoder):
         return self._run_packets(_NO_BYTES, self.signal(role, time))
 
     def _run_packets(self, data: np.ndarray, packets: np.ndarray) -> Iterator[None]:
-        while (done := track_packets(self._states, data, packets)) < len(packets):
+        while (done := track_packets(self._states, data, self._reassembled, packets)) < len(
+            packets
+        ):
             packets = packets[done:]
             if self._state["wants_kernels"]:
                 self._load_kernels(int(self._state["reader"]))
@@ -96,8 +98,9 @@ class _Stages(FrameDecoder):
         return rows
 
     def _load_kernels(self, index: int) -> None:
-        reader = self._state["readers"][index]
-        reader["read"], reader["measure"] = protocol_calls.addresses(self.protocols[index - 1])
+        for each in recognition.same_framing(self.protocols, index):
+            reader = self._state["readers"][each]
+            reader["read"], reader["measure"] = protocol_calls.addresses(self.protocols[each - 1])
 
 
 class Engine(_Stages):
@@ -121,7 +124,8 @@ class Engine(_Stages):
     def warm_up(self) -> None:
         """Load or compile all kernels now, and not when frames wait."""
         decode_frames(self._decoders, _NO_BYTES, np.empty(0, FRAME), self._packets)
-        track_packets(self._states, _NO_BYTES, self._packets[:0])
+        release_fragments(np.zeros(1, DECODER), 0, self._packets)
+        track_packets(self._states, _NO_BYTES, self._reassembled, self._packets[:0])
         for index in range(1, len(self.protocols) + 1):
             self._load_kernels(index)
 
@@ -163,7 +167,7 @@ class Engine(_Stages):
 
     def _count_unread(self, events: np.ndarray, text: np.ndarray) -> None:
         unread = events[events["kind"] == EventKind.UNREAD_PROTOCOL.value]
-        unread = unread[unread["protocol"] != 0]
+        unread = unread[(unread["protocol"] != 0) & (unread["code"] == 0)]
         _, firsts, counts = np.unique(unread["text_hash"], return_index=True, return_counts=True)
         for event, count in zip(unread[firsts], counts.tolist(), strict=True):
             name = text[event["text_start"] :][: event["text_size"]].tobytes()

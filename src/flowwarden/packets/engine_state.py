@@ -20,6 +20,9 @@ SENT_MORE = 16  # an ACK that is not a SYN's
 SENT_FIN = 64  # A reset counts for both sides.
 FINISHED = SENT_FIN << CLIENT | SENT_FIN << SERVER
 SENT_DATA, HAS_SESSION, HIDDEN = 256, 512, 1024
+WAITS = 2048  # Segments wait for earlier bytes. Shift it left by their side.
+EITHER_WAITS = WAITS << CLIENT | WAITS << SERVER
+HAS_UNREAD = 8192  # A message could not be read.
 
 UNSEEN = -1  # the VLANs of a side that has sent nothing
 
@@ -58,17 +61,44 @@ _FRAMER = layout(
     header_size="i2",
     header=("u1", packet_limits.MAX_HEADER),
 )
-_HOLES = layout(runs=(layout(start="i4", size="i4"), packet_limits.MAX_HOLES))
+_RUN = layout(start="i4", size="i4")  # of sequence numbers
+_STREAM = layout(
+    holes=(_RUN, packet_limits.MAX_HOLES),
+    skipped=_RUN,  # a gap that was passed though the receiver had not acknowledged it
+    backlog="i4",  # while it WAITS
+    opening_size="u1",
+    opening=("u1", packet_limits.OPENING_BYTES - 1),  # first bytes, too few to recognise
+)
+# Where a stream's next byte stands
+IN_STEP, AT_START, AFTER_UNKNOWN = range(3)
 # What reading a flow's payload needs. Its start is used by every segment.
 SESSION = layout(
     next_seq=("i4", 2),
     has_seq=("i1", 2),
+    positions=("i1", 2),
     declined="i8",  # a bit for each reader that will not have it
     state=layout(bytes=("u1", packet_limits.MAX_PROTOCOL_STATE)),
     framers=layout(sides=(_FRAMER, 2)),
-    holes=(_HOLES, 2),
+    streams=(_STREAM, 2),
     last_echo="i8",  # of a ping: the hash of its data
-    padding=("u1", 48),  # to seven cache lines
+    padding=("u1", 8),  # to seven cache lines
+)
+_LAST_SEGMENT = layout(serial="i8", seq="i4", size="i4", bytes=("u1", packet_limits.COMPARED_BYTES))
+
+# The segments of one stream that wait for earlier bytes
+_BACKLOG = layout(
+    slot="i8",
+    serial="i8",
+    side="i8",
+    deadline="i8",
+    ack="i8",  # the receiver's latest since they began to wait, if `has_ack`
+    has_ack="?",
+    is_overdue="?",
+    count="i8",
+    segments=(
+        layout(time="i8", seq="i4", size="i4", hold=HOLD),
+        packet_limits.MAX_WAITING_SEGMENTS,
+    ),
 )
 
 UNKNOWN_GAP = 1 << 30  # longer than any message
@@ -77,6 +107,7 @@ _SEGMENT_IN_HAND = layout(
     slot="i8",  # of its flow; 0 once it has been read
     side="i8",
     application="i8",  # the flow's, before it
+    seq="i8",
     declined="i8",
     at="i8",
     end="i8",
@@ -85,6 +116,8 @@ _SEGMENT_IN_HAND = layout(
     opens="?",
     alone="?",
     is_cut="?",  # by the snap length
+    is_copy="?",  # Its bytes are in the engine's `copied`, and not in the packet's buffer.
+    is_garbled="?",  # A plant's protocol found a message in it that it could not read.
 )
 # The same, for one reader to work through
 _PIECE = layout(
@@ -107,10 +140,16 @@ _READER = layout(
     gaps="i8",  # runs of its bytes that the capture lacks
     encrypted_flows="i8",
     stripped_flows="i8",  # whose payload was cut by the snap length
+    unread_messages="i8",
+    alike="i8",  # the next reader with the same `measure`, in a circle
+    title_size="i8",
+    title=("u1", 32),
     application="u1",
     service="i1",
     has_kernels="?",
     measures_datagrams="?",
+    measures_with_state="?",
+    is_industrial="?",
 )
 NO_BYTE, BYTE_MAY_FOLLOW = 256, 257  # in place of a byte past a segment's end
 _RECOGNITION = layout(
@@ -223,6 +262,10 @@ ENGINE = layout(
     counters=COUNTERS,
     reader="i8",  # the one that is running
     wants_kernels="?",  # It cannot run until they are loaded.
+    is_tracked="?",  # the packet in hand
+    due_backlog="i8",  # 0, or one more than the index of one whose segments may now be read
+    oldest_backlog="i8",  # These two count the backlogs, which are a ring in order of deadline.
+    next_backlog="i8",
     segment=_SEGMENT_IN_HAND,
     piece=_PIECE,
     spare_framer=_FRAMER,  # for a segment that is read alone
@@ -232,6 +275,9 @@ ENGINE = layout(
     buckets=(layout(first="i4"), BUCKETS),
     links=(_LINK, SLOTS),
     held=("u1", packet_limits.HELD_BYTES),
+    copied=("u1", packet_limits.MAX_PAYLOAD),
+    backlogs=(_BACKLOG, packet_limits.MAX_WAITING_STREAMS),
+    last_segments=(layout(sides=(_LAST_SEGMENT, 2)), SLOTS),
     rows=(ACTIVITY, _ROWS),
     events=(EVENT, MAX_BATCH_ROWS + MAX_TICK_EVENTS + 2 * SPARE_ROWS),
     text=("u1", MAX_BATCH_TEXT + MAX_TICK_TEXT + packet_limits.MAX_PAYLOAD),

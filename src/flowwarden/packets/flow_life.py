@@ -30,8 +30,10 @@ from flowwarden.records import (
     TCP,
     Service,
 )
+from flowwarden.text import SECOND
 
 ONE_SIDED_PACKETS = 8
+_LATEST_COPY = SECOND // 2
 _BOTH_SENT = SENT << CLIENT | SENT << SERVER
 _EITHER_SYN = SENT_SYN << CLIENT | SENT_SYN << SERVER
 
@@ -67,13 +69,17 @@ def open_flow(engine: Record, packet: Record, side: int) -> int:
 
 
 @kernel
-def starts_anew(flow: Record, packet: Record, side: int) -> bool:
+def starts_anew(engine: Record, flow: Record, packet: Record, side: int) -> bool:
     """Whether this is the SYN of another connection on the same ports, and not a repeat."""
     if packet.flags & (SYN | ACK | RST) != SYN:
         return False
     if side == SERVER:
         return flow.shown & FINISHED != 0  # otherwise both ends opened at once
-    return not flow.shown & _EITHER_SYN or wrapped(packet.seq + 1 - flow.first_seq[CLIENT]) != 0
+    if not flow.shown & _EITHER_SYN or wrapped(packet.seq + 1 - flow.first_seq[CLIENT]):
+        return True
+    # Small devices begin every connection with the same number. A mirror's copy comes at once.
+    is_later = flow.shown & FINISHED != 0 or engine.now - flow.start >= _LATEST_COPY
+    return flow.shown & SENT_DATA != 0 and is_later
 
 
 @kernel

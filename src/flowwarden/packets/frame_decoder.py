@@ -4,12 +4,13 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from flowwarden.packets.decode import DECODER, decode_frames
-from flowwarden.packets.packet import PACKET, Skipped
+from flowwarden.packets.decode import DECODER, decode_frames, release_fragments
+from flowwarden.packets.fragments import FRAMES_AT_ONCE
+from flowwarden.packets.packet import END, PACKET, Skipped
 from flowwarden.packets.packet_limits import MAX_EARLY_FRAGMENTS
 from flowwarden.packets.unread_frames import FRAME_NAMES
 
-_FRAMES_AT_ONCE = 2048  # so that their packets stay in the processor's cache
+_END_OF_TIME = 1 << 62
 
 
 class FrameDecoder:
@@ -20,7 +21,8 @@ class FrameDecoder:
         self._decoders = np.zeros(1, DECODER)
         self._decoder = self._decoders[0]
         self._decoder["detects"] = detects
-        self._packets = np.empty(2 * _FRAMES_AT_ONCE + MAX_EARLY_FRAGMENTS + 1, PACKET)
+        self._packets = np.empty(2 * FRAMES_AT_ONCE + MAX_EARLY_FRAGMENTS + 1, PACKET)
+        self._reassembled = self._decoder["fragments"]["output"]  # what such packets point into
 
     @property
     def skipped(self) -> dict[Skipped, int]:
@@ -36,19 +38,24 @@ class FrameDecoder:
         """The last link type that could not be read."""
         return int(self._decoder["unknown_link"])
 
+    @property
+    def incomplete_datagrams(self) -> int:
+        return int(self._decoder["fragments"]["incomplete"])
+
     def decode(self, data: np.ndarray, frames: np.ndarray) -> Iterator[np.ndarray]:
         """Each array of packets is valid until the next is asked for."""
-        for start in range(0, len(frames), _FRAMES_AT_ONCE):
-            some = frames[start : start + _FRAMES_AT_ONCE]
+        for start in range(0, len(frames), FRAMES_AT_ONCE):
+            some = frames[start : start + FRAMES_AT_ONCE]
             if self.on_frames:
                 self.on_frames(data, some)
             yield self._packets[: decode_frames(self._decoders, data, some, self._packets)]
 
     def signal(self, role: int, time: int) -> np.ndarray:
-        """A heartbeat or the end, after any fragments that still waited for their first."""
-        fragments = self._decoder["fragments"]
-        count = int(fragments["early_count"])
+        """A heartbeat or the end, after the fragments that have waited too long by then."""
+        count = release_fragments(
+            self._decoders, _END_OF_TIME if role == END else time, self._packets
+        )
         packets = np.zeros(count + 1, PACKET)
-        packets[:count], fragments["early_count"] = fragments["early"]["packet"][:count], 0
+        packets[:count] = self._packets[:count]
         packets[count]["role"], packets[count]["time"] = role, time
         return packets

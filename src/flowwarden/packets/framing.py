@@ -1,18 +1,29 @@
 """Cutting a stream into the messages that its protocol measures, however segments divide them.
 
-A message counts when its last byte was sent. After a loss, or midway, reading resumes where a
-segment begins with a message, or where a chain of messages ends just with the segment.
+A message counts when its last byte was sent. After a loss or stray bytes, or midway, reading
+resumes where a segment begins with a message, or where a chain of messages ends just with it.
 """
 
 from flowwarden.jit import kernel
 from flowwarden.packets.holding import add_to_hold, begin_hold, held_bytes
 from flowwarden.packets.packet import Bytes, Record
 from flowwarden.packets.packet_limits import MAX_HEADER, MAX_HELD_MESSAGE, MAX_RESYNC_BYTES
-from flowwarden.packets.protocol import KEEP_READING, NEED_MORE, NOT_MINE, UNSURE
+from flowwarden.packets.protocol import DONE_READING, KEEP_READING, NEED_MORE, NOT_MINE, UNSURE
 from flowwarden.packets.protocol_calls import call_measure, call_read, claim
-from flowwarden.packets.wire import byte, fill_record
+from flowwarden.packets.recognition import port_owner
+from flowwarden.packets.wire import byte, fill_record, zero_bytes
 
 _LONGEST_CHAIN = 8
+
+
+@kernel
+def _is_expected(engine: Record, reader: Record, flow: Record) -> bool:
+    """Whether the flow should be that of this plant protocol, by its content so far or its port."""
+    if not reader.is_industrial:
+        return False
+    if flow.application:
+        return flow.application == reader.application
+    return port_owner(engine, flow) == engine.reader
 
 
 @kernel
@@ -21,22 +32,23 @@ def after_message(engine: Record, reader: Record, flow: Record, verdict: int) ->
     if verdict >= KEEP_READING:
         claim(engine, flow)
         return verdict
+    engine.segment.is_garbled |= verdict == NOT_MINE and _is_expected(engine, reader, flow)
     return KEEP_READING if flow.application == reader.application else UNSURE
 
 
 @kernel
-def _first_message(reader: Record, payload: Bytes, start: int) -> int:
-    """Where to read on after a gap."""
+def _first_message(engine: Record, reader: Record, payload: Bytes, start: int) -> int:
+    """Where to read on after a gap, or -1."""
     for first in range(start, min(len(payload), start + MAX_RESYNC_BYTES)):
         at = first
         for _ in range(_LONGEST_CHAIN):
-            size = call_measure(reader, payload[at:])
+            size = call_measure(engine, reader, payload[at:])
             at += size
             if size <= NEED_MORE or at >= len(payload):
                 break
         if size > NEED_MORE and at <= len(payload):
             return first
-    return start
+    return -1
 
 
 @kernel
@@ -46,7 +58,7 @@ def _pass_gap(engine: Record, reader: Record, framer: Record, payload: Bytes) ->
     gap, left, piece.gap = piece.gap, framer.left, 0
     framer.header_size, framer.left, framer.hold.room = 0, max(left - gap, 0), framer.hold.size
     if gap > left:
-        piece.at = _first_message(reader, payload, piece.at)
+        piece.at = max(_first_message(engine, reader, payload, piece.at), piece.at)
     return 0 < left <= gap
 
 
@@ -54,13 +66,13 @@ def _pass_gap(engine: Record, reader: Record, framer: Record, payload: Bytes) ->
 def _measure(engine: Record, reader: Record, framer: Record, payload: Bytes) -> int:
     """The size of the next message. A header that is split is gathered a byte at a time."""
     piece = engine.piece
-    size = NEED_MORE if framer.header_size else call_measure(reader, payload[piece.at :])
+    size = NEED_MORE if framer.header_size else call_measure(engine, reader, payload[piece.at :])
     while size == NEED_MORE and piece.at < piece.end:
         if framer.header_size == MAX_HEADER:
             return NOT_MINE
         framer.header[framer.header_size] = byte(payload, piece.at)
         framer.header_size, piece.at = framer.header_size + 1, piece.at + 1
-        size = call_measure(reader, framer.header[: framer.header_size])
+        size = call_measure(engine, reader, framer.header[: framer.header_size])
     return NOT_MINE if NEED_MORE < size < framer.header_size else size
 
 
@@ -92,9 +104,10 @@ def _next_message(
             if _gather(engine, framer, payload):
                 break
         else:
+            next_try = piece.at + (framer.header_size == 0)
             size = _measure(engine, reader, framer, payload)
             if size < NEED_MORE:
-                framer.header_size = 0
+                framer.header_size, piece.at = 0, next_try
                 return NOT_MINE, payload
             if not framer.header_size and size <= piece.end - piece.at:
                 piece.at += size
@@ -110,20 +123,47 @@ def _next_message(
 
 
 @kernel
+def _read_message(engine: Record, flow: Record, message: Bytes) -> int:
+    """Try the readers that share the framing in turn. The flow goes to one that takes it."""
+    first = engine.reader
+    while True:
+        verdict = call_read(engine, engine.readers[engine.reader], flow, message)
+        following = engine.readers[engine.reader].alike
+        if verdict != NOT_MINE or following == engine.reader:
+            return verdict
+        flow.reader = engine.reader = following
+        zero_bytes(engine.sessions[flow.slot].state.bytes[:], engine.readers[following].state_size)
+        if following == first:
+            return verdict
+
+
+@kernel
 def read_messages(engine: Record, reader: Record, flow: Record, payload: Bytes) -> int:
     """Give the protocol each message that ends in the engine's piece, and return the verdict."""
     framer = engine.sessions[flow.slot].framers.sides[engine.segment.side]
     if engine.piece.alone:
         framer = engine.spare_framer
         fill_record(framer, 0)
-    verdict = KEEP_READING
-    while verdict == KEEP_READING:
+    piece, verdict = engine.piece, KEEP_READING
+    while verdict != DONE_READING:
         size, message = _next_message(engine, reader, framer, payload)
         if size == NEED_MORE:
             break
-        if size == NOT_MINE:
-            return after_message(engine, reader, flow, NOT_MINE)
-        engine.piece.size = size
-        if len(message):
-            verdict = after_message(engine, reader, flow, call_read(engine, reader, flow, message))
+        if size != NOT_MINE and not len(message):
+            continue
+        piece.size = size
+        said = NOT_MINE if size == NOT_MINE else _read_message(engine, flow, message)
+        reader = engine.readers[engine.reader]
+        verdict = after_message(engine, reader, flow, said)
+        if said >= KEEP_READING:
+            continue
+        if not _is_expected(engine, reader, flow):
+            if size == NOT_MINE or verdict == UNSURE:
+                break
+        elif size == NOT_MINE:
+            piece.at = _first_message(engine, reader, payload, piece.at)
+            if piece.at < 0:
+                break
+        elif said == UNSURE:  # such as the framing's own greeting, which proves nothing yet
+            verdict = KEEP_READING
     return verdict

@@ -41,6 +41,8 @@ def _fragment(
     cursor.datagram = mix(mix(source, ends.dst_high), ends.dst_low) | 1
     packet.fragmented = offset > 0 or has_more
     cursor.fragment_at, cursor.fragment_offset = cursor.at, offset
+    cursor.fragment_size, cursor.fragment_seen = packet.payload_size, packet.payload_seen
+    cursor.is_last_fragment = not has_more
     return DONE if offset else IP_PAYLOAD + packet.protocol
 
 

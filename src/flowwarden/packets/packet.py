@@ -38,8 +38,9 @@ ERROR = 2  # of ICMP
 QUOTE = 3  # no packet, but the header that an ICMP "unreachable" quoted
 ANNOUNCEMENT = 4  # ARP that asks nothing
 UNREAD = 5  # no packet, but a frame that is not IP; its payload is the sender's MAC address
-HEARTBEAT = 6  # no packet, but the time
-END = 7  # no packet, but the end of the input
+REASSEMBLED = 6  # no packet, but the payload of several fragments, in the decoder's own buffer
+HEARTBEAT = 7  # no packet, but the time
+END = 8  # no packet, but the end of the input
 
 PACKET = layout(
     time="i8",
@@ -75,12 +76,16 @@ CURSOR = layout(
     datagram="i8",  # of a fragment: a hash that its siblings share; else 0
     fragment_at="i8",  # where a fragment's data begins in the buffer
     fragment_offset="i8",  # and in its datagram
+    fragment_size="i8",  # as sent
+    fragment_seen="i8",  # as captured
+    is_last_fragment="i8",
+    transport_at="i8",  # where the innermost header with ports begins
 )
 
 # Each header names the next layer: an EtherType, `IP_PAYLOAD` plus an IP protocol, or one of ours.
 IPV4, ARP_FRAME, IPV6, MPLS, PPP, ETHERNET = 0x0800, 0x0806, 0x86DD, 0x8847, 0x880B, 0x6558
 IP_PAYLOAD = 0x10000
-ANY_IP, VXLAN, GENEVE, TZSP = range(0x20000, 0x20004)
+ANY_IP, VXLAN, GENEVE, TZSP, HP_ERM = range(0x20000, 0x20005)
 DONE, NOT_IP, CUT, DAMAGED, UNKNOWN_LINK = -1, -2, -3, -4, -5
 
 

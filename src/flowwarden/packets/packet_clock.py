@@ -7,6 +7,7 @@ from flowwarden.packets.flow_snapshots import NONE_DUE, make_snapshot, next_snap
 from flowwarden.packets.flow_table import next_to_expire
 from flowwarden.packets.packet import END, HEARTBEAT, Record
 from flowwarden.packets.packet_limits import ESTABLISHED_IDLE_SECONDS, LATE_SECONDS
+from flowwarden.packets.waiting_segments import NONE_WAITING, give_up_oldest, next_deadline
 from flowwarden.text import SECOND
 
 
@@ -26,8 +27,16 @@ def _open_tick(engine: Record, tick: int) -> None:
 
 
 @kernel
+def cut_tick(engine: Record) -> None:
+    """Before output is taken in the middle of a tick."""
+    if not rows_are_full(engine):
+        seal(engine)
+
+
+@kernel
 def advance(engine: Record, packet: Record) -> bool:
-    """Bring the clock to the packet's time. False: take the output first, then call again.
+    """Bring the clock to the packet's time. False: call again, after reading the backlog that is
+    due or else taking the output.
 
     A flow expires in the tick of its deadline, so heartbeats change nothing but the batches.
     """
@@ -43,6 +52,10 @@ def advance(engine: Record, packet: Record) -> bool:
         slot = next_to_expire(engine)
         deadline = engine.flows[slot].deadline if slot else tick + 1
         snapshot = next_snapshot_tick(engine)
+        patience = next_deadline(engine)
+        if patience <= engine.tick or (jumps and patience != NONE_WAITING):
+            give_up_oldest(engine)
+            return False
         if snapshot <= engine.tick or (jumps and snapshot != NONE_DUE):
             make_snapshot(engine)
         elif slot and (jumps or deadline <= engine.tick):
@@ -55,9 +68,8 @@ def advance(engine: Record, packet: Record) -> bool:
             engine.settled_tick = engine.tick
             return True
         else:
-            _open_tick(engine, min(tick, deadline, snapshot))
+            _open_tick(engine, min(tick, deadline, snapshot, patience))
             if batch_is_due(engine):
                 return False
-    if not rows_are_full(engine):
-        seal(engine)
+    cut_tick(engine)
     return False

@@ -7,8 +7,9 @@ MAX_HEADERS = 32  # decoded in one packet
 MAX_TUNNELS = 4  # inside one another
 MAX_PAYLOAD = 1 << 18  # bytes read of one packet's payload
 
-MAX_DATAGRAMS = 4096  # fragmented ones whose flow is remembered
-MAX_EARLY_FRAGMENTS = 64  # waiting for their datagram's first
+MAX_DATAGRAMS = 4096  # fragmented ones that are reassembled at a time
+MAX_DATAGRAM_BYTES = 1 << 14  # kept of each
+MAX_EARLY_FRAGMENTS = 64  # waiting for their datagram's first, or firsts waiting for the rest
 DATAGRAM_SECONDS = 30
 
 MAX_FLOWS = 1 << 19
@@ -37,5 +38,9 @@ MAX_HEADER = 30  # bytes that may be needed to measure a message
 MAX_LINE = 512  # bytes read of a line of text
 MAX_HELD_MESSAGE = 1 << 14  # bytes kept of a message that is split between segments
 HELD_BYTES = 1 << 25  # for all split messages together
-MAX_HOLES = 4  # runs of missing bytes that one side of a connection may yet fill
+MAX_WAITING_SEGMENTS = 64  # of one side of a connection, for bytes that should come before them
+MAX_WAITING_STREAMS = 4096  # that may begin to wait within `WAITING_SECONDS`
+WAITING_SECONDS = 5  # longer than a first retransmission takes
+MAX_HOLES = 4  # runs of bytes that were given up on, and are still read if they come
+COMPARED_BYTES = 64  # of a plant protocol's last segment, to tell a retransmission from new data
 MAX_RESYNC_BYTES = 300  # searched for a message's start after a gap

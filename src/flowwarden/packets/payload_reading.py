@@ -1,7 +1,7 @@
 """Handing a packet's payload to its flow's protocol, or to those that the flow may be."""
 
 from flowwarden.jit import kernel
-from flowwarden.packets import flow_names, framing, recognition, tcp_stream
+from flowwarden.packets import flow_names, framing, recognition, tcp_stream, unread_messages
 from flowwarden.packets.batch_writing import activity_row
 from flowwarden.packets.engine_state import (
     DETECTING,
@@ -10,9 +10,9 @@ from flowwarden.packets.engine_state import (
     UNDECIDED,
     UNKNOWN_GAP,
 )
-from flowwarden.packets.packet import NO_PORT, Bytes, Record
-from flowwarden.packets.packet_limits import MAX_PAYLOAD, MAX_UNCLAIMED_SEGMENTS
-from flowwarden.packets.protocol import DONE_READING, KEEP_READING, NOT_MINE, UNSURE
+from flowwarden.packets.packet import NO_PORT, REASSEMBLED, Bytes, Record
+from flowwarden.packets.packet_limits import MAX_PAYLOAD, MAX_UNCLAIMED_SEGMENTS, OPENING_BYTES
+from flowwarden.packets.protocol import DONE_READING, HAND_ON, KEEP_READING, UNSURE
 from flowwarden.packets.protocol_calls import call_read, claim
 from flowwarden.packets.wire import be16, fill_record, zero_bytes
 from flowwarden.records import MIDSTREAM, TCP, UDP, Service
@@ -21,14 +21,24 @@ _TLS = Service.TLS.value
 
 
 @kernel
+def _hand_over(engine: Record, data: Bytes, flow: Record, side: int) -> None:
+    segment = engine.segment
+    if segment.at < segment.end or segment.snapped:
+        segment.slot, segment.side, segment.application = flow.slot, side, flow.application
+        segment.is_garbled = False
+        if segment.opens:
+            tcp_stream.prepend_opening(engine, data, flow, side)
+
+
+@kernel
 def take_payload(engine: Record, data: Bytes, packet: Record, flow: Record, side: int) -> None:
     """Make what is new in the packet the engine's segment, if there is anything."""
     segment = engine.segment
-    if packet.ends.src_port == NO_PORT:
+    if packet.ends.src_port == NO_PORT or (packet.fragmented and packet.role != REASSEMBLED):
         return
     if flow.protocol == TCP:
-        tcp_stream.place_segment(engine, packet, flow, side)
-    elif flow.protocol == UDP and not packet.continues:
+        tcp_stream.place_segment(engine, data, packet, flow, side)
+    elif flow.protocol == UDP:
         fill_record(segment, 0)
         size, seen = packet.payload_size, min(packet.payload_seen, MAX_PAYLOAD)
         if packet.fragmented and seen:
@@ -37,9 +47,18 @@ def take_payload(engine: Record, data: Bytes, packet: Record, flow: Record, side
         segment.snapped = size - seen
     else:
         return
-    if segment.at < segment.end or segment.snapped:
-        segment.slot, segment.side, segment.application = flow.slot, side, flow.application
-        segment.is_cut = packet.payload_seen < packet.payload_size
+    segment.is_cut = packet.payload_seen < packet.payload_size
+    _hand_over(engine, data, flow, side)
+
+
+@kernel
+def take_waiting(engine: Record) -> None:
+    """The same for the next segment of the backlog that is due, until none can be read."""
+    backlog = engine.backlogs[engine.due_backlog - 1]
+    if tcp_stream.release_segment(engine, backlog):
+        _hand_over(engine, engine.copied[:], engine.flows[backlog.slot], backlog.side)
+    else:
+        engine.due_backlog = 0
 
 
 @kernel
@@ -86,9 +105,34 @@ def _count_hidden(engine: Record, flow: Record, reader: int) -> None:
 
 
 @kernel
+def _hand_on(engine: Record) -> None:
+    """What follows a header begins the stream anew, for the other protocols."""
+    segment = engine.segment
+    segment.at, segment.seq = segment.at + engine.piece.at, segment.seq + engine.piece.at
+    segment.opens = True
+
+
+@kernel
+def _note_outcome(engine: Record, flow: Record, payload: Bytes) -> None:
+    """Keep what later segments need, and count what could not be read."""
+    segment, index = engine.segment, max(flow.reader, UNDECIDED)
+    if segment.opens and len(payload) < OPENING_BYTES and not (flow.application or segment.snapped):
+        tcp_stream.keep_opening(engine, flow, payload)
+    elif index == UNDECIDED:
+        unread_messages.name_vendor_port(engine, flow)
+    index = index or recognition.port_owner(engine, flow)
+    if engine.readers[index].is_industrial:
+        if flow.protocol == TCP and not segment.alone:
+            tcp_stream.keep_last_segment(engine, flow, payload)
+        if segment.is_garbled and not segment.gap:
+            unread_messages.count_unread_message(engine, flow, index)
+
+
+@kernel
 def read_payload(engine: Record, data: Bytes) -> bool:
     """Read the engine's segment. False: load the wanted reader's kernels, then call again."""
     segment = engine.segment
+    data = engine.copied[:] if segment.is_copy else data
     flow, payload = engine.flows[segment.slot], data[segment.at : segment.end]
     text_before, messages_before = engine.filled.text, engine.message_count
     events_before, verdict = engine.filled.events, UNSURE
@@ -104,9 +148,13 @@ def read_payload(engine: Record, data: Bytes) -> bool:
         verdict = _read(engine, reader, flow, payload)
         if verdict < KEEP_READING:
             segment.declined |= 1 << flow.reader
-            if verdict == NOT_MINE:
+            if verdict != UNSURE:
                 engine.sessions[flow.slot].declined |= 1 << flow.reader
             flow.reader = UNDECIDED
+            if verdict == HAND_ON:
+                _hand_on(engine)
+                payload = data[segment.at : segment.end]
+    _note_outcome(engine, flow, payload)
     current = max(flow.reader, UNDECIDED)
     engine.readers[current].gaps += 0 < segment.gap < UNKNOWN_GAP
     if verdict == DONE_READING:

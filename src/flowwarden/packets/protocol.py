@@ -13,6 +13,7 @@ KEEP_READING = 0
 DONE_READING = 1  # The flow is this protocol's, and has nothing more to tell.
 NOT_MINE = -1  # The same bytes are offered to the other protocols.
 UNSURE = -2  # The same, but this protocol is asked again at the next segment.
+HAND_ON = -3  # Its header ends at `engine.piece.at`, and there another protocol's stream begins.
 # `measure` returns a size, NOT_MINE or
 NEED_MORE = 0
 
@@ -54,7 +55,9 @@ class Protocol:
     which `engine.piece` describes. A message may be only its first part, if the rest was not
     captured; `engine.piece.size` is its size as sent. With no `read`, flows are only named.
 
-    `measure(head)` gives the size of the message that `head` begins.
+    `measure(head)` gives the size of the message that `head` begins; it may take the flow's `state`
+    too. Protocols with the very same `measure` share a framing, and a message that is NOT_MINE to
+    one is offered to the others.
     """
 
     name: str
@@ -66,9 +69,10 @@ class Protocol:
     tls: tuple[int, ...] = ()  # ports on which it is encrypted, for the summary
     openings: tuple[Opening, ...] = ()
     read: Callable[[Record, Record, Record, Bytes, int], int] | None = None
-    measure: Callable[[Bytes], int] | None = None
+    measure: Callable[[Bytes], int] | Callable[[Bytes, Record], int] | None = None
     measures_datagrams: bool = False  # A datagram may hold several messages.
     state: np.dtype = NO_FIELDS  # one for each flow, zero at first
     shared: np.dtype = NO_FIELDS  # one for the run; see `protocol_calls.shared_memory`
     service: Service = Service.UNKNOWN
+    is_industrial: bool = False  # One lost message matters, so those it cannot read are counted.
     reports_gaps: bool = True  # The summary counts the bytes that its streams lack.

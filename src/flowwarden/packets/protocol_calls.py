@@ -1,6 +1,7 @@
 """Calling a protocol's kernels by address, so that each is compiled and cached by itself."""
 
 from functools import cache
+from inspect import signature
 from typing import Any
 
 import numba
@@ -22,9 +23,14 @@ _record_type = cache(numba.from_dtype)  # The engine's takes milliseconds.
 
 def addresses(protocol: Protocol) -> tuple[int, int]:
     """Of `read` and `measure`, loaded or compiled now. 0 for one that it lacks."""
-    records = map(_record_type, (ENGINE, FLOW, protocol.state))
-    read = protocol.read and _compiled(protocol.read, (*records, _BYTES, types.int64))[1]
-    return read or 0, _compiled(protocol.measure, (_BYTES,))[1] if protocol.measure else 0
+    engine, flow, state = map(_record_type, (ENGINE, FLOW, protocol.state))
+    read = protocol.read and _compiled(protocol.read, (engine, flow, state, _BYTES, types.int64))[1]
+    arguments = (_BYTES, state) if measures_with_state(protocol) else (_BYTES,)
+    return read or 0, _compiled(protocol.measure, arguments)[1] if protocol.measure else 0
+
+
+def measures_with_state(protocol: Protocol) -> bool:
+    return protocol.measure is not None and len(signature(protocol.measure).parameters) > 1
 
 
 @cache
@@ -40,7 +46,7 @@ def _compiled(function: Any, arguments: tuple[Any, ...]) -> tuple[Any, int]:
 def _call(_: Any, address: Any, arguments: Any) -> Any:
     """In Numba's own convention, so that an exception passes up as from any kernel."""
 
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
         convention, kinds = context.call_conv, tuple(arguments)
         kind = ir.PointerType(convention.get_function_type(types.int64, kinds))
         function, given = (
@@ -56,7 +62,9 @@ def _call(_: Any, address: Any, arguments: Any) -> Any:
 
 
 @kernel
-def call_measure(reader: Record, head: Bytes) -> int:
+def call_measure(engine: Record, reader: Record, head: Bytes) -> int:
+    if reader.measures_with_state:
+        return _call(reader.measure, (head, engine.sessions[engine.segment.slot].state))
     return _call(reader.measure, (head,))
 
 

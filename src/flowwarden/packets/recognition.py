@@ -14,6 +14,7 @@ from flowwarden.packets.engine_state import BYTE_MAY_FOLLOW, NO_BYTE, UNDECIDED
 from flowwarden.packets.packet import CLIENT, SERVER, Bytes, Record
 from flowwarden.packets.packet_limits import OPENING_BYTES
 from flowwarden.packets.protocol import ANY_BYTE, Opening, Protocol
+from flowwarden.packets.protocol_calls import measures_with_state
 from flowwarden.packets.wire import CACHE_LINE, byte, lowest_bit
 from flowwarden.records import MIDSTREAM, TCP, UDP
 
@@ -52,6 +53,12 @@ def install(engine: Record, protocols: Sequence[Protocol]) -> None:
         reader["application"], reader["service"] = protocol.number, protocol.service
         reader["has_kernels"] = protocol.read is not None
         reader["measures_datagrams"] = protocol.measures_datagrams
+        reader["measures_with_state"] = measures_with_state(protocol)
+        reader["is_industrial"] = protocol.is_industrial
+        title = (protocol.title or protocol.name.upper()).encode()[: len(reader["title"])]
+        reader["title"][: len(title)], reader["title_size"] = list(title), len(title)
+        alike = same_framing(protocols, index)
+        reader["alike"] = alike[(alike.index(index) + 1) % len(alike)]
         reader["state_size"] = protocol.state.itemsize
         reader["shared_start"] = shared_start = shared_end + -shared_end % CACHE_LINE
         reader["shared_end"] = shared_end = shared_start + protocol.shared.itemsize
@@ -64,6 +71,13 @@ def install(engine: Record, protocols: Sequence[Protocol]) -> None:
         for opening in protocol.openings:
             _add_opening(tables, opening, 1 << bit, protocol.read is not None)
             tables["owners"][bit], bit = index, bit + 1
+
+
+def same_framing(protocols: Sequence[Protocol], index: int) -> list[int]:
+    """The readers that have the `measure` of this one, itself included."""
+    measure = protocols[index - 1].measure
+    alike = [number for number, each in enumerate(protocols, 1) if each.measure is measure]
+    return alike if measure else [index]
 
 
 def _add_opening(tables: Record, opening: Opening, mask: int, has_kernels: bool) -> None:

@@ -11,22 +11,24 @@ from flowwarden.packets import (
     flow_statistics,
     flow_table,
     probers,
+    waiting_segments,
 )
 from flowwarden.packets.batch_writing import activity_row, count_packet, is_overfull
-from flowwarden.packets.engine_state import DETECTING, NOT_READ
+from flowwarden.packets.engine_state import DETECTING, EITHER_WAITS, NOT_READ
 from flowwarden.packets.flow_direction import first_sender
 from flowwarden.packets.packet import (
     ANNOUNCEMENT,
     CLIENT,
     HEARTBEAT,
     QUOTE,
+    REASSEMBLED,
     REPLY,
     UNREAD,
     Bytes,
     Record,
 )
-from flowwarden.packets.packet_clock import advance
-from flowwarden.packets.payload_reading import read_payload, take_payload
+from flowwarden.packets.packet_clock import advance, cut_tick
+from flowwarden.packets.payload_reading import read_payload, take_payload, take_waiting
 from flowwarden.packets.unread_frames import report_frame
 from flowwarden.records import (
     ANSWERED,
@@ -56,14 +58,16 @@ def _refuse(engine: Record, flow: Record) -> None:
 
 
 @kernel
-def _flow_of(engine: Record, data: Bytes, packet: Record) -> tuple[int, int]:
-    """The slot of the flow, opened if need be, and the sender's side. 0: it counts in none."""
-    slot, side = flow_table.find(engine, packet)
+def _flow_of(engine: Record, data: Bytes, packet: Record, slot: int, side: int) -> tuple[int, int]:
+    """The slot of the flow, opened if need be, and the sender's side. 0: it counts in none.
+
+    `slot` and `side` are what the table has for the packet.
+    """
     if packet.role == QUOTE:
         if slot and side == CLIENT:
             _refuse(engine, engine.flows[slot])
         return 0, side
-    if slot and not flow_life.starts_anew(engine.flows[slot], packet, side):
+    if slot and not flow_life.starts_anew(engine, engine.flows[slot], packet, side):
         return slot, side
     if packet.role == ANNOUNCEMENT or (packet.protocol == ARP and packet.role == REPLY):
         return 0, side
@@ -89,8 +93,6 @@ def _add_to_flow(engine: Record, data: Bytes, packet: Record, flow: Record, side
     if new_marks & ANSWERED and marks & MIDSTREAM:
         probers.note_answered(engine, flow.ends)
     flow_table.renew(engine, flow, flow_life.queue_for(flow))
-    if packet.payload_size and flow.reader != NOT_READ:
-        take_payload(engine, data, packet, flow, side)
     if engine.purpose == DETECTING:
         new_marks |= FRAGMENTED if packet.fragmented else 0
         count_packet(activity_row(engine, flow, new_marks), side, packet.size)
@@ -120,27 +122,60 @@ def _set_time(engine: Record, time: int) -> None:
 
 
 @kernel
-def _track(engine: Record, data: Bytes, packet: Record) -> None:
+def _track(engine: Record, data: Bytes, packet: Record) -> bool:
+    """False: segments that waited come before it, so call again when those are read."""
     _set_time(engine, packet.time)
     if packet.role == UNREAD:
         report_frame(engine, data, packet)
-        return
-    engine.counters.late_packets += engine.now > packet.time and packet.role != QUOTE
-    slot, side = _flow_of(engine, data, packet)
-    if slot:
-        _add_to_flow(engine, data, packet, engine.flows[slot], side)
+        return True
+    slot, side = flow_table.find(engine, packet)
+    if slot and engine.flows[slot].shown & EITHER_WAITS and packet.role != QUOTE:
+        ends = flow_life.starts_anew(engine, engine.flows[slot], packet, side)
+        if waiting_segments.must_read_first(engine, engine.flows[slot], packet, side, ends):
+            return False
+    if packet.role != REASSEMBLED:  # whose fragments have been counted
+        engine.counters.late_packets += engine.now > packet.time and packet.role != QUOTE
+        slot, side = _flow_of(engine, data, packet, slot, side)
+        if slot:
+            _add_to_flow(engine, data, packet, engine.flows[slot], side)
+    if slot and packet.payload_size and engine.flows[slot].reader != NOT_READ:
+        take_payload(engine, data, packet, engine.flows[slot], side)
     if packet.protocol in (ARP, ICMPV6) and engine.purpose == DETECTING:
         if packet.role == QUOTE or packet.continues or not packet.payload_seen:
-            return
+            return True
         if packet.protocol == ICMPV6:
             address_owners.read_neighbour_discovery(engine, data, packet)
         elif not packet.size:
             address_owners.read_arp(engine, data, packet)
+    return True
+
+
+@kernel
+def _take_packet(engine: Record, data: Bytes, packet: Record) -> bool:
+    """Track it, and read all that it makes readable. False: pause, then call again."""
+    while True:
+        if engine.due_backlog and not engine.segment.slot:
+            if is_overfull(engine):
+                cut_tick(engine)
+                engine.has_segment_row = False
+                return False
+            take_waiting(engine)
+        elif not (engine.is_tracked or engine.segment.slot):
+            in_open_tick = packet.time // SECOND == engine.settled_tick and packet.role < HEARTBEAT
+            if (in_open_tick and not is_overfull(engine)) or advance(engine, packet):
+                engine.is_tracked = packet.role >= HEARTBEAT or _track(engine, data, packet)
+            elif not engine.due_backlog:
+                return False
+        if engine.segment.slot and not read_payload(engine, data):
+            return False
+        if engine.is_tracked and not engine.due_backlog:
+            engine.is_tracked = engine.has_segment_row = False
+            return True
 
 
 @entry
-def track_packets(states: np.ndarray, data: Bytes, packets: np.ndarray) -> int:
-    """Return how many packets were taken.
+def track_packets(states: np.ndarray, data: Bytes, reassembled: Bytes, packets: np.ndarray) -> int:
+    """Return how many packets were taken. Those that are REASSEMBLED point into `reassembled`.
 
     If not all, load the kernels that are wanted or else hand the output over, and give the rest.
     """
@@ -153,12 +188,6 @@ def track_packets(states: np.ndarray, data: Bytes, packets: np.ndarray) -> int:
         if index < 0:
             continue
         packet = packets[index]
-        if not engine.segment.slot:  # Otherwise it was tracked before its kernels were loaded.
-            in_open_tick = packet.time // SECOND == engine.settled_tick and packet.role < HEARTBEAT
-            if (not in_open_tick or is_overfull(engine)) and not advance(engine, packet):
-                return index
-            if packet.role < HEARTBEAT:
-                _track(engine, data, packet)
-        if engine.segment.slot and not read_payload(engine, data):
+        if not _take_packet(engine, reassembled if packet.role == REASSEMBLED else data, packet):
             return index
     return len(packets)

@@ -2,18 +2,31 @@
 
 from flowwarden.jit import kernel
 from flowwarden.packets.ip import set_payload
-from flowwarden.packets.packet import ACK, DONE, ERROR, GENEVE, REPLY, TZSP, VXLAN, Bytes, Record
+from flowwarden.packets.packet import (
+    ACK,
+    DONE,
+    ERROR,
+    GENEVE,
+    HP_ERM,
+    REPLY,
+    TZSP,
+    VXLAN,
+    Bytes,
+    Record,
+)
 from flowwarden.packets.wire import be16, be32, byte
 from flowwarden.records import ICMP
 
 SCTP = 132
 VXLAN_PORTS = (4789, 8472)  # IANA's and Linux's
 GENEVE_PORT = 6081
+HP_ERM_PORT = 7932  # the one in the switches' manuals
 FIRST_TZSP_PORT = 1024  # It is 37008 by custom, but a router mirrors to any port that it is given.
 
 
 @kernel
 def ports(data: Bytes, cursor: Record, packet: Record, header_size: int) -> None:
+    cursor.transport_at = cursor.at
     if cursor.at + 4 <= cursor.end:
         packet.ends.src_port = be16(data, cursor.at)
         packet.ends.dst_port = be16(data, cursor.at + 2)
@@ -43,6 +56,8 @@ def udp(data: Bytes, cursor: Record, packet: Record) -> int:
         return VXLAN
     if port == GENEVE_PORT:
         return GENEVE
+    if port == HP_ERM_PORT:
+        return HP_ERM
     return TZSP if port >= FIRST_TZSP_PORT else DONE
 
 

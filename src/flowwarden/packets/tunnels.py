@@ -6,6 +6,7 @@ from flowwarden.packets.wire import be16, be32, byte
 
 IP_IN_IP, IPV6_IN_IP, GRE = 4, 41, 47
 ERSPAN_2, ERSPAN_3 = 0x88BE, 0x22EB
+HP_ERM_HEADER = 12  # of the remote mirrors of HP's and Aruba's switches, inside UDP
 _CHECKSUM, _ROUTING, _KEY, _SEQUENCE, _ACKNOWLEDGEMENT = 0x8000, 0x4000, 0x2000, 0x1000, 0x80
 _TZSP_ETHERNET = (0x01000001, 0x01010001)  # version 1, received or to be sent, Ethernet
 _TZSP_PADDING, _TZSP_END = 0, 1

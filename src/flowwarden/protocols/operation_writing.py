@@ -10,11 +10,11 @@ from flowwarden.jit import kernel
 from flowwarden.packets.batch_writing import add_event, float_bits, reverse
 from flowwarden.packets.packet import CLIENT, Record
 from flowwarden.protocols.vocabulary import VARIANT
-from flowwarden.records import EventKind
+from flowwarden.records import Effect, EventKind
 
 MAX_VALUES = 256  # taken from one message
 _OPERATION, _RESULT = EventKind.OPERATION.value, EventKind.RESULT.value
-_POLLED_VALUE = EventKind.POLLED_VALUE.value
+_POLLED_VALUE, _UNKNOWN = EventKind.POLLED_VALUE.value, Effect.UNKNOWN.value
 
 
 @kernel
@@ -31,8 +31,9 @@ def name_request(event: Record, effects: np.ndarray, code: int, transaction: int
     """`effects` is from `Vocabulary.effects`."""
     effect = _listed_effect(effects, code)
     if effect < 0:
-        effect = max(_listed_effect(effects, code % VARIANT), 0)
-    event.code, event.effect, event.transaction = code, effect, transaction
+        effect = _listed_effect(effects, code % VARIANT)
+    event.code, event.transaction = code, transaction
+    event.effect = _UNKNOWN if effect < 0 else effect
 
 
 @kernel

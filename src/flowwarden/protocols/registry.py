@@ -17,6 +17,7 @@ from flowwarden.protocols.mdns.mdns import MDNS
 from flowwarden.protocols.modbus.modbus_parser import MODBUS
 from flowwarden.protocols.mqtt.mqtt import MQTT
 from flowwarden.protocols.opcua.opcua import OPCUA
+from flowwarden.protocols.proxy.proxy_header import PROXY
 from flowwarden.protocols.s7.iso_neighbours import S7_PLUS
 from flowwarden.protocols.s7.s7_parser import S7
 from flowwarden.protocols.tls.tls import TLS
@@ -25,6 +26,7 @@ from flowwarden.protocols.tls.tls import TLS
 PROTOCOLS: list[Protocol] = [
     TLS,
     HTTP,
+    PROXY,
     SSH,
     TELNET,
     VNC,

@@ -1,6 +1,6 @@
 """What a protocol's requests are called and what they do: all that detections know of it."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Set
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -22,7 +22,20 @@ class Operation:
     effect: Effect
     phrase: str = ""  # follows "A told B to", where the name would not
     is_upkeep: bool = False  # what a master does by itself now and then, as after an outage
-    is_understood: bool = True
+    technique: tuple[str, str] | None = None  # ATT&CK's id and name, if not those of its effect
+
+    @property
+    def is_understood(self) -> bool:
+        return self.effect != Effect.UNKNOWN
+
+
+# From ATT&CK for ICS
+RESTART = "T0816", "Device Restart/Shutdown"
+UPLOAD = "T0845", "Program Upload"
+FIRMWARE_UPDATE = "T1693.001", "System Firmware"
+DESTRUCTION = "T0809", "Data Destruction"
+SILENCING = "T0878", "Alarm Suppression"
+DENIAL = "T0814", "Denial of Service"
 
 
 class Subject(NamedTuple):
@@ -35,6 +48,11 @@ class Subject(NamedTuple):
     text: str = ""
 
 
+def _function_name(code: int) -> str:
+    number, function = divmod(code, VARIANT)
+    return f"function {function}/{number}" if number else f"function {function}"
+
+
 @dataclass(frozen=True)
 class Vocabulary:
     application: int
@@ -42,15 +60,20 @@ class Vocabulary:
     operations: Mapping[int, Operation]
     errors: Mapping[int, str]
     spell: Callable[[Subject], str]
+    refusals: Set[int] = frozenset()  # the errors that say that a password was wrong or missing
+    name_unknown: Callable[[int], str] = _function_name  # for a code that has no operation
 
     @property
     def name(self) -> str:
         return _NAMES.get(self.application) or self.title.lower()
 
     def operation(self, code: int) -> Operation:
+        """A variant that is not listed is as its function, unless that is not understood."""
         known = self.operations.get(code) or self.operations.get(code % VARIANT)
-        name = f"function {code % VARIANT}"
-        return known or Operation(name, Effect.NONE, f"carry out {name}", is_understood=False)
+        if known and (known.is_understood or code in self.operations):
+            return known
+        name = self.name_unknown(code)
+        return Operation(name, Effect.UNKNOWN, f"carry out an unknown request ({name})")
 
     def result(self, error: int) -> str:
         return self.errors.get(error, f"error {error}") if error else "ok"

@@ -13,9 +13,7 @@ def _notice(name: str) -> Operation:
 
 
 _SUBSCRIBE = Operation("subscribe to changes", Effect.READ, "report changes")
-_PRIVATE = Operation(
-    "private transfer", Effect.NONE, "carry out its maker's own request", is_understood=False
-)
+_PRIVATE = Operation("private transfer", Effect.UNKNOWN, "carry out its maker's own request")
 _SET_CLOCK = Operation("set clock", Effect.WRITE, "set its clock", True)
 _OPERATIONS = {
     0: Operation("acknowledge alarm", Effect.WRITE, "acknowledge an alarm", True),

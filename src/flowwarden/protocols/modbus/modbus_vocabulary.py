@@ -33,12 +33,10 @@ _OPERATIONS = {
     22: Operation("mask write register", Effect.WRITE, "change bits of a register"),
     23: Operation("read and write registers", Effect.WRITE),
     24: Operation("read queue", Effect.READ),
-    ENCAPSULATED: Operation(
-        "other request", Effect.NONE, "take another interface's request", is_understood=False
-    ),
+    ENCAPSULATED: Operation("other request", Effect.UNKNOWN),
     variant(ENCAPSULATED, 14): Operation("read identification", Effect.IDENTIFY, "identify itself"),
     # Schneider Electric's own, which has no public specification.
-    UMAS: Operation("UMAS request", Effect.NONE, "carry out a UMAS request", is_understood=False),
+    UMAS: Operation("UMAS request", Effect.UNKNOWN),
     variant(UMAS, 0x02): Operation("read identification", Effect.IDENTIFY, "identify itself"),
     variant(UMAS, 0x22): Operation("read variables", Effect.READ),
     variant(UMAS, 0x23): Operation("write variables", Effect.WRITE),

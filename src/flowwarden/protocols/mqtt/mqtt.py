@@ -22,7 +22,6 @@ from flowwarden.protocols.mqtt.websocket import is_one_frame, unframe
 from flowwarden.records import MIDSTREAM, Application, Service
 
 _HTTP, _STATUS_101 = word(b"HTTP"), word(b" 101")
-_PROXY_HEADERS = (word(b"PROX"), word(b"\r\n\r\n"))  # a load balancer's, versions 1 and 2
 _PINGS = (0xC000, 0xD000)
 
 
@@ -59,7 +58,7 @@ def _recognise(engine: Record, flow: Record, session: Record, payload: Bytes, si
     if len(payload) < min(piece.size, 4):
         return UNSURE
     opening = be32(payload, 0) if len(payload) >= 4 else 0
-    opens = piece.opens and side == CLIENT and opening not in _PROXY_HEADERS and not piece.alone
+    opens = piece.opens and side == CLIENT
     midstream = flow.marks & MIDSTREAM != 0
     pings = midstream and piece.size == 2 and be16(payload, 0) in _PINGS
     has_messages = begins_messages(payload, 0, piece.size, False)

@@ -3,15 +3,8 @@
 import numpy as np
 
 from flowwarden.jit import kernel
-from flowwarden.packets.packet import Bytes, Record
-from flowwarden.packets.protocol import (
-    ANY_BYTE,
-    KEEP_READING,
-    NEED_MORE,
-    NOT_MINE,
-    Opening,
-    Protocol,
-)
+from flowwarden.packets.packet import Bytes, Record, layout
+from flowwarden.packets.protocol import ANY_BYTE, KEEP_READING, NOT_MINE, UNSURE, Opening, Protocol
 from flowwarden.packets.wire import be16, be32, byte, word
 from flowwarden.protocols.operation_writing import (
     add_request,
@@ -19,31 +12,23 @@ from flowwarden.protocols.operation_writing import (
     name_request,
     set_subject,
 )
+from flowwarden.protocols.s7 import iso_transport
 from flowwarden.protocols.s7 import s7_vocabulary as codes
 from flowwarden.protocols.vocabulary import VARIANT
 from flowwarden.records import Application
 
-_TRANSPORT_SIZE = 7
-_DATA, _IS_LAST, _S7 = 0xF0, 0x80, 0x32
+_S7 = 0x32
 _JOB, _ACK, _ACK_DATA, _USER_DATA = 1, 2, 3, 7
 _HEADER_SIZE = 10  # and an error of two bytes, in acknowledgements
-_ASKS, _ANSWERS = 4, 8  # in user data
+_PUSHES, _ASKS, _ANSWERS = 0, 1, 2  # in user data: the top two bits, before the function group
 _ANY_POINTER, _DATA_BLOCK, _ITEM_OK = 0x10, 0x84, 0xFF
-_STATUS_LIST, _BLOCK_INFO = 0x401, 0x303
+_STATUS_LIST, _BLOCK_INFO, _NC_DOWNLOAD = 0x401, 0x303, 0x3F02
+_ITEM = 1 << 16  # A write's transaction is its reference plus this times the item's index.
 _FILE_NAME_SIZE = 8  # such as 0A00001P: a block's type and number, and where it is
 _EFFECTS = codes.S7_VOCABULARY.effects()
 _SERVICES = np.array([(word(name), number) for name, number in codes.SERVICES.items()])
 
-_STATE = np.dtype([("continues", "u1", 2)])
-
-
-@kernel
-def measure(head: Bytes) -> int:
-    if len(head) < 4:
-        return NEED_MORE
-    return (
-        be16(head, 2) if be16(head, 0) == 0x0300 and be16(head, 2) >= _TRANSPORT_SIZE else NOT_MINE
-    )
+_STATE = layout(units=iso_transport.UNITS)
 
 
 @kernel
@@ -57,7 +42,6 @@ def _set_block(event: Record, pdu: Bytes, at: int) -> None:
 
 @kernel
 def _set_variable(event: Record, pdu: Bytes, at: int) -> None:
-    """The first of a request's items."""
     if at + 12 <= len(pdu) and byte(pdu, at + 2) == _ANY_POINTER:
         memory = byte(pdu, at + 8)
         area = be16(pdu, at + 6) if memory == _DATA_BLOCK else codes.MEMORY + memory
@@ -77,13 +61,29 @@ def _service(pdu: Bytes, at: int) -> int:
 
 
 @kernel
+def _read_writes(engine: Record, flow: Record, pdu: Bytes, side: int) -> None:
+    """Each item is a request of its own."""
+    at = _HEADER_SIZE + 2
+    for item in range(max(byte(pdu, at - 1), 1) if at <= len(pdu) else 1):
+        event = add_request(engine, flow, side, 0)
+        _set_variable(event, pdu, at)
+        name_request(event, _EFFECTS, codes.WRITE, be16(pdu, 4) + _ITEM * item)
+        if at + 2 > len(pdu):
+            return
+        at += 2 + byte(pdu, at + 1)
+
+
+@kernel
 def _read_job(engine: Record, flow: Record, pdu: Bytes, side: int) -> None:
     at = _HEADER_SIZE
     code = function = byte(pdu, at)
+    if function == codes.WRITE:
+        _read_writes(engine, flow, pdu, side)
+        return
     # Once a download has begun, it is the controller that asks for each part.
     is_fetch = function in (codes.DOWNLOAD, codes.END_DOWNLOAD)
     event = add_request(engine, flow, 1 - side if is_fetch else side, 0)
-    if function in (codes.READ, codes.WRITE):
+    if function == codes.READ:
         _set_variable(event, pdu, at + 2)
     elif codes.START_DOWNLOAD <= function <= codes.START_UPLOAD:
         _set_block(event, pdu, at + 10)
@@ -100,11 +100,13 @@ def _read_acknowledgement(engine: Record, flow: Record, pdu: Bytes, side: int) -
     error, data_at = be16(pdu, _HEADER_SIZE), at + be16(pdu, 6)
     function = byte(pdu, at) if at < min(data_at, len(pdu)) else 0
     has_item = function in (codes.READ, codes.WRITE) and data_at < len(pdu)
-    if not error and has_item and byte(pdu, data_at) != _ITEM_OK:
-        error = codes.ITEM_ERROR + byte(pdu, data_at)
     is_fetch = function in (codes.DOWNLOAD, codes.END_DOWNLOAD)
-    event = add_result(engine, flow, 1 - side if is_fetch else side, error)
-    name_request(event, _EFFECTS, function, be16(pdu, 4))
+    items = min(be16(pdu, 8), len(pdu) - data_at, 255) if function == codes.WRITE else 1
+    for item in range(max(items, 1)):
+        status = byte(pdu, data_at + item) if has_item else _ITEM_OK
+        result = error or (0 if status == _ITEM_OK else codes.ITEM_ERROR + status)
+        event = add_result(engine, flow, 1 - side if is_fetch else side, result)
+        name_request(event, _EFFECTS, function, be16(pdu, 4) + _ITEM * item)
 
 
 @kernel
@@ -112,9 +114,9 @@ def _read_user_data(engine: Record, flow: Record, pdu: Bytes, side: int) -> None
     at, size = _HEADER_SIZE, be16(pdu, 6)
     if not 8 <= size <= len(pdu) - at:
         return
-    role, code = byte(pdu, at + 5) >> 4, be16(pdu, at + 5) & 0xFFF
+    role, code = byte(pdu, at + 5) >> 6, be16(pdu, at + 5) & 0x3FFF
     values_at = at + size + 4
-    if role == _ASKS:
+    if role == _ASKS or (role == _PUSHES and code == _NC_DOWNLOAD):
         event = add_request(engine, flow, side, 0)
         if code == _STATUS_LIST and values_at + 2 <= len(pdu):
             set_subject(event, 0, codes.STATUS_LIST, be16(pdu, values_at))
@@ -129,14 +131,11 @@ def _read_user_data(engine: Record, flow: Record, pdu: Bytes, side: int) -> None
 
 @kernel
 def read(engine: Record, flow: Record, state: Record, message: Bytes, side: int) -> int:
-    if len(message) <= _TRANSPORT_SIZE or byte(message, 5) != _DATA:
-        return NOT_MINE
-    is_rest = state.continues[side]
-    state.continues[side] = not byte(message, 6) & _IS_LAST
-    pdu = message[_TRANSPORT_SIZE:]
-    if byte(pdu, 0) != _S7:
-        return NOT_MINE
-    if len(pdu) <= _HEADER_SIZE or (is_rest and be16(pdu, 2)):
+    first = iso_transport.first_byte(engine, state.units, message, side)
+    if first != _S7:
+        return UNSURE if first < 0 else NOT_MINE
+    pdu = iso_transport.join_units(engine, state.units, message, side)
+    if len(pdu) <= _HEADER_SIZE:
         return KEEP_READING
     role = byte(pdu, 1)
     if role == _JOB:
@@ -145,6 +144,8 @@ def read(engine: Record, flow: Record, state: Record, message: Bytes, side: int)
         _read_user_data(engine, flow, pdu, side)
     elif role in (_ACK, _ACK_DATA) and len(pdu) >= _HEADER_SIZE + 2:
         _read_acknowledgement(engine, flow, pdu, side)
+    elif role != _ACK_DATA:
+        return NOT_MINE
     return KEEP_READING
 
 
@@ -152,8 +153,11 @@ S7 = Protocol(
     "s7",
     Application.S7,
     tcp=(102,),
-    openings=(Opening(3, 0, range(5), ANY_BYTE, 2, _DATA, _IS_LAST, _S7),),
-    measure=measure,
+    openings=(
+        Opening(3, 0, range(5), ANY_BYTE, 2, iso_transport.DATA, (0, iso_transport.IS_LAST), _S7),
+    ),
+    measure=iso_transport.measure,
     read=read,
     state=_STATE,
+    is_industrial=True,
 )

@@ -23,7 +23,8 @@ _PROTOCOL_NOTES = {
         "{title} connection",
         "Payloads were cut or stripped on {}: the contents could not all be seen.",
     ),
-    "gaps": ("place", "{title} bytes were missing or out of order in {}."),
+    "gaps": ("place", "{title} bytes were missing from the capture in {}."),
+    "unread_messages": ("message", "{title} connections had {} that could not be read."),
 }
 _NOTES = {
     "one_sided_flows": ("connection", "Only one direction was captured of {}."),
@@ -45,6 +46,9 @@ def describe(engine: FrameDecoder, summary: Summary) -> None:
         if count:
             summary.skipped[words] = count
     summary.notes = list(_notes(engine)) if isinstance(engine, Engine | Exporter) else []
+    if engine.incomplete_datagrams:
+        datagrams = counted(engine.incomplete_datagrams, "datagram")
+        summary.notes.append(f"IP fragments were missing from {datagrams}.")
     if skipped[Skipped.UNKNOWN_LINK]:
         link = link_name(engine.unknown_link)
         summary.notes.append(f"The capture has {link}, which is not read.")

@@ -1,0 +1,1 @@
+"""The header with which a load balancer names its client."""
