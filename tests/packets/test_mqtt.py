@@ -130,7 +130,7 @@ def test_other_traffic_is_neither_mqtt_nor_malformed(read, port, payloads):
 def test_a_load_balancers_header_is_not_malformed(read):
     header = b"PROXY TCP4 192.0.2.7 192.0.2.1 40000 1883\r\n"
     events = read(Connection().open().send(header + connect())).events
-    assert [event["kind"] for event in events] == [EventKind.CONNECT]
+    assert [event["kind"] for event in events] == [EventKind.PROXIED_CLIENT, EventKind.CONNECT]
 
 
 def test_the_summary_says_that_tls_hides_the_contents(read):

@@ -79,6 +79,8 @@ _MQTT = [
 ]
 _CONNECTS = [build.connect("id", version, "user", "pw", ("will", "bye")) for version in (3, 4, 5)]
 _FRAMES = [build.websocket(each, test_streams.MASK) for each in (_CONNECTS[2], *_MQTT)]
+_SOUND_MQTT = [message(0x20, b"\0\0"), build.subscribe("a/#"), *test_streams.PUBLISHES[:4]]
+_SOUND_FRAMES = [build.websocket(each, test_streams.MASK) for each in (_CONNECTS[1], *_SOUND_MQTT)]
 _DNS = [dns(), dns(addresses=["192.0.2.7", "2001:db8::7"]), *POINTER_LOOPS]
 _HELLO = client_hello()
 _LOGIN = request("Host: [::1]:80", "Authorization: Basic YTpi", "Content-Length: 2", body="hi")
@@ -126,6 +128,8 @@ TELNET_SESSION = alternating(
 # The fuzzer adds the conversations that it finds in the public captures.
 SAMPLES = {
     "mqtt": [
+        *(alternating(port, _CONNECTS[1], *_SOUND_MQTT) for port in (1883, 8080)),
+        alternating(8080, test_streams.UPGRADE, test_streams.SWITCHING, *_SOUND_FRAMES),
         *(alternating(port, each, *_MQTT) for port in (1883, 8080) for each in _CONNECTS),
         alternating(8080, test_streams.UPGRADE, test_streams.SWITCHING, *_FRAMES),
     ],

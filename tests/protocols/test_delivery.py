@@ -10,7 +10,7 @@ from itertools import groupby, pairwise
 import pytest
 
 from flowwarden.protocols.registry import PROTOCOLS
-from flowwarden.records import TCP, UDP
+from flowwarden.records import TCP, UDP, EventKind
 from tests.packets import build
 from tests.protocols.samples import SAMPLES, packets_of
 
@@ -79,14 +79,18 @@ def events(read, frames):
     return [{k: v for k, v in event.items() if k not in ("tick", "time")} for event in found]
 
 
+def is_sound(read, conversation):
+    """After a malformed message, where reading resumes depends on the segments."""
+    return EventKind.VIOLATION not in [
+        event["kind"] for event in read(packets_of(conversation)).events
+    ]
+
+
 @pytest.mark.parametrize("name", _OVER_IP)
 def test_delivery_changes_no_event(read, name):
-    chance = random.Random(name)
-    runs = [
-        (each, f"10.1.{n}.{turn + 1}")
-        for n, each in enumerate(_OVER_IP[name])
-        for turn in range(25)
-    ]
+    chance, sound = random.Random(name), [each for each in _OVER_IP[name] if is_sound(read, each)]
+    assert sound
+    runs = [(each, f"10.1.{n}.{turn + 1}") for n, each in enumerate(sound) for turn in range(25)]
     plain = events(read, [frame for run in runs for _, frame in packets_of(*run)])
     found = events(read, [frame for run in runs for frame in scrambled(chance, *run)])
     for expected, event in zip(plain, found, strict=False):

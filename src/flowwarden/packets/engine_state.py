@@ -66,12 +66,12 @@ _STREAM = layout(
     holes=(_RUN, packet_limits.MAX_HOLES),
     skipped=_RUN,  # a gap that was passed though the receiver had not acknowledged it
     backlog="i4",  # while it WAITS
-    opening_size="u1",
-    opening=("u1", packet_limits.OPENING_BYTES - 1),  # first bytes, too few to recognise
+    put_back_size="u1",
+    put_back=("u1", packet_limits.MAX_PUT_BACK),
 )
 # Where a stream's next byte stands
-IN_STEP, AT_START, AFTER_UNKNOWN = range(3)
-# What reading a flow's payload needs. Its start is used by every segment.
+IN_STEP, AT_START, AFTER_PUT_BACK, AFTER_UNKNOWN = range(4)
+# What reading a flow's payload needs. Of its seven cache lines, the first are used most.
 SESSION = layout(
     next_seq=("i4", 2),
     has_seq=("i1", 2),
@@ -81,7 +81,6 @@ SESSION = layout(
     framers=layout(sides=(_FRAMER, 2)),
     streams=(_STREAM, 2),
     last_echo="i8",  # of a ping: the hash of its data
-    padding=("u1", 8),  # to seven cache lines
 )
 _LAST_SEGMENT = layout(serial="i8", seq="i4", size="i4", bytes=("u1", packet_limits.COMPARED_BYTES))
 
@@ -117,6 +116,7 @@ _SEGMENT_IN_HAND = layout(
     alone="?",
     is_cut="?",  # by the snap length
     is_copy="?",  # Its bytes are in the engine's `copied`, and not in the packet's buffer.
+    follows_put_back="?",
     is_garbled="?",  # A plant's protocol found a message in it that it could not read.
 )
 # The same, for one reader to work through

@@ -27,6 +27,7 @@ MAX_UNREAD_SENDERS = 4096  # of frames that are not IP; past it, one is told of 
 MAX_PROTOCOLS = 62
 MAX_OPENINGS = 63  # of all protocols together
 OPENING_BYTES = 8
+MAX_PUT_BACK = 11  # bytes that are too few to read, and are read again with the next
 MAX_PROTOCOL_STATE = 192  # bytes for each flow
 SHARED_BYTES = 1 << 26  # for the tables of all protocols together
 MAX_UNCLAIMED_SEGMENTS = 16  # after which a flow that was seen from its start is left alone

@@ -26,8 +26,8 @@ def _hand_over(engine: Record, data: Bytes, flow: Record, side: int) -> None:
     if segment.at < segment.end or segment.snapped:
         segment.slot, segment.side, segment.application = flow.slot, side, flow.application
         segment.is_garbled = False
-        if segment.opens:
-            tcp_stream.prepend_opening(engine, data, flow, side)
+        if segment.follows_put_back:
+            tcp_stream.prepend_put_back(engine, data, flow, side)
 
 
 @kernel
@@ -116,8 +116,8 @@ def _hand_on(engine: Record) -> None:
 def _note_outcome(engine: Record, flow: Record, payload: Bytes) -> None:
     """Keep what later segments need, and count what could not be read."""
     segment, index = engine.segment, max(flow.reader, UNDECIDED)
-    if segment.opens and len(payload) < OPENING_BYTES and not (flow.application or segment.snapped):
-        tcp_stream.keep_opening(engine, flow, payload)
+    if segment.opens and len(payload) < OPENING_BYTES and not flow.application:
+        tcp_stream.put_back(engine, flow, payload)  # too few to tell the protocol
     elif index == UNDECIDED:
         unread_messages.name_vendor_port(engine, flow)
     index = index or recognition.port_owner(engine, flow)

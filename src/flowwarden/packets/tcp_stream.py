@@ -10,6 +10,7 @@ from flowwarden.jit import kernel
 from flowwarden.packets import waiting_segments
 from flowwarden.packets.batch_writing import activity_row
 from flowwarden.packets.engine_state import (
+    AFTER_PUT_BACK,
     AFTER_UNKNOWN,
     AT_START,
     DETECTING,
@@ -134,7 +135,8 @@ def _take(engine: Record, flow: Record, side: int, seq: int, size: int, at: int,
     """Make what is new in a TCP segment the engine's segment, passing any gap before it."""
     session, segment = engine.sessions[flow.slot], engine.segment
     ahead, position = distance(session.next_seq[side], seq), session.positions[side]
-    segment.gap, segment.opens, segment.alone = 0, False, ahead + size <= 0
+    segment.gap, segment.alone = 0, ahead + size <= 0
+    segment.opens = segment.follows_put_back = False
     if segment.alone:
         start, end = _fill_hole(session.streams[side], seq, size)
     else:
@@ -144,7 +146,12 @@ def _take(engine: Record, flow: Record, side: int, seq: int, size: int, at: int,
             segment.gap = ahead
         if position == AFTER_UNKNOWN or ahead > LARGEST_WINDOW:
             segment.gap = UNKNOWN_GAP
-        segment.opens = position == AT_START and ahead <= 0
+        if position != IN_STEP and not segment.gap:
+            segment.opens = position == AT_START
+            segment.follows_put_back = session.streams[side].put_back_size != 0
+            if segment.opens and segment.follows_put_back and flow.application:
+                # Its reader has had those bytes, and the other side has proved it right.
+                segment.opens = segment.follows_put_back = False
         session.next_seq[side], session.positions[side] = seq + size, IN_STEP
     segment.seq, segment.declined = seq + start, session.declined
     _describe(engine, at, seen, start, end)
@@ -204,7 +211,8 @@ def release_segment(engine: Record, backlog: Record) -> bool:
     copy_bytes(engine.copied, 0, payload, 0, len(payload))
     segment.is_copy, segment.is_cut = True, entry.hold.room < entry.size
     if is_stray:
-        segment.gap, segment.opens, segment.alone = 0, False, True
+        segment.gap, segment.alone = 0, True
+        segment.opens = segment.follows_put_back = False
         segment.declined = session.declined
         _describe(engine, 0, len(payload), 0, entry.size)
     else:
@@ -215,24 +223,26 @@ def release_segment(engine: Record, backlog: Record) -> bool:
 
 
 @kernel
-def keep_opening(engine: Record, flow: Record, payload: Bytes) -> None:
-    """These first bytes are too few to tell the protocol: read them again with the next."""
-    session, side = engine.sessions[flow.slot], engine.segment.side
-    session.positions[side], session.streams[side].opening_size = AT_START, len(payload)
-    copy_bytes(session.streams[side].opening, 0, payload, 0, len(payload))
+def put_back(engine: Record, flow: Record, payload: Bytes) -> None:
+    """The whole segment, of `MAX_PUT_BACK` bytes at most, is to be read again with the next."""
+    session, segment = engine.sessions[flow.slot], engine.segment
+    if not (segment.alone or segment.snapped):
+        opens = segment.opens and not flow.application
+        session.positions[segment.side] = AT_START if opens else AFTER_PUT_BACK
+        stream = session.streams[segment.side]
+        stream.put_back_size = len(payload)
+        copy_bytes(stream.put_back, 0, payload, 0, len(payload))
 
 
 @kernel
-def prepend_opening(engine: Record, data: Bytes, flow: Record, side: int) -> None:
-    """`data` holds the engine's segment, which opens its stream."""
+def prepend_put_back(engine: Record, data: Bytes, flow: Record, side: int) -> None:
+    """`data` holds the engine's segment. A flow that is still nobody's is offered anew."""
     segment, stream = engine.segment, engine.sessions[flow.slot].streams[side]
-    kept = int(stream.opening_size)
-    if kept and flow.application:  # The other side has told the protocol meanwhile.
-        segment.opens = False
-    elif kept:
-        size = min(segment.end - segment.at, MAX_PAYLOAD - kept)
-        copy_bytes(engine.copied, kept, data, segment.at, size)
-        copy_bytes(engine.copied, 0, stream.opening, 0, kept)
-        segment.snapped += segment.end - segment.at - size
-        segment.at, segment.end, segment.is_copy = 0, kept + size, True
-        segment.seq, flow.reader = segment.seq - kept, UNDECIDED
+    kept = int(stream.put_back_size)
+    size = min(segment.end - segment.at, MAX_PAYLOAD - kept)
+    copy_bytes(engine.copied, kept, data, segment.at, size)
+    copy_bytes(engine.copied, 0, stream.put_back, 0, kept)
+    segment.snapped += segment.end - segment.at - size
+    segment.at, segment.end, segment.seq, segment.is_copy = 0, kept + size, segment.seq - kept, True
+    if not flow.application:
+        flow.reader = UNDECIDED

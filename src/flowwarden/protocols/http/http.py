@@ -12,6 +12,7 @@ from flowwarden.packets.packet import CLIENT, SERVER, Bytes, Record, layout
 from flowwarden.packets.packet_limits import MAX_LINE
 from flowwarden.packets.protocol import KEEP_READING, NOT_MINE, Opening, Protocol
 from flowwarden.packets.protocol_calls import claim
+from flowwarden.packets.tcp_stream import put_back
 from flowwarden.packets.wire import byte, constant, find_byte, slicing_kernel
 from flowwarden.protocols.text_fields import decimal, trimmed
 from flowwarden.records import Application, EventKind
@@ -24,6 +25,7 @@ _HOST, _AGENT = constant(b"host:"), constant(b"user-agent:")
 _LENGTH, _AUTHORIZATION = constant(b"content-length:"), constant(b"authorization:")
 _SPACE, _COLON, _OPEN_BRACKET, _CLOSE_BRACKET, _CAPITAL_A, _CAPITAL_Z = b" :[]AZ"
 _SWITCHING, _UNAUTHORIZED = 101, 401
+_STATUS_END = len("HTTP/1.1 200")
 _STATE = layout(
     line=HOLD,
     host=HOLD,
@@ -131,9 +133,12 @@ def _read_status(engine: Record, flow: Record, state: Record, status: int) -> in
 def read(engine: Record, flow: Record, state: Record, payload: Bytes, side: int) -> int:
     piece = engine.piece
     if side == SERVER:
+        if len(payload) < _STATUS_END and has_text(payload, 0, _VERSION[: len(payload)]):
+            put_back(engine, flow, payload)
+            return KEEP_READING
         if not has_text(payload, 0, _VERSION):
             return KEEP_READING
-        return _read_status(engine, flow, state, decimal(payload[9:12]))
+        return _read_status(engine, flow, state, decimal(payload[9:_STATUS_END]))
     if piece.alone and state.phase != _BETWEEN_REQUESTS:
         return KEEP_READING
     if piece.gap:

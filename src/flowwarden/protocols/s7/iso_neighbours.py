@@ -3,9 +3,10 @@
 from flowwarden.jit import kernel
 from flowwarden.packets.batch_writing import add_unread
 from flowwarden.packets.packet import Bytes, Record
-from flowwarden.packets.protocol import ANY_BYTE, DONE_READING, UNSURE, Opening, Protocol
+from flowwarden.packets.protocol import ANY_BYTE, DONE_READING, NOT_MINE, UNSURE, Opening, Protocol
 from flowwarden.packets.protocol_calls import claim
 from flowwarden.packets.wire import be32, byte, constant, word
+from flowwarden.protocols.s7 import iso_transport
 from flowwarden.records import Application
 
 _DATA_AT = 7
@@ -24,7 +25,7 @@ def read(engine: Record, flow: Record, state: Record, payload: Bytes, side: int)
     elif be32(payload, _DATA_AT) == _SESSION_DATA:
         add_unread(engine, flow, side, _MMS_NAME)
     else:
-        return UNSURE
+        return NOT_MINE
     return DONE_READING
 
 
@@ -33,5 +34,6 @@ S7_PLUS = Protocol(
     Application.S7PLUS,
     title="S7comm-plus",
     openings=(Opening(3, 0, range(16), ANY_BYTE, 2, 0xF0, {0, 0x80}, {_S7_PLUS, 1}),),
+    measure=iso_transport.measure,
     read=read,
 )
