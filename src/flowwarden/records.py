@@ -236,6 +236,7 @@ EVENT = np.dtype(
         ("application", "u1"),
         ("effect", "u1"),
         ("from_client", "?"),
+        ("is_further_item", "?"),  # an OPERATION that is one more object of the request before it
     ],
     align=True,
 )

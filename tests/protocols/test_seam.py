@@ -66,7 +66,7 @@ def test_a_loss_within_a_message_leaves_its_start_and_the_next(read):
     packets = Connection(7000).open().send(*cut(toy("x" * 25) + toy("next"), 10)).packets
     reading = read(packets[:4] + packets[5:])
     assert reading.of(EventKind.OPERATION, "text", "value") == [("xxxxx", 30), ("next", 9)]
-    assert "TOY bytes were missing or out of order in 1 place" in reading.notes
+    assert "TOY bytes were missing from the capture in 1 place" in reading.notes
 
 
 def test_segments_out_of_order_are_each_read_once(read):

@@ -68,7 +68,7 @@ def test_a_fragmented_answer_has_its_whole_size(read):
     first = ip(SERVER, CLIENT, UDP, udp(53, 40000, answer)[:1400], fragment=0x2000)
     reading = read([(0, ethernet(first))])
     assert reading.of(ANSWER, "value") == [len(answer), 0]
-    assert not reading.notes
+    assert reading.notes == "IP fragments were missing from 1 datagram."
 
 
 @pytest.mark.parametrize("bad", [*samples.POINTER_LOOPS, dns("a" * 64), dns("abcd." * 52)])

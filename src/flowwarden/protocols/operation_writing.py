@@ -55,6 +55,14 @@ def add_request(engine: Record, flow: Record, side: int, items: int) -> Record:
 
 
 @kernel
+def add_item(engine: Record, flow: Record, side: int, items: int, index: int) -> Record:
+    """Of a request that changes several objects, each is judged. The first stands for it."""
+    event = add_request(engine, flow, side, items)
+    event.is_further_item = index > 0
+    return event
+
+
+@kernel
 def add_result(engine: Record, flow: Record, side: int, error: int) -> Record:
     return _add(engine, flow, _RESULT, side, False, error)
 

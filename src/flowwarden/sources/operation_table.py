@@ -25,9 +25,11 @@ _NUMBERS = (
     "address",
     "value",
     "vlan",
+    "is_further_item",
 )
 _EXCHANGE = ("src_ip", "src_port", "dst_ip", "dst_port", "vlan", "application", "transaction")
 _EFFECTS: list[str | None] = [effect.name.lower() for effect in Effect]
+_WEIGHTS = {"write": 1, "unknown": 2, "control": 3, "program": 4}
 
 
 def operation_frames(batches: Iterable[Batch]) -> Iterator[pl.DataFrame]:
@@ -39,6 +41,7 @@ def operation_frames(batches: Iterable[Batch]) -> Iterator[pl.DataFrame]:
             rows, fresh = _with_errors(pl.concat([waiting, *fresh])), []
             may_be_answered = (rows["time"] - rows["time"][-1]).abs() <= PATIENCE
             done = max(may_be_answered.arg_true()[0], len(rows) - MAX_WAITING)
+            done = int((~rows["is_further_item"][: done + 1]).arg_true()[-1])
             yield _in_words(rows[:done])
             waiting = rows[done:].drop("error")
     yield _in_words(_with_errors(pl.concat([waiting, *fresh])))
@@ -84,8 +87,22 @@ def _in_words(rows: pl.DataFrame) -> pl.DataFrame:
         ("result", ("error",), lambda words, error: None if error is None else words.result(error)),
     ):
         rows = _with_words(rows, name, ["application", *columns], word)
+    if rows["is_further_item"].any():
+        rows = _with_items_joined(rows)
     vlan = pl.when(pl.col("vlan") > 0).then("vlan")
     return conform(rows, OPERATION_FIELDS, {"code": pl.col("code") % VARIANT, "vlan": vlan})
+
+
+def _with_items_joined(rows: pl.DataFrame) -> pl.DataFrame:
+    """One row for a request, with all its objects, and named after the item that does most."""
+    weight = pl.col("effect").cast(pl.String).replace_strict(_WEIGHTS, default=0)
+    return rows.group_by(
+        (~pl.col("is_further_item")).cum_sum().alias("request"), maintain_order=True
+    ).agg(
+        pl.exclude("object", "result").get(weight.arg_max()),
+        pl.col("object").drop_nulls().unique(maintain_order=True).str.join(", ").replace("", None),
+        pl.col("result").last(),  # The reply follows the last item.
+    )
 
 
 def _with_words(

@@ -7,6 +7,7 @@ from flowwarden.packets.packet import Bytes, Record, layout
 from flowwarden.packets.protocol import ANY_BYTE, KEEP_READING, NOT_MINE, UNSURE, Opening, Protocol
 from flowwarden.packets.wire import be16, be32, byte, word
 from flowwarden.protocols.operation_writing import (
+    add_item,
     add_request,
     add_result,
     name_request,
@@ -23,7 +24,6 @@ _HEADER_SIZE = 10  # and an error of two bytes, in acknowledgements
 _PUSHES, _ASKS, _ANSWERS = 0, 1, 2  # in user data: the top two bits, before the function group
 _ANY_POINTER, _DATA_BLOCK, _ITEM_OK = 0x10, 0x84, 0xFF
 _STATUS_LIST, _BLOCK_INFO, _NC_DOWNLOAD = 0x401, 0x303, 0x3F02
-_ITEM = 1 << 16  # A write's transaction is its reference plus this times the item's index.
 _FILE_NAME_SIZE = 8  # such as 0A00001P: a block's type and number, and where it is
 _EFFECTS = codes.S7_VOCABULARY.effects()
 _SERVICES = np.array([(word(name), number) for name, number in codes.SERVICES.items()])
@@ -62,12 +62,11 @@ def _service(pdu: Bytes, at: int) -> int:
 
 @kernel
 def _read_writes(engine: Record, flow: Record, pdu: Bytes, side: int) -> None:
-    """Each item is a request of its own."""
     at = _HEADER_SIZE + 2
     for item in range(max(byte(pdu, at - 1), 1) if at <= len(pdu) else 1):
-        event = add_request(engine, flow, side, 0)
+        event = add_item(engine, flow, side, 0, item)
         _set_variable(event, pdu, at)
-        name_request(event, _EFFECTS, codes.WRITE, be16(pdu, 4) + _ITEM * item)
+        name_request(event, _EFFECTS, codes.WRITE, be16(pdu, 4))
         if at + 2 > len(pdu):
             return
         at += 2 + byte(pdu, at + 1)
@@ -99,14 +98,13 @@ def _read_acknowledgement(engine: Record, flow: Record, pdu: Bytes, side: int) -
     at = _HEADER_SIZE + 2
     error, data_at = be16(pdu, _HEADER_SIZE), at + be16(pdu, 6)
     function = byte(pdu, at) if at < min(data_at, len(pdu)) else 0
-    has_item = function in (codes.READ, codes.WRITE) and data_at < len(pdu)
+    items = be16(pdu, 8) if function == codes.WRITE else int(function == codes.READ)
+    for status_at in range(data_at, min(data_at + items, len(pdu))):
+        if not error and byte(pdu, status_at) != _ITEM_OK:
+            error = codes.ITEM_ERROR + byte(pdu, status_at)
     is_fetch = function in (codes.DOWNLOAD, codes.END_DOWNLOAD)
-    items = min(be16(pdu, 8), len(pdu) - data_at, 255) if function == codes.WRITE else 1
-    for item in range(max(items, 1)):
-        status = byte(pdu, data_at + item) if has_item else _ITEM_OK
-        result = error or (0 if status == _ITEM_OK else codes.ITEM_ERROR + status)
-        event = add_result(engine, flow, 1 - side if is_fetch else side, result)
-        name_request(event, _EFFECTS, function, be16(pdu, 4) + _ITEM * item)
+    event = add_result(engine, flow, 1 - side if is_fetch else side, error)
+    name_request(event, _EFFECTS, function, be16(pdu, 4))
 
 
 @kernel
