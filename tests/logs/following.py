@@ -2,7 +2,10 @@
 
 import json
 import time
+from contextlib import closing
+from threading import Event, Timer
 
+import flowwarden
 from flowwarden.records import OPENED
 from flowwarden.sources.following.follow import Follow
 from tests.logs.helpers import activity
@@ -60,3 +63,14 @@ class Watch:
         self.wait(2000)
         rows = activity(self.seen)
         return sorted(rows["src_port"][rows["marks"] & OPENED > 0].tolist())
+
+
+def first_watched(source, state, **options):
+    """The first incident above `low`, by the real clock."""
+    stop = Event()
+    (timer := Timer(60, stop.set)).start()
+    try:
+        with closing(flowwarden.watch(source, state, stop=stop, **options)) as incidents:
+            return next(incident for incident in incidents if incident.severity != "low")
+    finally:
+        timer.cancel()

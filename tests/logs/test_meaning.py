@@ -185,7 +185,7 @@ def test_azures_tuples_are_one_connection(log):
     tuples = [f"{T0 + at},10.0.0.5,10.0.0.1,35370,23,T,I,A,{s}" for at, s in states.items()]
     rows = rows_of(log(azure([*tuples, f"{T0},10.0.0.5,10.0.0.2,35371,443,T,O,A,B,,,,"])))
     assert marks(rows) == {"opened": 2, "answered": 2}
-    assert (rows["src_bytes"].sum(), rows["dst_packets"].sum()) == (92_900, 847)
+    assert (rows["src_bytes"].sum(), rows["dst_packets"].sum()) == (92_900 - 14 * 1052, 847)
     assert (rows["tick"].min(), rows["src_packets"].max()) == (T0, 200)
 
 

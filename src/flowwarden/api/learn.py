@@ -1,5 +1,6 @@
 """`learn`: what is normal, from input with no labels."""
 
+import re
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -22,12 +23,17 @@ from flowwarden.tables.table_settings import GUESS, TableSettings, refuse_for_tr
 from flowwarden.text import counted, duration, first_lines, now
 
 if TYPE_CHECKING:
+    import polars as pl
+
     from flowwarden.api.judging_models import JudgingModels, Models
     from flowwarden.api.row_sources import RowSource
     from flowwarden.cluster.cluster import Cluster
     from flowwarden.site.known_site import KnownSite
 
 MAX_LISTED = 20
+_ROWS_LOOKED_AT = 500
+_SENTENCE = r"^(?:\S+ +){2}.*\p{L}{3}|\p{L}{3}\S*(?: +\S+){2}"  # three words, not all numbers
+_NO_NAME = r"column_\d+|[-+\[]?\d.*"  # made up for a table with no header, or a value
 
 
 @overload
@@ -120,6 +126,7 @@ def learn(  # type: ignore[misc]  # `options` above are the parameters below
             from flowwarden.readings.inputs.reading_columns import holds_readings
 
             source = RowSource(paths or inputs, cluster, table)
+            _refuse_text(source)
             if holds_readings(source.first()):
                 learned = _learn_readings(source, detector, false_alerts_per_day)
             else:
@@ -155,6 +162,34 @@ def _keep_detectors(output: PathLike, models: "Models") -> None:
 def _refuse_detector(detector: str) -> None:
     if detector != "auto":
         raise InputError("--detector is for tables of sensor readings; leave it out for this input")
+
+
+def _refuse_text(source: "RowSource") -> None:
+    """Almost any text can be cut into cells, and a model of those would mean nothing."""
+    if source.paths and not source.settings.keep and _is_free_text(source.first()):
+        raise InputError(
+            f"{name_of(source.paths[0])}: is text, but no table of readings and no log that "
+            "flowwarden reads; if it is a table, name its columns of readings with --keep"
+        )
+
+
+def _is_free_text(rows: "pl.DataFrame") -> bool:
+    """Whether it is mostly sentences, or words under no header, with no column of measurements."""
+    import polars as pl
+
+    from flowwarden.tables.feature_columns import as_numbers, as_text, has_fractions
+
+    rows = rows.head(_ROWS_LOOKED_AT)
+    numbers = [c for c in map(as_numbers, rows) if 2 * c.count() > len(c)]
+    named = [column for column in numbers if not re.fullmatch(_NO_NAME, column.name)]
+    if any(has_fractions(c) or "value" in c.name.lower() for c in named) or rows.is_empty():
+        return False
+    cells = pl.concat(map(as_text, rows)).drop_nulls()
+    in_sentences = cells.filter(cells.str.contains(_SENTENCE)).str.len_bytes().sum()
+    has_no_header = all(re.fullmatch(_NO_NAME, name) for name in rows.columns)
+    return 2 * in_sentences > cells.str.len_bytes().sum() or (
+        has_no_header and rows.width - len(numbers) > max(3, len(numbers))
+    )
 
 
 def _learn_readings(source: "RowSource", detector: str, budget: float) -> Model:

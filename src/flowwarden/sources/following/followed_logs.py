@@ -16,7 +16,7 @@ import polars as pl
 from flowwarden.errors import InputError, noting
 from flowwarden.io.streams import heads, is_pipe
 from flowwarden.packing import Packed
-from flowwarden.records import Batch, RowKind, Sight, SourceInfo, Summary
+from flowwarden.records import TCP, Batch, RowKind, Sight, SourceInfo, Summary
 from flowwarden.sources.following.frontier import FIRST_PATIENCE, Frontier
 from flowwarden.sources.following.held_records import HeldRecords
 from flowwarden.sources.following.log_pipe import PipedLog
@@ -26,7 +26,8 @@ from flowwarden.sources.logs.converting import Records
 from flowwarden.sources.logs.log_layout import LogLayout, layout_of
 from flowwarden.sources.logs.log_rows import LogRows
 from flowwarden.sources.logs.log_source import declared, sights_of
-from flowwarden.sources.logs.zeek_logs import ZEEK_LOGS
+from flowwarden.sources.logs.suricata import EVE
+from flowwarden.sources.logs.zeek_logs import ZEEK_JSON, ZEEK_LOGS
 from flowwarden.sources.recognise import is_capture_file
 from flowwarden.sources.timeline.flow_record import NEVER
 from flowwarden.sources.timeline.timeline import Timeline, bytes_frame, frame_bytes
@@ -80,12 +81,16 @@ class FollowedLogs:
         return tail
 
     def info(self) -> SourceInfo:
-        """A log tells of a connection only once it is over, so open ones cannot be seen live."""
+        """From the first records, and from what such logs usually bring later."""
         formats = [layout.format for layout in self.layouts]
-        sees = sights_of(self._samples) - {Sight.OPEN_CONNECTIONS}
-        flows = (part.flows.height for part in self._samples if part.flows is not None)
-        if sum(flows) < _FEWEST_FLOWS:  # Zeek often writes its dns.log before its conn.log.
-            sees |= _USUAL
+        sees = sights_of(self._samples)
+        flows = [part.flows for part in self._samples if part.flows is not None]
+        may_lack = any(not format.phrase for format in formats)
+        if may_lack and sum(map(len, flows)) < _FEWEST_FLOWS:
+            sees |= _USUAL  # Zeek often writes its dns.log before its conn.log.
+        has_tcp = any((frame["protocol"] == TCP).any() for frame in flows)
+        if not has_tcp and any(format in (*ZEEK_LOGS, ZEEK_JSON, EVE) for format in formats):
+            sees.add(Sight.OPEN_CONNECTIONS)
         # Zeek makes its other logs only when it first has something to put in them.
         is_folder = self.tails.watcher.path.is_dir()
         if any(format.messages or (is_folder and format in ZEEK_LOGS) for format in formats):

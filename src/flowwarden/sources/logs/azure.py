@@ -11,14 +11,16 @@ from flowwarden.text import SECOND
 
 # A virtual network's log has its state, or D, in `decision`, and its encryption in `state`.
 FIELDS = (
-    "stamp src dst sport dport protocol direction decision state "
+    "interface stamp src dst sport dport protocol direction decision state "
     "packets_sent bytes_sent packets_received bytes_received"
 )
 UPDATE_SECONDS = 300  # between a long flow's tuples
 _FEW_PACKETS = 100
 _SIGNS = re.compile(rb'"(?:flowTuples"\s*:\s*\[|NetworkSecurityGroupFlowEvent"|FlowLogFlowEvent")')
 _TUPLE = re.compile(rb'"(\d{9,13},[^"\n]{0,300})"')
-_ENDS = ("src_ip", "src_port", "dst_ip", "dst_port", "protocol")
+_INTERFACE = re.compile(rb'"mac(?:Address)?"\s*:\s*"([\w:-]{0,20})"')
+# Both ends of a flow may be in one file, and each has its own series of tuples.
+_SERIES = ("src_ip", "src_port", "dst_ip", "dst_port", "protocol", "logger")
 c = pl.col
 
 
@@ -27,10 +29,15 @@ def is_flow_log(head: bytes) -> bool:
 
 
 def tuples(block: bytes, _: str) -> bytes:
-    """A line for each; and a damaged line if the JSON stops halfway."""
+    """A line for each, after its interface; and a damaged line if the JSON stops halfway."""
     is_cut = not block.rstrip().endswith((b"]", b"}")) and not block.isspace()
-    lines = _TUPLE.findall(block) + ([b"?"] if is_cut else [])
-    return b"".join(line + b"\n" for line in lines)
+    parts = [b"", *_INTERFACE.split(block)]
+    lines = (
+        b"%b,%b\n" % (mac or b"-", each)
+        for mac, text in zip(parts[::2], parts[1::2], strict=True)
+        for each in _TUPLE.findall(text)
+    )
+    return b"".join(lines) + b"?\n" * is_cut
 
 
 def _flows(cells: Cells) -> pl.DataFrame:
@@ -54,6 +61,7 @@ def _flows(cells: Cells) -> pl.DataFrame:
         dst_bytes=cells.whole("bytes_received"),
         blocked=decision == "D",
         state=cells.raw("state").zip_with(decision.is_in(["A", "D"]), decision),
+        logger=cells.raw("interface") + cells.raw("direction"),
     )
     return _dated(rows.sort("end", maintain_order=True))
 
@@ -65,7 +73,7 @@ def _dated(rows: pl.DataFrame) -> pl.DataFrame:
     was not, that stands alone, as a failed attempt.
     """
     counts = c("state").is_in(["C", "E"]).fill_null(False)
-    before = pl.when(c("state").shift().is_in(["B", "C"])).then(c("end").shift()).over(_ENDS)
+    before = pl.when(c("state").shift().is_in(["B", "C"])).then(c("end").shift()).over(_SERIES)
     is_long = (c("state") == "C") | (c("src_packets") + c("dst_packets") > _FEW_PACKETS)
     guessed = c("end") - is_long.fill_null(False).cast(pl.Int64) * UPDATE_SECONDS * SECOND
     is_waiting = ~counts & ~c("blocked")
@@ -75,9 +83,8 @@ def _dated(rows: pl.DataFrame) -> pl.DataFrame:
         dst_flags=pl.when(is_waiting).then(pl.lit(PSH, pl.UInt8)),
         alone=counts & before.is_null() & (c("dst_packets") == 0),
     )
-    return dated.filter(~(is_waiting & counts.shift(-1, fill_value=False).over(_ENDS))).drop(
-        "state"
-    )
+    has_sequel = counts.shift(-1, fill_value=False).over(_SERIES)
+    return dated.filter(~(is_waiting & has_sequel)).drop("state", "logger")
 
 
 AZURE = LogFormat(
@@ -89,4 +96,5 @@ AZURE = LogFormat(
     in_parts=True,
     resolution=60,
     lateness=600,
+    link_bytes=14,
 )

@@ -35,7 +35,9 @@ class Cells:
     records: int = 0  # in the block, usable or not
     passed_over: Counter[str] = field(default_factory=Counter)
     faults: list[tuple[str, pl.Series]] = field(default_factory=list)  # what, and on which lines
+    notes: set[str] = field(default_factory=set)  # whole sentences, for the summary
     timezone: str | None = None
+    written: float = 0  # when the file last was, in seconds since 1970
 
     def has(self, names: str) -> bool:
         return any(column_key(name) in self.frame for name in names.split())

@@ -11,6 +11,7 @@ from flowwarden.sources.logs.log_format import LogFormat
 from flowwarden.sources.logs.log_layout import LogLayout
 from flowwarden.sources.logs.packet_sampling import sampling_rate
 from flowwarden.sources.logs.parsing import json_cells, label_names, text_cells
+from flowwarden.sources.logs.prefixed_lines import prefixed_cells
 from flowwarden.sources.timeline.log_events import kept_events
 
 _NEEDED = {
@@ -35,15 +36,18 @@ class Records:
     passed_over: Counter[str]
     damaged: int
     first_fault: str
+    notes: set[str]
 
 
 def from_lines(block: bytes, count: int, first_line: int, layout: LogLayout) -> Records:
+    if layout.form == "messages":
+        return from_cells(prefixed_cells(block, first_line, layout.prefix, layout.format), layout)
     cells_of = json_cells if layout.form == "json" else text_cells
     return from_cells(cells_of(block, count, first_line, layout), layout)
 
 
 def from_cells(cells: Cells, layout: LogLayout) -> Records:
-    format, cells.timezone = layout.format, layout.timezone
+    format, cells.timezone, cells.written = layout.format, layout.timezone, layout.written
     picked = format.pick(cells)
     flows = format.flows and _finished(_labelled(format.flows(picked), picked, layout), cells)
     messages = format.messages and _finished(format.messages(picked), cells)
@@ -67,6 +71,7 @@ def from_cells(cells: Cells, layout: LogLayout) -> Records:
         _sampling(flows, format),
         *counts,
         first_fault,
+        cells.notes,
     )
 
 

@@ -7,7 +7,7 @@ from flowwarden.sources.logs.cells import Cells
 from flowwarden.sources.logs.log_format import FLOWS, LogFormat, shaped, strings
 
 _CONNECTION = pl.Struct(strings("src_ip src_port dest_ip dest_port protocol"))
-_COUNTS = "start_time end_time packets_sent bytes_sent"
+_COUNTS = "start_time end_time packets_sent bytes_sent disposition packets_dropped bytes_dropped"
 
 
 def _pick(cells: Cells) -> Cells:
@@ -20,6 +20,7 @@ def _flows(cells: Cells) -> pl.DataFrame:
     cells = cells.opened("flow.connection", "end")
     protocol = cells.protocol("end.protocol")
     icmp = protocol.is_in([ICMP, ICMPV6])
+    dropped = cells.raw("flow.disposition").eq_missing("DROPPED")
     return shaped(
         FLOWS,
         cells,
@@ -30,8 +31,13 @@ def _flows(cells: Cells) -> pl.DataFrame:
         dst_ip=cells.raw("end.dest_ip"),
         dst_port=cells.port("end.dest_port").set(icmp, None),
         protocol=protocol,
-        src_packets=cells.whole("flow.packets_sent"),
-        src_bytes=cells.whole("flow.bytes_sent"),
+        src_packets=cells.whole("flow.packets_dropped").zip_with(
+            dropped, cells.whole("flow.packets_sent")
+        ),
+        src_bytes=cells.whole("flow.bytes_dropped").zip_with(
+            dropped, cells.whole("flow.bytes_sent")
+        ),
+        blocked=dropped,
     )
 
 

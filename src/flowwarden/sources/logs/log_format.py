@@ -97,6 +97,8 @@ class LogFormat:
     flows: Reader | None = None
     messages: Reader | None = None  # of MQTT
     events: Reader | None = None  # of other protocols
+    phrase: str = ""  # in a log of plain messages, a pattern for how the telling ones begin
+    program: str = ""  # and the name by which syslog knows its writer
     nested: Mapping[str, Any] = field(default_factory=dict)  # the types of JSON objects
     pick: Callable[[Cells], Cells] = lambda cells: cells  # sets other kinds of record aside
     one_way: bool = False  # each direction has its own records

@@ -12,8 +12,9 @@ from flowwarden.io.streams import heads, is_pipe
 from flowwarden.sources.logs import azure, nfdump, vpc, zeek
 from flowwarden.sources.logs.cells import column_key
 from flowwarden.sources.logs.log_format import LogFormat
-from flowwarden.sources.logs.log_formats import FORMATS
-from flowwarden.sources.logs.wrappers import Wrapper, possible_wrappers
+from flowwarden.sources.logs.log_formats import FORMATS, MESSAGE_FORMATS
+from flowwarden.sources.logs.prefixed_lines import prefix_pattern
+from flowwarden.sources.logs.wrappers import Wrapper, possible_wrappers, timed_wrappers
 from flowwarden.sources.logs.zeek_logs import ZEEK_JSON, ZEEK_LOGS
 from flowwarden.tables.table_layout import SEPARATORS
 
@@ -26,14 +27,16 @@ _JSON_KEY = re.compile(r'[{,]\s*"([^"\\]{1,64})"\s*:')
 @dataclass(frozen=True)
 class LogLayout:
     format: LogFormat
-    form: Literal["text", "json", "table", "nfcapd"]
+    form: Literal["text", "json", "messages", "table", "nfcapd"]
     names: tuple[str, ...]
     separator: str = ""
     alias: str = ""  # other text that stands for the separator
     marker: str = ""  # only a header holds this, so logs joined end to end can be told apart
     lines_above: int = 0
     wrappers: tuple[Wrapper, ...] = ()  # the outermost first
+    prefix: str = ""  # a pattern for what stands before each message
     timezone: str | None = None  # of times that have none
+    written: float = 0  # when the file last was, which dates the times that have no year
 
     @property
     def has_only_events(self) -> bool:
@@ -43,7 +46,7 @@ class LogLayout:
 
     @property
     def has_lines(self) -> bool:
-        return self.form in ("text", "json")
+        return self.form in ("text", "json", "messages")
 
     @property
     def record_end(self) -> bytes:
@@ -69,7 +72,7 @@ class Unfit:
     holds_traffic: bool = False  # so that passing over it would leave a gap
 
 
-NOT_A_LOG = Unfit("is not a capture, or a Zeek, Suricata, Argus, NetFlow or cloud flow log")
+NOT_A_LOG = Unfit("is not a capture, or a Zeek, Suricata, Argus, NetFlow, firewall or cloud log")
 EMPTY = Unfit("is empty")
 
 
@@ -118,7 +121,18 @@ def find_layout(head: bytes, depth: int = 0) -> LogLayout | Unfit:
         if isinstance(found, LogLayout):
             return replace(found, wrappers=(wrapper, *found.wrappers))
         unfit = found if found.holds_traffic else unfit
-    return unfit or _plain_layout(head)
+    found = unfit or _plain_layout(head)
+    return (found is NOT_A_LOG and not depth and _message_layout(head)) or found
+
+
+def _message_layout(head: bytes) -> LogLayout | None:
+    """Their prefixes are kept, since the time may be only there."""
+    for wrappers in [(wrapper,) for wrapper in timed_wrappers(head)] or [()]:
+        lines = wrappers[0].unwrap(head) if wrappers else head
+        for format in MESSAGE_FORMATS:
+            if prefix := prefix_pattern(lines.decode(errors="replace"), format):
+                return LogLayout(format, "messages", (), wrappers=wrappers, prefix=prefix)
+    return None
 
 
 def _plain_layout(head: bytes) -> LogLayout | Unfit:

@@ -1,9 +1,11 @@
 """Logs to frames of flows and of MQTT messages, with every record accounted for."""
 
 import re
+import time
 from collections import Counter, deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -88,6 +90,8 @@ class LogReader:
     def _jobs(self, block: bytes) -> Iterator[Callable[[], Records]]:
         if not self.lines:
             block = block.removeprefix(b"\xef\xbb\xbf")
+        if self.layout.form == "messages":
+            self.layout = replace(self.layout, written=self._last_written())
         block = self.layout.unwrapped(block)
         while self.lines < self.layout.lines_above and block:
             block, self.lines = block.partition(b"\n")[2], self.lines + 1
@@ -100,6 +104,12 @@ class LogReader:
                 elif not part.isspace():
                     yield partial(from_lines, part, count, self.lines + 1, self.layout)
                 self.lines += count
+
+    def _last_written(self) -> float:
+        """A pipe is being written now, and so was a file that has just been rotated away."""
+        with suppress(OSError, AttributeError):
+            return time.time() if is_pipe(self.path) else self.path.stat().st_mtime
+        return time.time()
 
     def _own_lines(self, section: bytes) -> bytes:
         """Where other programs write too, their lines are counted and left blank."""
@@ -152,6 +162,8 @@ class LogReader:
         self.summary.skipped += records.passed_over + Counter({DAMAGED: records.damaged})
         if not self.layout.timezone:
             note(self.summary, records.format.zone_note)
+        for sentence in sorted(records.notes):
+            note(self.summary, sentence)
         self.sampling_rate = records.sampling_rate or self.sampling_rate
         if self.sampling_rate:
             records = replace(records, sampling_rate=self.sampling_rate)

@@ -62,7 +62,8 @@ class LogSet:
 
     def _together(self, paths: list[Path], layout: LogLayout) -> list[Records]:
         """As one block, which is much quicker; nothing if a file needs attention of its own."""
-        if len(paths) == 1 or not layout.has_lines or layout.wrappers or any(map(is_pipe, paths)):
+        is_plain = layout.form in ("text", "json") and not layout.wrappers
+        if len(paths) == 1 or not is_plain or any(map(is_pipe, paths)):
             return []
         parts, room, trial = list[bytes](), 2 * BLOCK_BYTES, Summary("record")
         try:

@@ -21,10 +21,13 @@ from flowwarden.sources.logs.log_format import FLOWS, LogFormat, flag_bits, shap
 
 MAGIC = (b"\x0c\xa5", b"\xa5\x0c")
 # Not %ter: nfdump 1.7.1 prints its milliseconds wrongly.
-PRINTED = ("tsr", "td", "pr", "sa", "sp", "da", "dp", "flg", "ipkt", "ibyt", "opkt", "obyt")
+PRINTED = ("tsr", "td", "pr", "sa", "sp", "da", "dp", "flg", "ipkt", "ibyt", "opkt", "obyt", "trr")
 FOOTER = r"^(?:Summary|flows$|No matching flows|\d+$)"
 _WRAPPED_SECONDS = 2**31 / 1000  # An exporter counts milliseconds in 32 bits.
+_LONGEST_UPTIME = 2**32 * 10**6  # nanoseconds
 _TIME = "%Y-%m-%d %H:%M:%S"
+_RECEIVED = _TIME + "%.f"
+_NO_ADDRESS = r"^\s*(?:0\.0\.0\.0|::)\s*$"
 
 
 @contextmanager
@@ -52,9 +55,23 @@ def printed(path: Path) -> Iterator[BufferedReader]:
             raise InputError(f"{path}: nfdump cannot read it: {complaint or f'status {status}'}")
 
 
+def _pick(cells: Cells) -> Cells:
+    """An exporter that sums its flows up, or sends only its own counters, names no parties."""
+    is_blank = [
+        cells.raw(names).str.contains(_NO_ADDRESS) for names in ("sa srcAddr", "da dstAddr")
+    ]
+    nameless = (is_blank[0] & is_blank[1]).fill_null(False)
+    if nameless.any():
+        cells.notes.add(
+            "NetFlow records with counters but no addresses were not judged; have the exporter "
+            "send both addresses."
+        )
+    return cells.only(~nameless)
+
+
 def _flows(cells: Cells) -> pl.DataFrame:
     protocol = cells.protocol("pr proto")
-    start = _start(cells)
+    start, end = _times(cells)
     icmp = protocol.is_in([ICMP, ICMPV6])
     cells = cells.changed("dp" if cells.has("dp") else "dstPort", partial(_without_dots, icmp))
     port = cells.port("dp dstPort")  # ICMP: 256 * type + code
@@ -62,9 +79,7 @@ def _flows(cells: Cells) -> pl.DataFrame:
         FLOWS,
         cells,
         start=start,
-        end=start + cells.duration("td duration", _WRAPPED_SECONDS)
-        if cells.has("td duration")
-        else cells.local_time("te lastSeen", _TIME),
+        end=end,
         src_ip=cells.raw("sa srcAddr"),
         src_port=(port // 256).zip_with(icmp, cells.port("sp srcPort")),
         dst_ip=cells.raw("da dstAddr"),
@@ -85,6 +100,24 @@ def _counts(cells: Cells) -> dict[str, pl.Series]:
         "src_bytes": cells.whole("ibyt bytes inBytes"),
         "dst_bytes": cells.whole("obyt outBytes"),
     }
+
+
+def _times(cells: Cells) -> tuple[pl.Series, pl.Series]:
+    """Some exporters send no times, or only their uptime. Then a flow ends when it was received."""
+    start = _start(cells)
+    if cells.has("td duration"):
+        end = start + cells.duration("td duration", _WRAPPED_SECONDS)
+    else:
+        end = cells.local_time("te lastSeen", _TIME)
+    if not (is_undated := (start < _LONGEST_UPTIME).fill_null(False)).any():
+        return start, end
+    received = cells.time("trr") if cells.has("trr") else cells.local_time("tr received", _RECEIVED)
+    moves = is_undated & (received >= _LONGEST_UPTIME).fill_null(False)
+    if moves.any():
+        cells.notes.add("NetFlow records with no times of their own are dated by their arrival.")
+    is_zero = ~moves & (end == 0).fill_null(False)
+    cells.fault("the time is zero", cells.frame["line"].filter(is_zero))
+    return (received - (end - start)).zip_with(moves, start), received.zip_with(moves, end)
 
 
 def _start(cells: Cells) -> pl.Series:
@@ -118,9 +151,10 @@ CSV = LogFormat(
     name="NetFlow log",
     signs=("sa da pr", "srcAddr dstAddr firstSeen"),
     needs={"time": "ts tsr firstSeen", "protocol": "pr proto"},
-    fields="ts tsr te td sa da sp dp pr flg ipkt ibyt opkt obyt "
+    fields="ts tsr te td tr trr received sa da sp dp pr flg ipkt ibyt opkt obyt "
     "firstSeen lastSeen duration proto srcAddr srcPort dstAddr dstPort packets bytes flags "
     "inPackets inBytes outPackets outBytes",
+    pick=_pick,
     flows=_flows,
     one_way=True,
     in_parts=True,

@@ -19,6 +19,8 @@ _SYSLOG = re.compile(
     re.MULTILINE | re.VERBOSE,
 )
 _MESSAGE_KEYS = ("message", "MESSAGE", "log", "_raw", "textPayload")
+_TIME_KEYS = ("time", "__REALTIME_TIMESTAMP", "@timestamp", "timestamp")
+_PROGRAM_KEY = "SYSLOG_IDENTIFIER"
 
 
 @dataclass(frozen=True)
@@ -44,20 +46,35 @@ def possible_wrappers(head: bytes) -> Iterator[Wrapper]:
         member = re.search(rb"\[\r?\n([ \t]*)\{\r?\n", head)
         for indent in (member[1], b"") if member else (b"",):
             yield Wrapper(_on_one_line, indent.decode(), b"\n" + indent + b"}")
-    elif head.lstrip().startswith(b"{"):
-        keys = (key for key in _MESSAGE_KEYS if re.search(rb'"%b" *: *"' % key.encode(), head))
-        yield from (Wrapper(_messages, key, is_shared=True) for key in keys)
+    else:
+        yield from (Wrapper(_messages, key, is_shared=True) for key in _message_keys(head))
+
+
+def timed_wrappers(head: bytes) -> Iterator[Wrapper]:
+    """A shipper's JSON, as lines that begin with its time and the program's name."""
+    return (Wrapper(_timed_messages, key) for key in _message_keys(head))
+
+
+def _message_keys(head: bytes) -> list[str]:
+    keys = _MESSAGE_KEYS if head.lstrip().startswith(b"{") else ()
+    return [key for key in keys if re.search(rb'"%b" *: *"' % key.encode(), head)]
 
 
 def _without_prefix(block: bytes, _: str) -> bytes:
     return _SYSLOG.sub(b"", block).replace(b"#011", b"\t")  # as rsyslog writes a tab
 
 
-def _messages(block: bytes, key: str) -> bytes:
+def _timed_messages(block: bytes, key: str) -> bytes:
+    return _messages(block, key, (*_TIME_KEYS, _PROGRAM_KEY))
+
+
+def _messages(block: bytes, key: str, before: tuple[str, ...] = ()) -> bytes:
     """Each on its own line. A line that is no JSON becomes a lone {, which counts as damage."""
     lines = block.removesuffix(b"\n").split(b"\n")
-    frame, damaged = read_objects(block, len(lines), 0, {key: pl.String()})
-    messages = frame[key].str.strip_chars_end("\r\n").str.replace_all("\n", " ", literal=True)
+    keys = [*before, key]
+    frame, damaged = read_objects(block, len(lines), 0, dict.fromkeys(keys, pl.String()))
+    messages = frame.select(pl.concat_str(keys, separator=": ", ignore_nulls=True)).to_series()
+    messages = messages.str.strip_chars_end("\r\n").str.replace_all("\n", " ", literal=True)
     found = dict(zip(frame["line"], messages.fill_null("").cast(pl.Binary), strict=True))
     found |= dict.fromkeys(damaged, b"{")
     return b"".join(found.get(number, b"") + b"\n" for number in range(len(lines)))
