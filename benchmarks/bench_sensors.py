@@ -11,12 +11,15 @@ from benchmarks.generate_capture import generate
 from benchmarks.measure import DATA, FLOWWARDEN, WORK, print_table, run
 from benchmarks.plants import factory, fault_trials, waterworks
 from flowwarden.readings.evaluation.labelled_attacks import evaluate_readings
+from flowwarden.readings.evaluation.reading_baselines import BASELINES, baseline_flags
 from flowwarden.readings.judging.table_judge import learn_readings, predict_readings, scan_readings
 from flowwarden.readings.training.relation_fitting import DETECTORS
 from flowwarden.tables.table_reading import read_table
+from flowwarden.tables.table_settings import TableSettings
 
-BATADAL = DATA / "tables" / "batadal"
-SKAB = DATA / "tables" / "skab"
+TABLES = DATA / "tables"
+BATADAL = TABLES / "batadal"
+DATA_SETS = ("skab", "skab-other", "simcity", "tennessee-eastman", "batadal")
 SKAB_LEARNED = 400  # rows of each file, by its protocol
 PEER = """
 import sys, pandas
@@ -30,8 +33,8 @@ def main() -> None:
     WORK.mkdir(exist_ok=True)
     if BATADAL.is_dir():
         attacks()
-    if SKAB.is_dir():
-        pump_rig()
+    if all((TABLES / name).is_dir() for name in DATA_SETS):
+        data_sets()
     faults()
     year_of_readings()
     inside_mqtt()
@@ -56,28 +59,66 @@ def attacks() -> None:
     print(f"flowwarden raised {result['incidents']} incidents.\n")
 
 
-def pump_rig() -> None:
-    files = [read_table(SKAB / "valve1" / f"{number}.csv.xz") for number in range(16)]
-    normal = read_table(SKAB / "anomaly-free.csv.xz").with_columns(anomaly=0)
-    parts = {
-        "valve1, even files": files[::2],
-        "valve1, odd files": files[1::2],
-        "valve1, all": files,
-        "anomaly-free, in pieces of that length": [normal[n * 1150 :][:1150] for n in range(8)],
-    }
+def data_sets() -> None:
     rows = []
-    for name, frames in parts.items():
-        flagged = np.concatenate([_flagged(frame) for frame in frames])
-        truth = np.concatenate([frame["anomaly"][SKAB_LEARNED:] for frame in frames]) > 0
-        f1 = f"{2 * (flagged & truth).sum() / (flagged.sum() + truth.sum()):.3f}"
-        rows.append((name, f1 if truth.any() else "", f"{flagged[~truth].mean():.1%}"))
-    print_table(("SKAB", "F1", "Normal rows flagged"), rows)
+    for name, splits in _splits().items():
+        judged = [_flags(normal, rest.drop("truth")) for normal, rest in splits]
+        truth = np.concatenate([rest["truth"] for _, rest in splits])
+        cells = []
+        for detector in ("flowwarden", *BASELINES):
+            flagged = np.concatenate([each[detector] for each in judged])
+            f1 = 2 * (flagged & truth).sum() / max(flagged.sum() + truth.sum(), 1)
+            cells.append(f"{f1:.2f}, " * bool(truth.any()) + f"{flagged[~truth].mean():.1%}")
+        always = f"{2 * truth.mean() / (1 + truth.mean()):.2f}" * bool(truth.any())
+        rows.append((name, *cells, always))
+    print_table(("F1, normal rows flagged", "flowwarden", *BASELINES, "Always alarming"), rows)
 
 
-def _flagged(frame: pl.DataFrame) -> np.ndarray:
-    frame = frame.drop("anomaly")
-    model = learn_readings(frame[:SKAB_LEARNED])
-    return predict_readings(model, frame[SKAB_LEARNED:])["is_attack"].to_numpy()
+def _splits() -> dict[str, list[tuple[pl.DataFrame, pl.DataFrame]]]:
+    """For each data set, pairs of the rows to learn, and the rows to judge with their `truth`."""
+
+    def split(frame: pl.DataFrame, rows: int) -> tuple[pl.DataFrame, pl.DataFrame]:
+        return frame[:rows].drop("truth"), frame[rows:]
+
+    def skab(folder: str) -> list[tuple[pl.DataFrame, pl.DataFrame]]:
+        frames = map(read_table, sorted((TABLES / folder).glob("*.csv.xz")))
+        return [
+            split(f.with_columns(truth=f["anomaly"] > 0).drop("anomaly"), SKAB_LEARNED)
+            for f in frames
+        ]
+
+    def microgrid(name: str) -> list[tuple[pl.DataFrame, pl.DataFrame]]:
+        frame = read_table(TABLES / "simcity" / f"attack_{name}.csv.xz")
+        frame = frame.with_columns(truth=pl.col("Status") == "Attack")
+        return [split(frame.drop("Status", "Attack_Description", "Original_Value"), 5000)]
+
+    def eastman(number: int) -> pl.DataFrame:
+        path = TABLES / "tennessee-eastman" / f"d{number:02}_te.dat.xz"
+        return read_table(path, settings=TableSettings(interval="3min"))
+
+    free = read_table(TABLES / "skab" / "anomaly-free.csv.xz").with_columns(truth=False)
+    faulty = (eastman(n).with_columns(truth=pl.int_range(pl.len()) >= 160) for n in (1, 3, 5, 10))
+    attacked = read_table(BATADAL / "dataset04_labelled.csv.xz")
+    attacked = attacked.with_columns(truth=pl.col("ATT_FLAG") > 0)
+    return {
+        "SKAB `valve1`, 16 files": skab("skab/valve1"),
+        "SKAB `other`, 7 files": skab("skab-other"),
+        "SKAB, all 23": skab("skab/valve1") + skab("skab-other"),
+        "SKAB `anomaly-free`, in 8 pieces": [
+            split(free[n * 1150 :][:1150], SKAB_LEARNED) for n in range(8)
+        ],
+        "simCity, consumption zeroed": microgrid("consumption_zeroing_10"),
+        "simCity, mixed attacks": microgrid("mix_random_combination"),
+        "Tennessee Eastman, 4 faults": [(eastman(0), frame) for frame in faulty],
+        "BATADAL": [(read_table(BATADAL / "BATADAL_dataset03.csv.xz"), attacked)],
+    }
+
+
+def _flags(normal: pl.DataFrame, judged: pl.DataFrame) -> dict[str, np.ndarray]:
+    model = learn_readings(normal)
+    rows = (frame.select(model.names).to_numpy().astype(float) for frame in (normal, judged))
+    ours = predict_readings(model, judged)["is_attack"].to_numpy()
+    return {"flowwarden": ours} | baseline_flags(*rows)
 
 
 def faults() -> None:

@@ -10,7 +10,7 @@ from scipy.signal import lfilter
 from flowwarden.readings.inputs.sensor_table import read_sensors
 from flowwarden.readings.judging.table_judge import judge_table
 from flowwarden.readings.sensor_model import SensorModel
-from flowwarden.readings.training.faults import FAULTS, Fault
+from flowwarden.readings.training.relation_choice import FAULTS, Fault
 
 START = np.datetime64("2025-01-01T00:00", "ms")
 

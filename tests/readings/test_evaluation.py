@@ -5,8 +5,7 @@ import polars as pl
 import pytest
 
 from flowwarden.errors import InputError
-from flowwarden.readings.evaluation.batadal_score import event_scores
-from flowwarden.readings.evaluation.labelled_attacks import evaluate_readings
+from flowwarden.readings.evaluation.labelled_attacks import evaluate_readings, event_scores
 from flowwarden.readings.judging.table_judge import learn_readings
 from tests.readings.test_tables import FORGED, ROW, TRAINING
 
@@ -38,7 +37,12 @@ def test_the_report_has_baselines_and_plots_the_sensors(tmp_path, trained):
     labelled = FORGED.rename(odd).with_columns(truth=ROW.is_between(500, 579).cast(pl.Int8))
     model, page = learn_readings(training, "regression"), tmp_path / "report.html"
     result = evaluate_readings(model, labelled, "truth", (), page, training if trained else None)
-    assert [d["detector"] for d in result["detectors"]] == ["flowwarden", "Isolation Forest", "PCA"]
+    assert [d["detector"] for d in result["detectors"]] == [
+        "flowwarden",
+        "Isolation Forest",
+        "PCA",
+        "Nearest neighbour",
+    ]
     assert result["S"] > 0.97 and result["attacks"][0]["sensors_named"].startswith("<b>")
     assert json.loads(json.dumps(result, allow_nan=False)) == result
     assert page.read_text().count("<img") == 2 and "<b>" not in page.read_text()

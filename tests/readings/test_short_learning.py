@@ -48,3 +48,51 @@ def test_noise_and_another_time_of_day_are_no_step_and_a_drift_seldom(model, shi
 def test_a_steady_sensor_that_is_found_halved_is_serious(model, shift, is_serious):
     severities = {incident.severity for incident in scan_readings(model, readings(shift))}
     assert (severities != {"low"}) == is_serious
+
+
+def test_a_sensor_that_comes_most_of_the_way_back_is_no_longer_flagged(model):
+    flags = predict_readings(model, readings(np.select([ROWS < 500, ROWS < 900], [0, 30], 2)))
+    assert flags["is_attack"][510:900].all() and not flags["is_attack"][920:].any()
+
+
+def by_five_minutes(shift, seed):
+    return readings(shift, seed).with_columns(timestamp=1_700_000_000 + 300 * ROWS[: len(shift)])
+
+
+@pytest.mark.parametrize("days", [1, 3, 9])
+def test_after_a_whole_day_an_abrupt_and_far_step_within_the_range_is_serious(days):
+    spikes = 12.0 * (ROWS % 97 == 50) * (-1) ** ROWS
+    model = learn_readings(by_five_minutes(spikes[: 288 * days], 0), "regression")
+    model.relations = None
+    assert scan_readings(model, by_five_minutes(spikes[:400], 1)) == []
+    (incident,) = scan_readings(model, by_five_minutes(-8.0 * (ROWS[:400] // 30 == 1), 1))
+    assert incident.severity != "low"
+
+
+def test_a_leap_to_exactly_zero_is_found_though_dropouts_were_learned():
+    def demand(seed, dropouts, value):
+        values = np.random.default_rng(seed).lognormal(3, 0.4, 1000).round(3)
+        values[dropouts] = value
+        return pl.DataFrame({"timestamp": 1_700_000_000 + 3600 * ROWS[:1000], "demand": values})
+
+    model = learn_readings(demand(0, [100, 500], 0.05), "regression")
+    model.relations, zeroed = None, demand(1, [200, 205, 206], 0)
+    assert predict_readings(model, zeroed)["is_attack"].arg_true().to_list() == [200, 205, 206]
+    assert scan_readings(model, zeroed)[0].severity == "medium"
+    used_to_it = learn_readings(demand(0, [100], 0), "regression")
+    assert not predict_readings(used_to_it, zeroed)["is_attack"][:300].any()
+
+
+@pytest.mark.parametrize(
+    ("slope", "fault"), [(0, 3), (0, "frozen"), (0, 60), (0.004, 60), (0.02, 60)]
+)
+def test_the_usual_range_is_drawn_where_the_normal_readings_are(slope, fault):
+    model = learn_readings(readings(slope * ROWS[:400], seed=0), "regression")
+    model.relations = None
+    frame, is_faulty = readings(slope * (ROWS[:700] + 400)), pl.Series(ROWS[:700] >= 600)
+    faulty = pl.lit(frame["s0"][599]) if fault == "frozen" else pl.col("s0") + fault
+    frame = frame.with_columns(s0=pl.when(is_faulty).then(faulty).otherwise("s0"))
+    points = [p for i in scan_readings(model, frame) for r in i.reasons for p in r.series]
+    normal = [p for p in points if p[0] < frame["timestamp"][600] * 10**9 or fault == "frozen"]
+    assert normal
+    assert sum(not low <= seen <= high for _, seen, low, high in normal) <= len(normal) // 20

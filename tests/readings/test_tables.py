@@ -4,6 +4,7 @@ import numpy as np
 import polars as pl
 import pytest
 
+import flowwarden
 from benchmarks.plants import factory, fault_trials, waterworks
 from flowwarden.errors import InputError
 from flowwarden.learning.model_file import model_from_bytes
@@ -258,3 +259,38 @@ def test_a_model_whose_parts_do_not_fit_is_refused(model):
         packed.arrays[name] = array[:-1] if array.dtype.kind != "i" else array + 10**6
         with pytest.raises(ValueError):
             SensorModel.unpack(packed)
+
+
+@pytest.mark.parametrize("unit", [" bar", "\u00b0C", " %", " m3/h", "kW"])
+@pytest.mark.parametrize("shape", [lambda frame: frame, long])
+def test_a_unit_in_the_cells_changes_no_reading(unit, shape):
+    plain = NORMAL[:50].select("timestamp", "flow_1", "level_1", "pump_1")
+    spelled = plain.with_columns(
+        pl.col("flow_1").cast(pl.String) + unit, pl.format("{} m", "level_1")
+    )
+    clean, read = (sensor_table.read_sensors(shape(frame)) for frame in (plain, spelled))
+    assert read.names == clean.names and read.values.equals(clean.values)
+
+
+def test_a_second_unit_is_refused_by_its_cell_and_codes_are_no_readings():
+    frame = NORMAL[:4].select("timestamp", "flow_1", room=pl.Series(["3A", "3B", "4A", "4B"]))
+    assert sensor_table.read_sensors(frame).names == ["flow_1"]
+    with pytest.raises(InputError, match="'950 W' in column 'power'"):
+        sensor_table.read_sensors(frame.with_columns(power=pl.Series(["1.2 kW", "950 W"] * 2)))
+
+
+@pytest.mark.parametrize("rows", ["", "2024-01-01 10:00,a,\n", ",,1\n"])
+def test_a_long_table_with_no_readings(tmp_path, rows):
+    (tmp_path / "long.csv").write_text("time,sensor,value\n" + rows)
+    with pytest.raises(InputError, match="no readings"):
+        flowwarden.learn(tmp_path / "long.csv")
+
+
+@pytest.mark.parametrize(
+    ("usual", "other", "learned"),
+    [("Normal", "Attack", 300), (None, "ATTACK", 300), ("ok", "DoS", 300), ("Normal", "Eco", 400)],
+)
+def test_a_label_is_known_by_its_values(usual, other, learned):
+    status = pl.Series([usual] * 300 + [other] * 100)
+    frame = TRAINING[:400].with_columns(Status=status)
+    assert learn_readings(frame, "regression").origin["rows"] == learned

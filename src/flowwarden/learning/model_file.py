@@ -11,7 +11,7 @@ from flowwarden.io.files import PathLike, replacing
 from flowwarden.packing import Packed
 
 BUILTIN = Path(__file__).parent.parent / "data" / "builtin.fwm"
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 MAX_MODEL_BYTES = 2 << 30
 # Each kind's class, imported only when a file holds that kind.
 KINDS = {

@@ -1,6 +1,7 @@
 """Readings, wherever they come from, and what the checks find in them."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import IntEnum
 from typing import Any
@@ -24,6 +25,21 @@ class Readings:
 
     def where(self, kept: np.ndarray) -> "Readings":
         return Readings(self.time[kept], self.sensor[kept], self.value[kept], self.until)
+
+
+class SensorNames:
+    """Names, numbered in order of arrival."""
+
+    def __init__(self, names: Iterable[str] = ()) -> None:
+        self.names = list(names)
+        self.numbers = {name: number for number, name in enumerate(self.names)}
+
+    def add(self, name: str) -> int:
+        """Its number, or -1 if there are too many."""
+        if name not in self.numbers and len(self.names) < MAX_SENSORS:
+            self.numbers[name] = len(self.names)
+            self.names.append(name)
+        return self.numbers.get(name, -1)
 
 
 class Check(IntEnum):

@@ -18,6 +18,27 @@ from flowwarden.text import SECOND, duration
 
 _CHECK_NAMES = dict(zip(CHECK_LIMITS, ("range", "level", "jump", "frozen", "replay"), strict=True))
 _MAX_DESCRIBED = 200
+_SINCE_FORMAT_3 = ("whole_day", "drifting", "signed")  # Older models lack these limits.
+
+
+@dataclass(frozen=True)
+class Sessions:
+    """What MQTT's publishers say only when they connect, which a later run may not get to see."""
+
+    aliases: dict[str, dict[str, str]] = field(default_factory=dict)  # see `Aliases`
+    clients: list[tuple[int, str]] = field(default_factory=list)  # see `Publishers.connections`
+
+    @classmethod
+    def from_facts(cls, facts: dict[str, Any]) -> Self:
+        saved = facts.get("sessions", {"aliases": {}, "clients": []})
+        aliases = {
+            topic: {alias: str(name) for alias, name in named.items()}
+            for topic, named in saved["aliases"].items()
+        }
+        return cls(
+            aliases,
+            [(int(np.int64(key)), client.encode().decode()) for key, client in saved["clients"]],
+        )
 
 
 @dataclass
@@ -26,6 +47,7 @@ class SensorModel(Model):
     limits: np.ndarray  # a `LIMIT` for each name
     relations: Relations | None
     origin: dict[str, Any] = field(default_factory=dict)  # what it was learned from, and how
+    sessions: Sessions = field(default_factory=Sessions)
 
     kind: ClassVar[str] = "sensors"
 
@@ -49,7 +71,9 @@ class SensorModel(Model):
         return related
 
     def pack(self) -> Packed:
-        packed = Packed({"names": self.names, "origin": self.origin})
+        packed = Packed(
+            {"names": self.names, "origin": self.origin, "sessions": vars(self.sessions)}
+        )
         packed.put("limits", pack_records(self.limits))
         if self.relations:
             packed.put("relations", self.relations.pack())
@@ -61,6 +85,7 @@ class SensorModel(Model):
         distinct = len(set(names)) == len(names) <= MAX_SENSORS
         require(distinct and all(isinstance(name, str) for name in names), "bad sensor names")
         limits = unpack_records(packed.part("limits"), LIMIT, len(names))
+        limits["drifting"][limits["seasoned"] == 0] = 1
         require(all((limits[name] > 0).all() for name in CHECK_LIMITS), "a limit is not positive")
         require(np.isin(limits["decimals"], range(MAX_DECIMALS + 1)).all(), "bad decimals")
         learned = (limits[name] for name in LIMIT.names or () if name not in CHECK_LIMITS)
@@ -68,7 +93,13 @@ class SensorModel(Model):
         relations = None
         if "relations" in packed.facts:
             relations = Relations.unpack(packed.part("relations"), len(names))
-        model = cls(names, limits, relations, dict(packed.facts["origin"]))
+        model = cls(
+            names,
+            limits,
+            relations,
+            dict(packed.facts["origin"]),
+            Sessions.from_facts(packed.facts),
+        )
         model.table_settings(GUESS)  # raises if they are damaged
         return model
 
@@ -104,6 +135,8 @@ def pack_records(records: np.ndarray) -> Packed:
 def unpack_records(packed: Packed, kind: np.dtype, count: int) -> np.ndarray:
     records = np.zeros(count, kind)
     for name in kind.names or ():
+        if name in _SINCE_FORMAT_3 and name not in packed.arrays:
+            continue
         column = packed.arrays[name]
         require(column.shape == (count,) and not np.isnan(column).any(), f"{name} is damaged")
         records[name] = column

@@ -49,7 +49,7 @@ def read_delimited(
     blocks = _blocks(stream, name, block_bytes)
     first = next(blocks, b"").removeprefix(b"\xef\xbb\xbf")
     layout = find_layout(first, name, settings)
-    parser = _Parser(layout, name, settings.decimal)
+    parser = _Parser(layout, name, settings)
     body = b"".join(first.split(b"\n", layout.lines_above)[layout.lines_above :])
     yield parser.parse(body)
     # Not from a pipe: a thread that waits on one would hold its lock when the run ends.
@@ -77,11 +77,14 @@ def _blocks(stream: IO[bytes], name: str, size: int) -> Iterator[bytes]:
 class _Parser:
     """Parses with the types seen so far, and as text only a block that does not fit them."""
 
-    def __init__(self, layout: TableLayout, name: str, decimal: str | None) -> None:
+    def __init__(self, layout: TableLayout, name: str, settings: TableSettings) -> None:
         self.layout, self.name = layout, name
         self.types: dict[str, pl.DataType] = {}
-        self.text: set[str] = set()  # columns that have held something other than numbers
-        self.decimal = decimal
+        # Columns that have held something other than numbers.
+        self.text = set(layout.names if settings.as_text else ())
+        if settings.as_text:
+            self.types = dict.fromkeys(layout.names, pl.String())
+        self.decimal = settings.decimal
         self.has_short_rows = self.has_stray_bytes = False
         self.lines_before = layout.lines_above
 

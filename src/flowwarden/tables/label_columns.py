@@ -33,8 +33,13 @@ _UNLABELLED = [
 ]
 _NORMAL = re.compile(
     r"0|false|no|ok|good|clean|none|natural|(?:.*[^a-z])?(?<!not.)(?<!non.)"
-    r"(?:normal|benign|legit|legitimate)(?:traffic)?(?:[^a-z].*)?"
+    r"(?:normal|benign|legit|legitimate)(?:traffic)?(?:[^a-z].*)?|no[nt]?.?attack"
 )
+_ATTACK = re.compile(
+    r"(?<![a-z])(?<!no.)(?<!not.)(?<!non.)"
+    r"(?:attack|anomal|abnormal|malicious|intrusion|spoof|tamper|(?:d?dos|mitm)(?![a-z]))"
+)
+_MAX_VERDICTS = 40
 # CICIDS2017's dash: as published, and after each way of decoding it wrongly.
 _DASH = "\\s*(?:[\x96\u2013\u2014\ufffd]+|\xef\xbf\xbd|\xc2[\x96\u2013]|\xe2\u20ac\u201c)\\s*"
 
@@ -65,7 +70,10 @@ def clean_labels(column: pl.Series) -> pl.Series:
 
 
 def find_labels(frame: pl.DataFrame, wanted: str | None = None) -> LabelColumns | None:
-    """The column that the user named, or else the most detailed one with a usual name."""
+    """The column that the user named, or else the most detailed one with a usual name.
+
+    Failing that, one whose values say `normal` and `attack`, whatever it is called.
+    """
     if wanted is not None:
         named = find_column(frame.columns, re.escape(column_key(wanted)))
         if named is None:
@@ -80,6 +88,7 @@ def find_labels(frame: pl.DataFrame, wanted: str | None = None) -> LabelColumns 
         ]
         flags = _named(frame, _LAST_RESORT)  # unless they hold a score
         other = other or [name for name in flags if frame[name].drop_nulls().n_unique() <= 2]
+        other = other or [column.name for column in frame if _holds_verdicts(column)]
         return LabelColumns(other[0]) if other else None
     coarse = clean_labels(frame[plain[0]])
     for name in _named(frame, _DETAILED + _VAGUE):
@@ -101,6 +110,19 @@ def _named(frame: pl.DataFrame, patterns: Iterable[str]) -> list[str]:
 
 def names_normal(column: pl.Series) -> bool:
     return any(means_normal(n) and n != "0" for n in clean_labels(column).drop_nulls().unique())
+
+
+def names_attack(name: str) -> bool:
+    return bool(_ATTACK.search(class_key(name))) and not means_normal(name)
+
+
+def _holds_verdicts(column: pl.Series) -> bool:
+    """`Normal` alone proves nothing: a pump's mode may be `Normal` or `Eco`."""
+    is_text = column.dtype in (pl.String, pl.Categorical, pl.Enum)
+    if not is_text or any(part.n_unique() > _MAX_VERDICTS for part in (column.head(1000), column)):
+        return False
+    attacks = [names_attack(name) for name in clean_labels(column).drop_nulls().unique()]
+    return any(attacks) and (all(attacks) or names_normal(column))
 
 
 def settles(details: pl.Series, labels: pl.Series) -> bool:

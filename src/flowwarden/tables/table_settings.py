@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 from flowwarden.errors import InputError
 from flowwarden.text import DAY, SECOND
@@ -56,6 +56,8 @@ class TableSettings:
     header: int | None = None
     sheet: str | None = None
 
+    as_text: ClassVar[bool] = False
+
     def __post_init__(self) -> None:
         for name in ("drop", "keep"):
             given = getattr(self, name) or ()
@@ -101,7 +103,12 @@ class TableSettings:
         return replace(self, **changes)
 
 
+class _TextSettings(TableSettings):
+    as_text = True
+
+
 GUESS = TableSettings()
+AS_TEXT = _TextSettings()  # for lists of names and addresses, in which `007` is no number
 
 
 def refuse_for_traffic(settings: TableSettings) -> None:

@@ -1,4 +1,4 @@
-"""Isolation Forest and PCA on the same readings, each with a calibrated threshold."""
+"""Isolation Forest, PCA and the nearest neighbour on the same readings, each calibrated."""
 
 from collections.abc import Callable, Sequence
 
@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 from sklearn.decomposition import PCA
 from sklearn.ensemble import IsolationForest
+from sklearn.neighbors import NearestNeighbors
 from sklearn.preprocessing import StandardScaler
 
 from flowwarden.learning.calibration import threshold_for
@@ -15,7 +16,7 @@ from flowwarden.readings.inputs.sensor_table import SensorTable
 FALSE_ALARMS = 0.01
 SMOOTHED = 6  # rows
 MIN_ROWS = 50
-_FIT_ROWS = 50_000
+_FIT_ROWS, _NEIGHBOURS = 50_000, 8_000
 Scorer = Callable[[np.ndarray], np.ndarray]
 
 
@@ -32,7 +33,18 @@ def _pca(rows: np.ndarray) -> Scorer:
     return lambda new: np.square(new - new @ kept.T @ kept).sum(axis=1)
 
 
-BASELINES = {"Isolation Forest": _isolation_forest, "PCA": _pca}
+def _nearest_neighbour(rows: np.ndarray) -> Scorer:
+    index = NearestNeighbors(n_neighbors=1, algorithm="brute").fit(
+        rows[:: len(rows) // _NEIGHBOURS + 1]
+    )
+    return lambda new: index.kneighbors(new)[0][:, 0]
+
+
+BASELINES = {
+    "Isolation Forest": _isolation_forest,
+    "PCA": _pca,
+    "Nearest neighbour": _nearest_neighbour,
+}
 
 
 def as_matrix(table: SensorTable, names: Sequence[str], step: int) -> tuple[np.ndarray, np.ndarray]:

@@ -10,7 +10,6 @@ from matplotlib.figure import Figure
 
 from flowwarden.incidents.incident import SEVERITIES, Incident, Reason
 from flowwarden.io.files import PathLike
-from flowwarden.readings.evaluation.batadal_score import events_in
 from flowwarden.reports.html_page import BLUE, GREY, ORANGE, Report, new_figure
 from flowwarden.text import counted, moment, printable
 
@@ -22,7 +21,7 @@ _TIMELINE_POINTS = 2_000
 @dataclass(frozen=True)
 class AlarmTimeline:
     time: np.ndarray
-    truth: np.ndarray
+    attacks: list[slice]
     scores: np.ndarray
 
 
@@ -72,7 +71,7 @@ def _timeline(timeline: AlarmTimeline) -> Figure:
     axes.yaxis.set_major_formatter("{x:g}")
     axes.yaxis.set_minor_formatter("")
     axes.axhline(1, color=GREY, linestyle="--", linewidth=1)
-    for event in events_in(timeline.truth == 1)[:MAX_LISTED]:
+    for event in timeline.attacks[:MAX_LISTED]:
         axes.axvspan(time[event.start], time[event][-1], color=ORANGE, alpha=0.25, linewidth=0)
     _date_axis(axes)
     return figure

@@ -7,17 +7,19 @@ import numpy as np
 import polars as pl
 
 from flowwarden.errors import InputError
-from flowwarden.readings.inputs.message_bodies import STATES
-from flowwarden.readings.inputs.reading_columns import ReadingColumns, find_layout
-from flowwarden.readings.inputs.summer_time import without_repeated_hours
-from flowwarden.readings.inputs.unfit_readings import without_bad_quality
+from flowwarden.readings.inputs.reading_cells import as_readings, without_repeated_hours
+from flowwarden.readings.inputs.reading_columns import (
+    ReadingColumns,
+    find_layout,
+    without_bad_quality,
+)
 from flowwarden.readings.readings import LARGEST, MAX_SENSORS, Readings
 from flowwarden.tables.column_wording import column_key, listed
 from flowwarden.tables.feature_columns import as_text
-from flowwarden.tables.numbers import proves_decimal, spelled_numbers
 from flowwarden.tables.table_layout import NOT_UTF8
 from flowwarden.tables.time_columns import read_times
 
+_NO_READINGS = "the table has no readings: no numbers or on/off states with a time"
 _CHUNK = 1 << 17  # readings
 
 
@@ -86,12 +88,14 @@ def read_sensors(
     frame: pl.DataFrame, label: str | None = None, keep: Sequence[str] = ()
 ) -> SensorTable:
     """The column `label` is never read as a sensor, and those in `keep` always are."""
+    if frame.is_empty():
+        raise InputError("the table has no readings: it has a header and no rows")
     layout = find_layout(frame, label, keep)
     time = without_repeated_hours(read_times(frame, layout.time))
     frame, bad = without_bad_quality(frame, layout.values)
     table = _long(frame, layout, time) if layout.sensor else _wide(frame, layout, time)
     if not table.names or not len(table.time):
-        raise InputError("the table has no readings: no numbers or on/off states with a time")
+        raise InputError(_NO_READINGS)
     if garbled := [name for name in table.names if "\ufffd" in name]:
         raise InputError(f"the sensor name {garbled[0]!r} {NOT_UTF8}")
     if bad:
@@ -125,12 +129,14 @@ def _wide(frame: pl.DataFrame, layout: ReadingColumns, time: pl.Series) -> Senso
 
 def _long(frame: pl.DataFrame, layout: ReadingColumns, time: pl.Series) -> SensorTable:
     owners, owner = _owners(frame[layout.sensor])
-    numbers = {name: as_readings(frame[name]) for name in layout.values}
+    numbers = {name: as_readings(frame[name], owner) for name in layout.values}
     fields = [name for name, column in numbers.items() if _is_readings(frame[name], column)]
     _check_count(len(owners) * len(fields))
     rows = _in_order(time.set(owner.is_null(), None))
     columns = _taken(_side_by_side([time, owner, *(numbers[name] for name in fields)]), rows)
     times, sensor, values = columns["0"].to_numpy(), columns["1"].to_numpy(), columns[:, 2:]
+    if not fields or not len(rows):
+        raise InputError(_NO_READINGS)
     if len(fields) != 1:  # Each row holds several readings.
         owners = [f"{owner}/{field}" for owner in owners for field in fields]
         sensor = (sensor[:, None] * len(fields) + np.arange(len(fields), dtype=np.int32)).ravel()
@@ -152,25 +158,6 @@ def _owners(parts: pl.DataFrame) -> tuple[list[str], pl.Series]:
     names = spelled.drop_nulls().unique(maintain_order=True)
     places = spelled.cast(pl.Enum(names)).to_physical().cast(pl.Int32)
     return names.to_list(), cells.replace_strict(cells[first], places, return_dtype=pl.Int32)
-
-
-def as_readings(column: pl.Series) -> pl.Series:
-    """Floats, from numbers and from words such as `on` and `closed`; else null."""
-    if column.dtype.is_numeric() or column.dtype in (pl.Boolean, pl.Null):
-        return column.cast(pl.Float64)
-    if column.dtype not in (pl.String, pl.Categorical, pl.Enum):
-        return pl.Series(column.name, dtype=pl.Float64).clear(len(column))
-    cells = column.cast(pl.String)
-    distinct = cells.drop_nulls().unique()
-    text = distinct.str.strip_chars().str.to_lowercase()
-    marks = [mark for mark in ".," if proves_decimal(text, mark)]
-    # With no cell to settle it, 1,234 is left unread.
-    numbers = spelled_numbers(
-        text if marks else text.set(text.str.contains(","), None), (marks or ".")[0]
-    )
-    states = text.replace_strict(STATES, default=None, return_dtype=pl.Float64)
-    numbers = numbers.cast(pl.Float64, strict=False).fill_null(states)
-    return cells.replace_strict(distinct, numbers, default=None, return_dtype=pl.Float64)
 
 
 def _is_readings(column: pl.Series, numbers: pl.Series) -> bool:

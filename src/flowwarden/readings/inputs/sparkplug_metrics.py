@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from flowwarden.jit import kernel
+from flowwarden.jit import entry, kernel
 from flowwarden.packets.wire import be64, byte, word
 from flowwarden.protocols.number_formats import FLOAT32, FLOAT64, number_at, signed, wide
-from flowwarden.readings.readings import Record
+from flowwarden.readings.readings import MAX_SENSORS, Record
 
 _NAMESPACE = word(b"spBv1.0/")
-_DATA_TOPIC = word(b"DATA/")  # after N for a node, or D for a device
+DATA, BIRTH = word(b"DATA/"), word(b"BIRTH")  # after N for a node, or D for a device
 _SLASH = ord("/")
 _VARIABLE, _FIXED64, _SIZED, _FIXED32 = 0, 1, 2, 5  # wire types
 _METRIC = 2  # a field of the payload; those of a metric follow
@@ -24,15 +24,15 @@ def is_sparkplug(text: np.ndarray, event: Record) -> bool:
 
 
 @kernel
-def is_data_topic(text: np.ndarray, event: Record) -> bool:
-    """NDATA or DDATA. A birth repeats values under another topic, and commands are no readings."""
+def message_type(text: np.ndarray, event: Record) -> int:
+    """`DATA`, `BIRTH` or another word. A birth's values and commands are no readings."""
     at, end = wide(event.text_start) + 8, wide(event.text_start) + event.text_size
     while at < end and text[at] != _SLASH:
         at += 1
     letters = 0
-    for place in range(at + 2, min(at + 7, end)):
-        letters = letters << 8 | byte(text, place)
-    return letters == _DATA_TOPIC
+    for offset in range(at + 2, min(at + 7, end)):
+        letters = letters << 8 | byte(text, offset)
+    return letters
 
 
 @kernel
@@ -108,3 +108,52 @@ def next_metric(text: np.ndarray, at: int, end: int, level: Record) -> tuple[flo
             if not np.isnan(value):
                 return value, at
     return np.nan, end
+
+
+class Aliases:
+    """What the latest birth of each node and device called its metrics."""
+
+    def __init__(self, known: dict[str, dict[str, str]]) -> None:
+        self.known = dict(known)  # by the topic of data, and then by alias
+        self._count = sum(map(len, known.values()))
+
+    def take_birth(self, topic: str, body: np.ndarray) -> set[str]:
+        """Returns the sensors, as `topic#alias`, that now mean something else."""
+        namespace, group, kind, *rest = topic.split("/", 3)
+        topic = "/".join([namespace, group, f"{kind[:1]}DATA", *rest])
+        spans = np.empty((len(body) // 4, 3), np.int64)
+        named = spans[: _aliased_names(body, spans)].tolist()
+        new = {
+            str(alias): str(body[start:end].data, errors="replace") for alias, start, end in named
+        }
+        old = self.known.pop(topic, {})
+        new = new if self._count - len(old) + len(new) <= MAX_SENSORS else {}
+        self._count += len(new) - len(old)
+        self.known |= {topic: new} if new else {}
+        return {f"{topic}#{alias}" for alias, _ in old.items() ^ new.items()}
+
+    def resolved(self, sensor: str) -> str:
+        topic, _, alias = sensor.partition("#")
+        name = self.known.get(topic, {}).get(alias)
+        return f"{topic}#{name}" if name else sensor
+
+
+@entry
+def _aliased_names(body: np.ndarray, out: np.ndarray) -> int:
+    """A row for each metric that has both: its alias, and where its name starts and ends."""
+    at = count = 0
+    while at < len(body):
+        number, form, inside, at = _field(body, at, len(body))
+        if (number, form) != (_METRIC, _SIZED) or at > len(body):
+            continue
+        alias, start, end = -1, 0, 0
+        while inside < at:
+            number, form, content, inside = _field(body, inside, at)
+            if (number, form) == (_NAME, _SIZED) and inside <= at:
+                start, end = content, inside
+            elif (number, form) == (_ALIAS, _VARIABLE):
+                alias = content % _LARGEST_ALIAS
+        if alias >= 0 and end > start:
+            out[count, 0], out[count, 1], out[count, 2] = alias, start, end
+            count += 1
+    return count

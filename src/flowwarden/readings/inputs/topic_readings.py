@@ -16,7 +16,14 @@ from flowwarden.readings.inputs.message_bodies import (
     plain_number,
 )
 from flowwarden.readings.inputs.polled_points import point_names
-from flowwarden.readings.inputs.sparkplug_metrics import is_data_topic, is_sparkplug, next_metric
+from flowwarden.readings.inputs.sparkplug_metrics import (
+    BIRTH,
+    DATA,
+    Aliases,
+    is_sparkplug,
+    message_type,
+    next_metric,
+)
 from flowwarden.readings.readings import LARGEST, Readings, Record
 from flowwarden.records import Batch, EventKind, polled_values
 from flowwarden.text import SECOND
@@ -30,10 +37,6 @@ _TALLY = np.dtype([("used", "i8"), ("known", "i8"), ("wary", "?")], align=True)
 _FIELD_MARK, _PATH_MARK, _ZERO = b"#.0"
 
 
-def topic_of(sensor: str) -> str:
-    return sensor.partition("#")[0]
-
-
 class Topics:
     """Reads polled values, and what clients publish: the broker's copies would only repeat that."""
 
@@ -43,6 +46,11 @@ class Topics:
         If `wary`, a name counts only from its second use: some topics are new in every message.
         """
         self._sensor_of = sensor_of
+        self.aliases = Aliases({})
+        self.learned_by_alias: set[str] = set()  # judged so, if a birth gives them unknown names
+        self._cached: dict[
+            str, int
+        ] = {}  # the numbers of Sparkplug's names, which a birth may change
         self._slots = np.zeros(_SLOTS, _SLOT)
         self._sensors = np.full(_FULL + MAX_NUMBERS + 1, -1, np.int32)
         self._tally = np.array([(0, 0, wary)], _TALLY)
@@ -63,30 +71,48 @@ class Topics:
         tally = self._tally[0]
         if tally["used"] >= _FULL:
             self._slots[:], tally["used"], tally["known"] = 0, 0, 0
+            self._cached.clear()
         size = 2 * min(len(batch.events) - start, 1 << 16) + MAX_NUMBERS
         out = tuple(np.empty(size, kind) for kind in ("i8", "i4", "f8", "i4"))
         cache = self._slots, self._tally, *self._new
         given = batch.events, batch.text, np.ascontiguousarray(polled_values(batch.events))
-        start, count, new = _read(given, start, (cache, self._path), out)
+        start, count, new, is_birth = _read(given, start, (cache, self._path), out)
         if new:
             first, tally["known"] = tally["known"] + 1, tally["known"] + new
-            self._sensors[first : first + new] = list(self._new_sensors(batch.events, new))
+            self._sensors[first : first + new] = list(self._new_sensors(batch.events, first, new))
         time, number, value, event = (column[:count] for column in out)
         sensor = self._sensors[number]
         kept = np.flatnonzero(sensor >= 0)
+        if is_birth:
+            self._take_birth(batch.events[start - 1], batch.text)
         return start, [column[kept] for column in (time, sensor, value, event)]
 
-    def _new_sensors(self, events: np.ndarray, count: int) -> Iterator[int]:
+    def _new_sensors(self, events: np.ndarray, first: int, count: int) -> Iterator[int]:
         names, lengths = self._new[0], self._new[1][:count]
         points = point_names(events.take(~lengths[lengths < 0]))
         for row, size in enumerate(lengths.tolist()):
             name = next(points) if size < 0 else str(names[row, :size].data, errors="replace")
-            yield self._sensor_of(name) if size <= MAX_NAME else -1
+            if name.startswith("spBv1.0/") and size <= MAX_NAME:
+                self._cached[name] = first + row
+            yield self._resolve(name) if size <= MAX_NAME else -1
+
+    def _take_birth(self, event: np.void, text: np.ndarray) -> None:
+        topic = str(text[event["text_start"] :][: event["text_size"]].data, errors="replace")
+        body = text[event["detail_start"] :][: event["detail_size"]]
+        for name in sorted(self.aliases.take_birth(topic, body) & self._cached.keys()):
+            self._sensors[self._cached[name]] = self._resolve(name)
+
+    def _resolve(self, name: str) -> int:
+        sensor = self._sensor_of(self.aliases.resolved(name))
+        return self._sensor_of(name) if sensor < 0 and name in self.learned_by_alias else sensor
 
 
 @entry
 def _read(given: tuple, start: int, state: tuple, out: tuple) -> tuple:
-    """Stops early when anything fills up. Returns (next event, readings, names)."""
+    """Stops early when anything fills up, or after a birth.
+
+    Returns the next event, how many readings and new names there are, and whether it was a birth.
+    """
     (events, text, polled), (cache, path) = given, state
     times, numbers, values, places = out
     count = new = 0
@@ -97,7 +123,7 @@ def _read(given: tuple, start: int, state: tuple, out: tuple) -> tuple:
             continue
         room = min(len(values) - count, _NEW_NAMES - new)
         if room < MAX_NUMBERS or cache[1][0].used >= _FULL:
-            return place, count, new
+            return place, count, new, False
         time = min(max(event.time, event.tick * SECOND), (event.tick + 1) * SECOND - 1)
         if is_polled:
             numbers[count], new = _number_of_point(event, place, cache, new)
@@ -107,7 +133,9 @@ def _read(given: tuple, start: int, state: tuple, out: tuple) -> tuple:
         at, depth = event.detail_start + 0, 0
         end = at + event.detail_size
         sparkplug = is_sparkplug(text, event)
-        if sparkplug and not is_data_topic(text, event):
+        if sparkplug and message_type(text, event) != DATA:
+            if message_type(text, event) == BIRTH:
+                return place + 1, count, new, True
             continue
         json = is_json(text, at, end)
         for _ in range(MAX_NUMBERS if json or sparkplug else 1):
@@ -122,7 +150,7 @@ def _read(given: tuple, start: int, state: tuple, out: tuple) -> tuple:
             numbers[count], new = _number_of(event, text, path[:depth], cache, new)
             times[count], values[count], places[count] = time, _bounded(value), place
             count += 1
-    return len(events), count, new
+    return len(events), count, new, False
 
 
 @kernel

@@ -6,8 +6,8 @@ from flowwarden.readings.readings import Check, Readings
 from flowwarden.records import EventKind
 from flowwarden.text import SECOND
 
-_ENDS = ("src_high", "src_low", "dst_high", "dst_low", "src_port", "dst_port")
-_REVERSED = [2, 3, 0, 1, 5, 4]
+_ENDS = ("src_high", "src_low", "dst_high", "dst_low", "src_port", "dst_port", "from_client")
+_REVERSED = [2, 3, 0, 1, 5, 4, 6]
 
 
 def are_written(events: np.ndarray, places: np.ndarray) -> np.ndarray:
@@ -71,6 +71,6 @@ def _latest(readings: Readings, findings: np.ndarray) -> np.ndarray:
 
 
 def _ends(events: np.ndarray) -> np.ndarray:
-    """The sender first."""
+    """Addresses and ports, the sender's first; and 1 if the sender is the client."""
     ends = np.stack([events[name].astype(np.uint64) for name in _ENDS], axis=1)
     return np.where(events["from_client"][:, None], ends, ends[:, _REVERSED])

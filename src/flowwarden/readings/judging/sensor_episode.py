@@ -6,7 +6,7 @@ from typing import Any, Self
 from flowwarden.incidents.incident import MAX_LISTED, Incident, incident_id
 from flowwarden.incidents.sample_flows import sample_flow, with_community_id
 from flowwarden.readings.inputs.polled_points import is_point
-from flowwarden.readings.inputs.topic_readings import topic_of
+from flowwarden.readings.inputs.publishers import topic_of
 from flowwarden.readings.judging.sensor_reasons import Evidence
 from flowwarden.readings.readings import Check
 from flowwarden.readings.sensor_model import SensorModel
@@ -64,8 +64,9 @@ class SensorEpisode:
         )
         if best[0].publisher:
             incident.device = sources[0]
-            *_, high, low, client_port, broker_port = best[0].publisher
-            ends = (sources[0], address_text(high, low)), (client_port, broker_port)
+            _, _, high, low, port, peer_port, is_client = best[0].publisher
+            ends = (sources[0], address_text(high, low)), (port, peer_port)
+            ends = ends if is_client else (ends[0][::-1], ends[1][::-1])
             incident.flows = [with_community_id(sample_flow(best[0].time, *ends, TCP))]
             incident.filter = _wireshark_filter(sources[0], topic_of(sensors[0]))
         return incident
@@ -98,6 +99,8 @@ class SensorEpisode:
     @classmethod
     def from_json(cls, record: dict[str, Any]) -> Self:
         found = [Evidence(**fields) for fields in record["evidence"]]
+        for evidence in found:  # Release 0.2.0 did not note which end was the client.
+            evidence.publisher += [1] * (len(evidence.publisher) == 6)
         episode = cls(**record)
         episode.evidence = {(e.sensor, e.check, e.relation): e for e in found}
         return episode

@@ -9,7 +9,7 @@ import numpy as np
 
 from flowwarden.incidents.incident import Incident
 from flowwarden.readings.inputs.polled_points import is_point
-from flowwarden.readings.inputs.topic_readings import topic_of
+from flowwarden.readings.inputs.publishers import topic_of
 from flowwarden.readings.judging.sensor_episode import SensorEpisode
 from flowwarden.readings.judging.sensor_reasons import FEATURES, Evidence
 from flowwarden.readings.readings import Check

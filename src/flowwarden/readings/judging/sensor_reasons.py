@@ -27,7 +27,7 @@ class Evidence:
     score: float = 0
     seen: float = 0
     expected: float = 0
-    publisher: list[int] = field(default_factory=list)  # addresses and ports, if known
+    publisher: list[int] = field(default_factory=list)  # as `Senders` gives it, if known
     time: int = 0
     # Every `stride`th of the `quoted` readings.
     points: list[Point] = field(default_factory=list)
@@ -56,12 +56,14 @@ class Evidence:
         read, reads = ("was", "is") if is_point(model.names[self.sensor]) else ("read", "reads")
         usually = f"it usually {reads} {low}" + (f" to {high}" if low != high else "")
         match self.check:
+            case Check.RANGE if self.seen == 0:
+                return f"{read} exactly 0; {usually}"
             case Check.RANGE:
                 return f"{read} {seen}; {usually}"
             case Check.JUMP:
                 return f"jumped from {expected} to {seen}, far more than it ever moves at once"
             case Check.LEVEL:
-                return f"has stayed near {seen} for longer than ever; its mean is {expected}"
+                return f"has stayed near {seen} for longer than ever; its usual level is {expected}"
             case Check.FROZEN:
                 readings = counted(self.score * limit["run"], "reading")
                 return f"is frozen: {seen} for {readings}; {usually} and keeps changing"

@@ -2,7 +2,9 @@
 
 import logging
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import polars as pl
@@ -13,20 +15,29 @@ from flowwarden.incidents.incident import Incident
 from flowwarden.incidents.lessons import Lessons
 from flowwarden.io.read_ahead import read_ahead
 from flowwarden.learning.calibration import DEFAULT_FALSE_ALERTS
-from flowwarden.readings.inputs.aligned_rows import MAX_RELATED
+from flowwarden.readings.inputs.aligned_rows import MAX_RELATED, Aligner, RowSample
+from flowwarden.readings.inputs.reading_columns import without_attacks
 from flowwarden.readings.inputs.sensor_table import SensorTable, read_sensors
-from flowwarden.readings.inputs.unfit_readings import without_attacks
 from flowwarden.readings.judging.monitor import Monitor, Observed
 from flowwarden.readings.judging.sensor_incidents import SensorIncidents
 from flowwarden.readings.readings import Check
 from flowwarden.readings.sensor_model import SensorModel
-from flowwarden.readings.training.history import habits_of, history_of
 from flowwarden.readings.training.relation_choice import fit_best
-from flowwarden.readings.training.relation_fitting import DETECTORS, MIN_ROWS, Plan, fit_relations
+from flowwarden.readings.training.relation_fitting import (
+    DETECTORS,
+    MIN_ROWS,
+    History,
+    Plan,
+    fit_relations,
+    holds_of,
+    usual_step,
+)
 from flowwarden.readings.training.sensor_limits import MIN_READINGS, limits_of
+from flowwarden.readings.training.sensor_statistics import Habits
 from flowwarden.tables.column_wording import listed
 from flowwarden.text import SECOND, counted, duration, rfc3339
 
+_SHARES = 2  # of the sensors, each learned on its own thread
 log = logging.getLogger("flowwarden")
 _JUST_FLAGGED = np.nextafter(np.float32(1), np.float32(2))
 
@@ -57,6 +68,33 @@ def learn_readings(
     model = SensorModel(table.names, limits_of(habits), relations, origin)
     _say_what_was_learned(model)
     return model
+
+
+def habits_of(table: SensorTable) -> np.ndarray:
+    numbers = np.arange(len(table.names), dtype=np.int32)
+    shares = [np.where(numbers % _SHARES == share, numbers, -1) for share in range(_SHARES)]
+    with ThreadPoolExecutor(_SHARES) as pool:
+        return np.array(list(pool.map(partial(_habits, table), shares)))[numbers % _SHARES, numbers]
+
+
+def _habits(table: SensorTable, numbers: np.ndarray) -> np.ndarray:
+    habits = Habits(len(numbers))
+    for readings in table.readings(numbers):
+        habits.learn(readings)
+    return habits.table
+
+
+def history_of(table: SensorTable, habits: np.ndarray) -> History:
+    related, numbers = habits[:MAX_RELATED], np.arange(len(habits), dtype=np.int32)
+    step, places = max(usual_step(related), 1), np.where(numbers < MAX_RELATED, numbers, -1)
+    holds, grain, sample = holds_of(related, step), table.grain(step), RowSample(len(related))
+    aligner, skipped = Aligner(places, holds, grain), 0
+    if table.sensor is None and grain == 1 and not holds.any():  # Each row stands by itself.
+        kept = sample.would_keep(len(table.time))
+        table, skipped = table.only(kept), int(np.count_nonzero(~kept))
+    for readings in table.readings(places):
+        sample.add(aligner.align(readings, np.zeros(len(readings.time), np.uint8)))
+    return History(*sample.rows(), related, step, sample.seen + skipped)
 
 
 def scan_readings(
@@ -166,7 +204,8 @@ def _say_what_was_learned(model: SensorModel) -> None:
     if model.relations is None:
         log.warning(
             "No relations were learned, so each sensor is judged only by itself. They need "
-            "%d rows or more, in which the plant goes through its usual cycles.",
+            "%d rows or more, in which the plant goes through its usual cycles; in under a day, "
+            "only sensors that follow each other closely are related.",
             MIN_ROWS,
         )
     elif len(model.names) > MAX_RELATED:

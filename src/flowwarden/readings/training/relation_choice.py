@@ -1,11 +1,10 @@
 """Choosing among the detectors: which finds the most faults put into held-out normal rows?"""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from flowwarden.readings.checks.residuals import Flagger
-from flowwarden.readings.training.faults import FAULTS, Fault
 from flowwarden.readings.training.relation_fitting import (
     DETECTORS,
     MIN_ROWS,
@@ -15,9 +14,36 @@ from flowwarden.readings.training.relation_fitting import (
 )
 from flowwarden.readings.training.relations import Relations, as_inputs, evened, standardised
 
+FAULTS = ("offset", "drift", "freeze", "replay")
 _ROWS, _HELD_OUT = 2048, 512
 _FAULT_ROWS = 24
 _CLEAR_WIN = 0.05  # Regression is the quickest, explains itself, and bears missing readings.
+
+
+@dataclass(frozen=True)
+class Fault:
+    """Put into normal readings, to see what a model would find."""
+
+    kind: str
+    sensor: int
+    start: int  # row
+    length: int
+    size: float  # of an offset, and half of where a drift ends; in the sensor's units
+    lag: int  # a replay repeats what was read this many rows earlier
+
+    @property
+    def rows(self) -> slice:
+        return slice(self.start, self.start + self.length)
+
+    def put_into(self, readings: np.ndarray) -> None:
+        """Changes one sensor's readings in place."""
+        if self.kind == "freeze":
+            readings[self.rows] = readings[self.start - 1]
+        elif self.kind == "replay":
+            readings[self.rows] = readings[self.start - self.lag :][: self.length].copy()
+        else:
+            shape = np.linspace(0, 2, self.length) if self.kind == "drift" else 1
+            readings[self.rows] += self.size * shape
 
 
 def fit_best(history: History, plan: Plan) -> tuple[Relations | None, dict[str, float]]:

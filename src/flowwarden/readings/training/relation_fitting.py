@@ -8,17 +8,24 @@ import numpy as np
 
 from flowwarden.learning.calibration import DEFAULT_FALSE_ALERTS, Calibration
 from flowwarden.readings.checks.residuals import peaks_of
-from flowwarden.readings.training.neural_relations import NETWORKS, NeuralRelations
 from flowwarden.readings.training.regression import NOISE, Regression
 from flowwarden.readings.training.relations import (
+    NETWORKS,
     NEXT_ROW,
+    NeuralRelations,
     Predictor,
     Relations,
     as_inputs,
     evened,
     standardised,
 )
-from flowwarden.readings.training.sensor_limits import is_measured, is_settled, is_switch
+from flowwarden.readings.training.sensor_limits import (
+    WHOLE_DAY,
+    has_settled_level,
+    is_measured,
+    is_settled,
+    is_switch,
+)
 from flowwarden.text import DAY, DAY_SECONDS, SECOND
 
 DETECTORS = (Regression.name, *NETWORKS)
@@ -89,6 +96,9 @@ def fit_relations(history: History, plan: Plan) -> Relations | None:
     fitted = _sizes(evened(predictor, _thinned(inputs)))
     kept = (np.isfinite(held_out).sum(axis=1) >= MIN_ROWS // 2) & (scales < 1.5 * fitted)
     kept &= is_settled(habits)[predictor.targets] | (scales < _EXACT)
+    if history.rows * history.step < WHOLE_DAY:
+        # A loose relation mostly says that its sensor keeps its level, which is too soon to tell.
+        kept &= tight | has_settled_level(habits)[predictor.targets]
     if plan.tight_only:
         kept &= tight & ((predictor.sensitivity(len(members)) > 0).sum(axis=1) > 1)
     if not kept.any():
