@@ -141,7 +141,7 @@ def test_an_account_of_one_site_works_there_as_any_other(console):
         accounts.add_account(store, Account("local", "admin", [SECRET]), None, "test")
         local = accounts.start_session(store, "local")
     for route in routes(api):
-        if route.startswith("GET") and not re.search("account|audit|session|report", route):
+        if route.startswith("GET") and not re.search("account|audit|session|report|sites$", route):
             own, whole = (call(api, route, who, site=SECRET) for who in (local, secrets["admin"]))
             assert own.status_code == whole.status_code, route
             assert (SECRET in own.text) == (SECRET in whole.text), route

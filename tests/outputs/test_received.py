@@ -15,7 +15,7 @@ import pytest
 from paho.mqtt import client as paho
 
 from flowwarden.incidents.incident import Incident, Reason
-from flowwarden.outputs import webhook
+from flowwarden.outputs import http_posts, webhook
 from flowwarden.outputs.eve import to_eve
 from lab.receivers import free_port, wait_for
 from tests.store.samples import NOON, incident
@@ -159,9 +159,9 @@ def test_retry_after_is_heeded(deliver):
 
 def test_retry_after_may_be_a_date_or_nonsense():
     in_a_minute = formatdate(time.time() + 60, usegmt=True)
-    assert webhook._retry_after(in_a_minute) == pytest.approx(60, abs=10)
+    assert http_posts.retry_after(in_a_minute) == pytest.approx(60, abs=10)
     values = ("", "soon", "-5", "nan", "1e99", formatdate(0))
-    assert list(map(webhook._retry_after, values)) == [0, 0, 0, 0, 3600, 0]
+    assert list(map(http_posts.retry_after, values)) == [0, 0, 0, 0, 3600, 0]
 
 
 @contextmanager

@@ -74,6 +74,6 @@ def test_a_device_keeps_its_hours_longer_than_its_minutes(store):
 def test_the_model_in_use_outlives_newer_ones(store):
     for number in range(40):
         add_model(store, NumberedModel(number), "learned")
-    roll_back(store, 2)
+    roll_back(store, 2, "ada")
     prune(store, Retention(), NOON * SECOND)
     assert column(store, "SELECT version FROM models") == [2, *range(11, 41)]

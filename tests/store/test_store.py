@@ -90,12 +90,12 @@ def test_a_longer_scan_adds_only_what_is_new(store):
 
 def test_a_rollback_holds_until_the_newest_version_is_chosen(store):
     assert [add_model(store, NumberedModel(n), "learned") for n in (1, 2, 1)] == [1, 2, 1]
-    roll_back(store, 1)
+    roll_back(store, 1, "ada")
     assert [row["pinned"] for row in model_versions(store)] == [True, False]
-    roll_back(store, 2)
+    roll_back(store, 2, "ada")
     assert chosen_model(store) == (2, False)
     with pytest.raises(InputError, match="no model version 7"):
-        roll_back(store, 7)
+        roll_back(store, 7, "ada")
 
 
 def test_a_notice_keeps_its_start_and_then_ends(store):

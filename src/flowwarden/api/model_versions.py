@@ -6,6 +6,7 @@ from typing import Any
 from flowwarden.errors import InputError
 from flowwarden.io.files import PathLike
 from flowwarden.store import stored_models
+from flowwarden.store.answers import login_name
 from flowwarden.store.database import open_store
 from flowwarden.text import rfc3339
 
@@ -29,7 +30,7 @@ def roll_back(state: PathLike, version: int) -> None:
         version: A number that `model_versions` lists. Only its own site is affected.
     """
     with closing(open_store(state)) as store:
-        stored_models.roll_back(store, version)
+        stored_models.roll_back(store, version, login_name())
 
 
 def export_model(

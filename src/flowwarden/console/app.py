@@ -20,6 +20,7 @@ from flowwarden.console.routes import (
     block_routes,
     device_routes,
     export_routes,
+    hub_routes,
     incident_routes,
     label_routes,
     model_routes,
@@ -30,6 +31,7 @@ from flowwarden.console.routes import (
 )
 from flowwarden.console.signing_in import IdentityProvider, Passwords
 from flowwarden.errors import InputError
+from flowwarden.hub.silent_sites import SilenceWatch
 from flowwarden.io.files import PathLike
 from flowwarden.site.site_file import SiteFile
 from flowwarden.store.answers import AlreadyAnswered, AlreadyUndone
@@ -46,7 +48,12 @@ def create_app(state: PathLike, guard: Guard, site_file: SiteFile | None = None)
 
     @asynccontextmanager
     async def running(app: FastAPI) -> AsyncIterator[None]:
-        with closing(open_store(folder)) as app.state.store:
+        with (
+            closing(open_store(folder)) as app.state.store,
+            hub_routes.open_door(folder) as app.state.door,
+            closing(SilenceWatch(folder, site_file.destinations())) as silence,
+        ):
+            silence.start()
             yield
 
     app = FastAPI(
@@ -87,6 +94,7 @@ def create_app(state: PathLike, guard: Guard, site_file: SiteFile | None = None)
         block_routes,
         export_routes,
         account_routes,
+        hub_routes,
     ):
         api.include_router(module.router)
     app.include_router(api)

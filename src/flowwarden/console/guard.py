@@ -10,6 +10,7 @@ from fastapi import HTTPException, Request, Response
 from fastapi.responses import JSONResponse
 
 from flowwarden.console.access import CALLER, NOBODY, Caller, Needs, rule_of
+from flowwarden.hub.parcels import MAX_MESSAGE_BYTES
 from flowwarden.store.accounts import find_credential, has_accounts, read_accounts
 from flowwarden.store.database import Store, StoreError
 from flowwarden.store.site_links import site_with_key
@@ -17,7 +18,6 @@ from flowwarden.store.sites import linked_sites
 from flowwarden.text import printable
 
 MAX_BODY_BYTES = 1 << 20
-MAX_SITE_BODY_BYTES = 4 << 20
 NEEDS_TLS = (
     "this console has accounts or sites, so other machines may reach it only over TLS; "
     "give it a --certificate, or say --behind-proxy if a proxy provides TLS"
@@ -79,7 +79,7 @@ class Guard:
             caller = self._identify(store, headers.get("authorization", ""), path)
         if "transfer-encoding" in headers:
             raise HTTPException(411, "send the request with its length")
-        most = MAX_SITE_BODY_BYTES if caller.site else MAX_BODY_BYTES
+        most = MAX_MESSAGE_BYTES if caller.site else MAX_BODY_BYTES
         if int(headers.get("content-length", 0)) > most:
             raise HTTPException(413, f"a request may hold {most >> 20} MiB at most")
         return caller

@@ -1,15 +1,21 @@
 """The sensor's health, in words."""
 
+import sqlite3
 import time
+from collections import Counter
 from dataclasses import dataclass
 from typing import Any, Literal
 
 from flowwarden.store.database import Store
-from flowwarden.store.stored_health import read_health
+from flowwarden.store.scope import EVERYTHING, Scope
+from flowwarden.store.site_links import read_links
+from flowwarden.store.sites import watched_site
+from flowwarden.store.stored_health import SECONDS_UNTIL_STALE, read_health
 from flowwarden.store.traffic_history import traffic_span
-from flowwarden.text import SECOND, counted, duration
+from flowwarden.text import DAY, SECOND, counted, duration
 
 Tone = Literal["good", "warn", "bad", "idle"]
+_WORST_FIRST = ("bad", "warn", "good", "idle")
 
 
 @dataclass
@@ -20,7 +26,48 @@ class HealthText:
     warnings: list[str]
 
 
-def describe_health(store: Store) -> HealthText:
+def describe_health(store: Store, scope: Scope = EVERYTHING) -> HealthText:
+    """At a hub, that of the site in scope, or else of them all."""
+    sites = describe_sites(store, scope)
+    if len(sites) <= 1:
+        return next(iter(sites.values()), None) or _describe_sensor(store)
+    states = Counter(health.state.lower() for health in sites.values())
+    worst, well = next(iter(sites.values())), states["watching"] + states["learning"]
+    detail = ", ".join(f"{count:,} {state}" for state, count in states.items())
+    return HealthText(f"{well:,} of {len(sites):,} watching", worst.tone, detail, [])
+
+
+def describe_sites(store: Store, scope: Scope) -> dict[int, HealthText]:
+    """At a hub: by number, the sites that report to it and any that it watches. The worst first."""
+    links, sites = {link["site"]: link for link in read_links(store)}, {}
+    watched = watched_site(store)
+    for site in scope.sites(store) if links else ():
+        with store.at_site(site):
+            if site in links:
+                sites[site] = _describe_link(store, links[site])
+            elif site == watched:
+                sites[site] = _describe_sensor(store)
+    return dict(sorted(sites.items(), key=lambda item: _WORST_FIRST.index(item[1].tone)))
+
+
+def _describe_link(store: Store, link: sqlite3.Row) -> HealthText:
+    now = time.time_ns()
+    if not link["key"]:
+        return HealthText("Revoked", "idle", "its key is no longer taken", [])
+    if not link["heard_at"]:
+        health = HealthText("Not connected", "warn", "it has not reported yet", [])
+    elif (quiet := (now - link["heard_at"]) / SECOND) > SECONDS_UNTIL_STALE:
+        health = HealthText("Silent", "bad", f"nothing has come for {duration(quiet)}", [])
+    else:
+        health = _describe_sensor(store)
+    if link["refusal"] and now - link["refused_at"] < DAY:
+        ago = duration(max(now - link["refused_at"], 0) / SECOND)
+        health.warnings.append(f"{link['refusal']} ({ago} ago).")
+        health.tone = "bad" if health.tone == "bad" else "warn"
+    return health
+
+
+def _describe_sensor(store: Store) -> HealthText:
     health = read_health(store)
     warnings = [notice["text"] for notice in health["notices"]]
     if health["status"] == "never run":

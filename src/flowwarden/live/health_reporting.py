@@ -6,15 +6,14 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-from flowwarden.incidents.incident import SEVERITIES, Incident, Reason, incident_id
+from flowwarden.incidents.incident import SEVERITIES
 from flowwarden.io.progress import log
 from flowwarden.live.blindness import Blindness
 from flowwarden.live.live_inputs import Input
 from flowwarden.store.database import Store
-from flowwarden.store.outbox import enqueue
+from flowwarden.store.outbox import enqueue_blind
 from flowwarden.store.retention import megabytes
 from flowwarden.store.stored_health import read_health, save_health
-from flowwarden.text import SECOND
 
 SECONDS_BETWEEN_WRITES = 5
 _CLEARED = {
@@ -74,7 +73,7 @@ class Health:
         for notice in read_health(self._store)["notices"]:
             if notice["cause"] not in self._causes:
                 log.warning("Blind: %s", notice["text"])
-                enqueue(self._store, _as_incident(notice, None), news=True)
+                enqueue_blind(self._store, notice)
 
     def _end_notices(self, lasting: dict[str, str], why: str | None) -> None:
         for notice in read_health(self._store)["notices"]:
@@ -82,28 +81,8 @@ class Health:
                 ending = why or _CLEARED[notice["cause"]].format(self._watched.name)
                 if not why:
                     log.info("%s", ending)
-                enqueue(self._store, _as_incident(notice, ending), news=True)
+                enqueue_blind(self._store, notice, ending)
                 self._store.execute(
                     "UPDATE notices SET until = ? WHERE cause = ? AND until IS NULL",
                     (time.time_ns(), notice["cause"]),
                 )
-
-
-def _as_incident(notice: dict[str, Any], ending: str | None) -> Incident:
-    """In an incident's shape, so that whoever gets the alerts hears of it too."""
-    return Incident(
-        id=incident_id(notice["since"] // SECOND, f"blind {notice['cause']}"),
-        revision=2 if ending else 1,
-        status="closed" if ending else "open",
-        kind="blind",
-        severity="medium",
-        start=notice["since"],
-        end=time.time_ns(),
-        detected_at=notice["since"],
-        summary=ending or notice["text"],
-        sources=[],
-        targets=[],
-        source_count=0,
-        target_count=0,
-        reasons=[Reason(notice["cause"], 1, None, notice["text"], evidence="fact")],
-    )

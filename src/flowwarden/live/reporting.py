@@ -15,6 +15,8 @@ from flowwarden.store.stored_excuses import save_excuses
 
 if TYPE_CHECKING:
     from flowwarden.blocking.blocker import Blocker
+    from flowwarden.hub.hub_link import HubLink
+    from flowwarden.hub.hub_tables import HubTable
     from flowwarden.live.site_reloading import SiteReloader
     from flowwarden.outputs.delivery import Deliveries
     from flowwarden.outputs.prometheus import MetricsServer
@@ -30,6 +32,7 @@ class Outputs(ExitStack):
         self._reloader: SiteReloader | None = None
         self._deliveries: Deliveries | None = None
         self._blocker: Blocker | None = None
+        self._hub: HubLink | None = None
         self._has_looked = False
         self._metrics: MetricsServer | None = None
         self._metrics_table: MetricsTable | None = None
@@ -42,6 +45,7 @@ class Outputs(ExitStack):
             self._reloader = site_reloading.SiteReloader(site, store)
             self._deliveries = delivery.Deliveries({}, store)
             self.callback(self._deliveries.close)
+            self.callback(self._leave_hub)
             self.callback(self._save_excuses_at_the_end)
             self._use(site)
 
@@ -84,9 +88,12 @@ class Outputs(ExitStack):
     def wake(self) -> None:
         if self._deliveries:
             self._deliveries.wake()
+        if self._hub:
+            self._hub.wake()
 
     def status(self) -> list[dict[str, Any]]:
-        return self._deliveries.status() if self._deliveries else []
+        outputs = self._deliveries.status() if self._deliveries else []
+        return [*outputs, self._hub.status()] if self._hub else outputs
 
     def show(self, health: dict[str, Any]) -> None:
         if self._metrics and self._reloader:
@@ -105,6 +112,26 @@ class Outputs(ExitStack):
         self._deliveries.use(destinations := site.file.destinations(), site.name)
         if destinations:
             log.info("Delivering to %s.", ", ".join(destinations))
+        self._use_hub(site.file.hub)
+
+    def _use_hub(self, table: "HubTable | None") -> None:
+        from flowwarden.hub import hub_link, unsent
+
+        assert self._deliveries
+        if table and self._hub:
+            self._hub.table = table
+        elif table:
+            self._hub = hub_link.HubLink(table, self._store, self._deliveries.own_traffic)
+            self._hub.start()
+            log.info("Reporting to the hub at %s.", table.url)
+        else:
+            self._leave_hub()
+            unsent.stop_following(self._store)
+
+    def _leave_hub(self) -> None:
+        if self._hub:
+            self._hub.close()
+        self._hub = None
 
     def _use_blockers(self, site: "KnownSite", judge: Judge) -> None:
         if not self._blocker:

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Self, get_args
 from pydantic import BeforeValidator, Field, ValidationError, model_validator
 
 from flowwarden.errors import InputError
-from flowwarden.hub.hub_tables import OidcTable
+from flowwarden.hub.hub_tables import HubTable, OidcTable
 from flowwarden.io.files import PathLike
 from flowwarden.outputs.destination import Destination, Table
 from flowwarden.outputs.file_output import File
@@ -48,6 +48,7 @@ class SiteFile(Table):
     webhook: Annotated[list[Webhook], _ONE_OR_MORE] = Field(default=[])
     mqtt: Annotated[list[Mqtt], _ONE_OR_MORE] = Field(default=[])
     metrics: MetricsTable | None = None
+    hub: HubTable | None = None
     oidc: OidcTable | None = None
     store: StoreTable = StoreTable()
     evidence: EvidenceTable = EvidenceTable()

@@ -85,6 +85,20 @@ class Store(sqlite3.Connection):
         finally:
             self.guarded(self.rollback)  # nothing, after a commit
 
+    @contextmanager
+    def savepoint(self) -> Iterator[None]:
+        """Within a transaction: if the block fails, its changes alone are taken back."""
+        self.execute("SAVEPOINT part")
+        try:
+            yield
+        except BaseException:
+            if self.in_transaction:  # A full disk ends the whole transaction.
+                self.execute("ROLLBACK TO part")
+            raise
+        finally:
+            if self.in_transaction:
+                self.execute("RELEASE part")
+
     def value(self, query: str, *parameters: object) -> Any:
         """The first column of the first row, or None."""
         row = self.execute(query, parameters).fetchone()

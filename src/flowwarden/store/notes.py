@@ -4,6 +4,7 @@ import sqlite3
 import time
 
 from flowwarden.errors import InputError
+from flowwarden.store.audit import record_action
 from flowwarden.store.database import Store
 
 MAX_NOTE_LENGTH = 10_000
@@ -23,8 +24,11 @@ def add_note(store: Store, incident_id: str, text: str, author: str) -> int:
         return store.execute("INSERT INTO notes VALUES (NULL, ?, ?, ?, ?)", note).lastrowid or 0
 
 
-def delete_note(store: Store, number: int) -> bool:
+def delete_note(store: Store, number: int, author: str) -> bool:
+    query = "SELECT author, site, incident FROM notes JOIN incidents i ON i.id = incident"
     with store.transaction():
+        for writer, site, incident in store.execute(f"{query} WHERE notes.id = ?", (number,)):
+            record_action(store, author, "deleted a note", f"by {writer}", site, incident)
         return bool(store.execute("DELETE FROM notes WHERE id = ?", (number,)).rowcount)
 
 

@@ -3,10 +3,11 @@
 import json
 import time
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from flowwarden.incidents.incident import Incident
+from flowwarden.incidents.incident import Incident, Reason, incident_id
 from flowwarden.store.database import Store
+from flowwarden.text import SECOND
 
 
 class Queued(NamedTuple):
@@ -24,6 +25,30 @@ def enqueue(
     with store.transaction():
         entry = (json.dumps(incident.to_json() | {"newcomers": newcomers}), news, time.time_ns())
         store.execute("INSERT INTO outbox VALUES (NULL, ?, ?, ?)", entry)
+
+
+def enqueue_blind(
+    store: Store, notice: dict[str, Any], ending: str | None = None, site: str = ""
+) -> None:
+    """A notice that begins or ends, in an incident's shape, so that the outputs carry it."""
+    incident = Incident(
+        id=incident_id(notice["since"] // SECOND, f"blind {notice['cause']}{site}"),
+        revision=2 if ending else 1,
+        status="closed" if ending else "open",
+        kind="blind",
+        severity="medium",
+        start=notice["since"],
+        end=time.time_ns(),
+        detected_at=notice["since"],
+        summary=ending or notice["text"],
+        sources=[],
+        targets=[],
+        source_count=0,
+        target_count=0,
+        reasons=[Reason(notice["cause"], 1, None, notice["text"], evidence="fact")],
+        site=site,
+    )
+    enqueue(store, incident, news=True)
 
 
 def last_position(store: Store) -> int:

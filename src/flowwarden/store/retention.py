@@ -14,8 +14,10 @@ DAYS_OF_DEVICE_MINUTES = 2
 MAX_MODELS = 30
 MAX_UNKNOWN_DEVICES = 20_000
 
-_DROPPABLE = """
+_IS_LOCAL = "site NOT IN (SELECT site FROM site_links)"  # A hub keeps what its sites keep.
+_DROPPABLE = f"""
 status = 'closed' AND id NOT IN (SELECT incident FROM labels UNION SELECT incident FROM notes)
+AND {_IS_LOCAL}
 """
 _SPARE_MODELS = """
 SELECT version FROM models WHERE version NOT IN (SELECT value FROM json_each(:models))
@@ -48,10 +50,10 @@ _BY_AGE = (
     f"models WHERE site = :site AND version IN ({_SPARE_MODELS} EXCEPT SELECT * FROM "
     f"({_LATEST_MODELS}))",
 )
-_OLDEST_TRAFFIC = """
-traffic WHERE span = {span} AND device != 0 AND start <= (
+_OLDEST_TRAFFIC = f"""
+traffic WHERE span = {{span}} AND device != 0 AND {_IS_LOCAL} AND start <= (
     SELECT min(start) + (max(start) - min(start)) / 4 FROM traffic
-    WHERE span = {span} AND device != 0)
+    WHERE span = {{span}} AND device != 0 AND {_IS_LOCAL})
 """
 # What matters least comes first. Each drops a slice of its oldest rows.
 _BY_SIZE = (
@@ -108,8 +110,10 @@ def prune(store: Store, limits: Retention, traffic_time: int) -> None:
 
 
 def megabytes(store: Store) -> float:
+    """Without what it holds as a hub, which takes up to three times the bytes that were sent."""
     pages = store.value("PRAGMA page_count") - store.value("PRAGMA freelist_count")
-    return pages * store.value("PRAGMA page_size") / 1e6
+    of_others = 3 * store.value("SELECT total(bytes) FROM site_links")
+    return max(pages * store.value("PRAGMA page_size") - of_others, 0) / 1e6
 
 
 def _queue_megabytes(store: Store) -> float:

@@ -262,6 +262,7 @@ CREATE TABLE labels (
 );
 CREATE INDEX labels_by_incident ON labels (incident, undone);
 CREATE INDEX labels_by_answer ON labels (answer);
+CREATE INDEX labels_by_time ON labels (created);
 CREATE INDEX labels_undone ON labels (undone) WHERE undone IS NOT NULL;
 
 -- Addresses that were blocked, or that wait for someone to approve a block. Times: wall clock.
@@ -348,11 +349,10 @@ CREATE TABLE site_links (
 -- At a hub: each item that it holds for a site.
 CREATE TABLE mirrored (
     site INTEGER NOT NULL,
-    sort TEXT NOT NULL,  -- 'incident', 'block', 'device' or 'traffic'
+    sort TEXT NOT NULL,  -- 'incident', 'packets', 'device' or 'traffic'
     key TEXT NOT NULL,  -- the site's
     bytes INTEGER NOT NULL,
-    -- An incident's id here. A whole block as JSON: in `blocks`, this machine would enforce it.
-    value TEXT,
+    value TEXT,  -- an incident's id here
     PRIMARY KEY (site, sort, key)
 ) WITHOUT ROWID;
 CREATE INDEX mirrored_incidents ON mirrored (value) WHERE sort = 'incident';

@@ -71,4 +71,6 @@ def site_number(store: "Store", name: str) -> int:
 
 def watched_site(store: "Store") -> int | None:
     """The one that `watch` last wrote to. A folder has one `watch` at a time."""
-    return store.value("SELECT site FROM facts WHERE name = 'health' ORDER BY rowid DESC")
+    is_local = "site NOT IN (SELECT site FROM site_links)"
+    query = f"SELECT site FROM facts WHERE name = 'health' AND {is_local} ORDER BY rowid DESC"
+    return store.value(query)

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from flowwarden.errors import InputError
 from flowwarden.learning.model_file import Model, model_from_bytes
+from flowwarden.store.audit import record_action
 from flowwarden.store.database import Store
 from flowwarden.store.model_changes import model_changes
 
@@ -62,11 +63,13 @@ def choose_model(store: Store, version: int, pinned: bool = False) -> None:
         store.set_fact("model", Choice(version, pinned)._asdict())
 
 
-def roll_back(store: Store, version: int) -> None:
+def roll_back(store: Store, version: int, author: str) -> None:
     """Use this version from now on. Choosing the newest lets later ones take over again."""
     with store.transaction():
         query = "SELECT max(version) FROM models WHERE site = ?"
-        choose_model(store, version, version != store.value(query, _site_of(store, version)))
+        site = _site_of(store, version)
+        choose_model(store, version, version != store.value(query, site))
+        record_action(store, author, "rolled the model back", f"to version {version}", site)
 
 
 def load_model(store: Store, version: int) -> Model:

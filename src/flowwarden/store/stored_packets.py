@@ -12,6 +12,7 @@ from flowwarden.sources.pcap.evidence_files import FILE_NAME
 from flowwarden.store.database import Store
 
 FOLDER_NAME = "evidence"
+AT_THE_SITE, ASKED_FOR = "at the site", "asked for"  # at a hub, two more reasons for an absence
 _OUR_SCRATCH = re.compile(rf"\.[0-9a-f]{{8}}\.{FILE_NAME.pattern}")  # left by a crash
 _STRAY_SECONDS = 3600  # Until then, a scratch file may be another process's work in hand.
 _LEAST_WANTED_FIRST = """
@@ -55,6 +56,15 @@ def save_packets(store: Store, found: dict[str, PacketFile | Absence]) -> None:
 
 def describe_packets(store: Store, id: str) -> sqlite3.Row | None:
     return store.execute("SELECT * FROM incident_packets WHERE id = ?", (id,)).fetchone()
+
+
+def is_at_the_site(store: Store, id: str) -> bool:
+    """At a hub: whether the incident's site can be asked for packets."""
+    query = (
+        "SELECT 1 FROM incident_packets JOIN incidents USING (id) JOIN site_links USING (site) "
+        "WHERE id = ? AND absence IN ('', ?, ?)"
+    )
+    return bool(store.value(query, id, AT_THE_SITE, ASKED_FOR))
 
 
 def prune_packets(store: Store, room: float) -> None:

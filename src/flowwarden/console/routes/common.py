@@ -1,6 +1,7 @@
 """What the routes share: the store, paging, and the shapes of incidents and labels."""
 
 import sqlite3
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
@@ -51,7 +52,8 @@ def _scope(
 ) -> Scope:
     scope = Scope.of(store, site, since, until)
     if hours and (span := traffic_span(store, scope)):
-        return replace(scope, since=span[1] - round(hours * 3600 * SECOND))
+        end = min(span[1], time.time_ns())  # A clock that runs ahead must not hide other sites.
+        return replace(scope, since=end - round(hours * 3600 * SECOND))
     return scope
 
 

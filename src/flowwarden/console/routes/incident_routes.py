@@ -25,6 +25,7 @@ from flowwarden.store.review_queue import offered_kinds
 from flowwarden.store.search import MAX_COUNTED, Search, find_incidents, incident_rows, stored_kinds
 from flowwarden.store.stored_incidents import acknowledge
 from flowwarden.store.stored_labels import Offer, standing_label
+from flowwarden.store.stored_packets import is_at_the_site
 from flowwarden.text import moment
 
 router = APIRouter(tags=["incidents"])
@@ -55,6 +56,7 @@ class IncidentDetail(BaseModel):
     offer: Offer = Field(description="What calling it normal would excuse.")
     notes: list[NoteRow]
     packets: KeptPackets | str = Field(description="Or why none are kept.")
+    packets_at_site: bool = Field(description="At a hub: whether its site can be asked for them.")
 
 
 class Acknowledging(Signed):
@@ -99,6 +101,7 @@ def incident(store: OpenStore, id: str) -> IncidentDetail:
         kinds=offered_kinds(store, body.kind),
         offer=Offer.of(record),
         packets=kept_packets(store, id),
+        packets_at_site=is_at_the_site(store, id),
         notes=[
             NoteRow.model_validate(dict(note) | {"created": moment(note["created"])})
             for note in read_notes(store, id)
@@ -113,8 +116,8 @@ def note(store: OpenStore, id: str, new: NewNote) -> dict[str, int]:
 
 
 @router.post("/notes/{number}/delete")
-def remove_note(store: OpenStore, number: Number) -> dict[str, bool]:
-    return {"deleted": delete_note(store, number)}
+def remove_note(store: OpenStore, number: Number, signed: Signed | None = None) -> dict[str, bool]:
+    return {"deleted": delete_note(store, number, (signed or Signed()).author)}
 
 
 @router.get("/kinds")

@@ -3,7 +3,7 @@ from datetime import datetime
 from fastapi import APIRouter
 from pydantic import BaseModel, Field
 
-from flowwarden.console.routes.common import InScope, Limit, Number, Offset, OpenStore, Page
+from flowwarden.console.routes.common import InScope, Limit, Number, Offset, OpenStore, Page, Signed
 from flowwarden.store.database import Store
 from flowwarden.store.stored_models import chosen_models, roll_back
 from flowwarden.text import moment
@@ -58,7 +58,7 @@ def _version(store: Store, version: int, pinned: dict[int, bool]) -> Version:
 
 
 @router.post("/models/{version}/roll-back")
-def use_version(store: OpenStore, version: Number) -> dict[str, int]:
+def use_version(store: OpenStore, version: Number, signed: Signed | None = None) -> dict[str, int]:
     """Uses this version from now on. Choosing the latest lets new ones take over again."""
-    roll_back(store, version)
+    roll_back(store, version, (signed or Signed()).author)
     return {"version": version}

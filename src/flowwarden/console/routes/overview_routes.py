@@ -36,7 +36,7 @@ def status(store: OpenStore, scope: InScope) -> Status:
     waiting = count_waiting(store, scope)
     everywhere = waiting if scope == Scope() else count_waiting(store)
     return Status(
-        health=describe_health(store),
+        health=describe_health(store, scope),
         waiting=waiting,
         sites=list(used_sites(store).values()),
         waiting_elsewhere=sum(everywhere[each] - waiting[each] for each in ("medium", "high")),

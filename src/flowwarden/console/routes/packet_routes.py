@@ -5,7 +5,7 @@ from pydantic import BaseModel, Field
 
 from flowwarden.console.routes.common import OpenStore
 from flowwarden.store.database import Store
-from flowwarden.store.stored_packets import describe_packets, packets_path
+from flowwarden.store.stored_packets import ASKED_FOR, AT_THE_SITE, describe_packets, packets_path
 from flowwarden.text import moment
 
 _WHY_NONE = {
@@ -13,6 +13,8 @@ _WHY_NONE = {
     "turned off": "No packets were kept: the site file's [evidence] says to keep nothing.",
     "not found": "None of its packets were still held when it was reported.",
     "dropped": "Its packets were dropped, to keep the state folder within its size.",
+    AT_THE_SITE: "Its packets are at the site, and stay there until someone asks for them.",
+    ASKED_FOR: "The site has been asked for its packets. They come when it next calls.",
     "": "Its file of packets has been removed from the state folder.",
 }
 _NOT_YET = "Its packets are not written yet."
