@@ -272,6 +272,11 @@ def test_a_unit_in_the_cells_changes_no_reading(unit, shape):
     assert read.names == clean.names and read.values.equals(clean.values)
 
 
+def test_fullwidth_digits_are_numbers():
+    frame = NORMAL[:2].select("timestamp", level=pl.Series(["\uff11\uff12.\uff15", "13.5"]))
+    assert sensor_table.read_sensors(frame).values.to_series().to_list() == [12.5, 13.5]
+
+
 def test_a_second_unit_is_refused_by_its_cell_and_codes_are_no_readings():
     frame = NORMAL[:4].select("timestamp", "flow_1", room=pl.Series(["3A", "3B", "4A", "4B"]))
     assert sensor_table.read_sensors(frame).names == ["flow_1"]

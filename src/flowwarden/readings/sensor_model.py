@@ -30,6 +30,7 @@ class Sessions:
 
     @classmethod
     def from_facts(cls, facts: dict[str, Any]) -> Self:
+        """Raises on a key or a client id that the table of connections could not take."""
         saved = facts.get("sessions", {"aliases": {}, "clients": []})
         aliases = {
             topic: {alias: str(name) for alias, name in named.items()}

@@ -28,7 +28,7 @@ def as_readings(column: pl.Series, owner: pl.Series | None = None) -> pl.Series:
         return pl.Series(column.name, dtype=pl.Float64).clear(len(column))
     cells = _without_units(column.cast(pl.String), owner)
     distinct = cells.drop_nulls().unique()
-    text = distinct.str.strip_chars().str.to_lowercase()
+    text = distinct.str.normalize("NFKC").str.strip_chars().str.to_lowercase()
     marks = [mark for mark in ".," if proves_decimal(text, mark)]
     # With no cell to settle it, 1,234 is left unread.
     numbers = spelled_numbers(
