@@ -12,7 +12,17 @@ from flowwarden.errors import InputError
 from flowwarden.live.reporting import Outputs
 from flowwarden.network.baselines.site_model import SiteModel
 from flowwarden.network.judge import Judge
-from flowwarden.records import ANSWERED, CLOSED, OPENED, PROVEN, UDP, EventKind
+from flowwarden.records import (
+    ANSWERED,
+    CLOSED,
+    OPENED,
+    PROVEN,
+    REPORTED,
+    TCP,
+    UDP,
+    EventKind,
+    Service,
+)
 from flowwarden.store import stored_blocks
 from flowwarden.store.database import open_store
 from flowwarden.text import SECOND
@@ -135,7 +145,7 @@ GATEWAY = '[[device]]\naddress = "192.0.2.254"\nrole = "Gateway"\n'
 def test_who_is_never_blocked(site, source, why):
     traffic = Traffic()
     traffic.session(0, sensor(0), sensor(2), 53, protocol=UDP)
-    traffic.session(0, sensor(0), sensor(3), 8883)
+    traffic.flow(0, sensor(0), sensor(3), 8883, SHAKEN)
     site.start(f'{GATEWAY}{SITE}devices = "block"\nnever = "{OTHER}"')
     assert site.sees(guesses(source, traffic=traffic)).listed() == ([] if why else [source])
     assert site.why() == why
@@ -164,6 +174,72 @@ def test_evidence_forged_in_the_name_of_a_real_client_blocks_nobody(site, forge)
     assert site.start().sees(traffic).listed() == []
     assert {state for _, state in site.states()} == {"spared"}
     assert "forged" in site.why()
+
+
+def attempts(traffic, source, start, credentials, code=5):
+    for step, each in enumerate(credentials):
+        at, port = start + step / 2, {"src_port": 41000 + step}
+        traffic.flow(at, source, BROKER, 1883, SHAKEN, **port)
+        traffic.event(at, EventKind.CONNECT, source, f"id{each}", 60, transaction=each, **port)
+        traffic.event(at, EventKind.CONNACK, source, value=code, **port)
+    return traffic
+
+
+@pytest.mark.parametrize("mistakes", [[1, 2], [1] * 30], ids=["typos", "an old password"])
+def test_a_user_who_fails_during_anothers_guessing_is_not_blocked(site, mistakes):
+    guessers = [f"203.0.113.{100 + n}" for n in range(30)]
+    traffic = attempts(Traffic(), OTHER, 15, mistakes)
+    for number, guesser in enumerate(guessers):
+        attempts(traffic, guesser, number, range(1, 7))
+    traffic.flow(200, sensor(0), BROKER, 1883)
+    listed = site.start().sees(traffic).listed()
+    assert set(listed) <= set(guessers) and len(listed) > 20
+
+
+@pytest.mark.parametrize(
+    ("ports", "state"), [([40000], "active"), ([51000], "spared"), ([40000, 51000], "waiting")]
+)
+def test_a_message_counts_only_on_a_connection_that_was_itself_proven(site, ports, state):
+    traffic = Traffic()
+    traffic.flow(0, STRANGER, BROKER, 1883, SHAKEN & ~CLOSED)
+    traffic.event(0, EventKind.SUBSCRIBE, STRANGER, "own/topic")
+    for port, wish in zip(ports, ("#", "+/#"), strict=False):
+        traffic.flow(5, STRANGER, BROKER, 1883, OPENED * (port != 40000), src_port=port)
+        traffic.event(5, EventKind.SUBSCRIBE, STRANGER, wish, src_port=port, protocol=TCP)
+    traffic.flow(9, sensor(0), BROKER, 1883)
+    site.start(SITE + 'min_severity = "low"').sees(traffic)
+    assert site.states() == [(STRANGER, state)]
+
+
+@pytest.mark.parametrize(
+    "packets", [{"src_packets": 0}, {"src_port": 123}], ids=["unasked", "drawn from a service"]
+)
+def test_a_packet_from_port_53_exempts_nobody(site, packets):
+    traffic = Traffic()
+    traffic.flow(0, sensor(0), STRANGER, 53, OPENED | ANSWERED, protocol=UDP, **packets)
+    assert site.start().sees(guesses(STRANGER, start=1, traffic=traffic)).listed() == [STRANGER]
+
+
+def plain_logins(traffic, clients):
+    attempts(traffic, STRANGER, 0, range(1, clients + 1), code=0)
+
+
+def encrypted_sessions(traffic, clients):
+    for port in range(41000, 41000 + clients):
+        traffic.flow(0, STRANGER, BROKER, 8883, src_port=port, service=Service.TLS, age=60 * SECOND)
+
+
+@pytest.mark.parametrize("log_in", [plain_logins, encrypted_sessions])
+@pytest.mark.parametrize(("clients", "state"), [(1, "active"), (12, "waiting")])
+def test_an_address_that_several_clients_share_waits_for_approval(site, log_in, clients, state):
+    log_in(traffic := Traffic(), clients)
+    site.start().sees(traffic).listed()
+    assert site.start().sees(guesses(STRANGER, start=100)).states() == [(STRANGER, state)]
+
+
+def test_an_address_from_a_header_or_a_log_waits_for_approval(site):
+    site.start().sees(guesses(STRANGER, marks=SHAKEN & ~PROVEN | REPORTED))
+    assert (site.states(), "proxy" in site.why()) == ([(STRANGER, "waiting")], True)
 
 
 def test_a_flood_of_real_connections_is_blocked(site):

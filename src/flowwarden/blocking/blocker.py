@@ -5,7 +5,9 @@ from contextlib import suppress
 
 from flowwarden.blocking.handshakes import Handshakes
 from flowwarden.blocking.list_files import ListFiles
+from flowwarden.blocking.own_evidence import OwnEvidence
 from flowwarden.blocking.safeguards import SeenServers, declared_protection
+from flowwarden.blocking.shared_addresses import SharedAddresses
 from flowwarden.blocking.this_machine import local_protection
 from flowwarden.incidents.incident import Incident, at_least
 from flowwarden.io.progress import log
@@ -36,7 +38,8 @@ class Blocker:
         """`devices` is the running judge's, and knows what that knows."""
         self._store, self._devices = store, devices
         self._tables: dict[str, BlockTable] = {}
-        self._handshakes = Handshakes()
+        self._shared = SharedAddresses(store.fact("shared addresses") or {})
+        self._handshakes = Handshakes(self._shared)
         self._servers = SeenServers(store.fact("servers") or {})
         self._lists = ListFiles()
         self._listed = store.fact("listed") or {}
@@ -57,6 +60,7 @@ class Blocker:
         if not self._tables:
             return
         self._handshakes.note(batch)
+        self._shared.note(batch)
         if self._servers.note(batch, self._devices.knowledge.inside):
             self._store.set_fact("servers", self._servers.roles)
             self._lift_protected_blocks()
@@ -69,6 +73,9 @@ class Blocker:
 
     def follow_changes(self) -> None:
         store = self._store
+        if self._shared.has_changed:
+            store.set_fact("shared addresses", self._shared.since)
+            self._shared.has_changed = False
         if normal := stored_blocks.labelled_normal(store):
             stored_blocks.lift_blocks(store, normal, AUTHOR, "its incident was labelled normal")
         active = [b for b in stored_blocks.current_blocks(store) if b.state == BlockState.ACTIVE]
@@ -111,19 +118,17 @@ class Blocker:
             return
         if table.kind and kinds.isdisjoint(table.kind):
             return
-        targets = incident.targets
-        for place, source in enumerate(
-            filter(is_address, [*incident.sources, *incident.more_sources])
-        ):
+        sources = list(filter(is_address, [*incident.sources, *incident.more_sources]))
+        evidence = OwnEvidence(incident, sources, self._handshakes)
+        for index, source in enumerate(sources):
             # A forged flood names other sources in every revision.
             is_recorded = incident.source_count <= MAX_SPARED
-            if not (is_recorded or place == 0 or self._handshakes.between(source, targets)):
+            if not (is_recorded or index == 0 or evidence.tallies[source]):
                 continue
-            doubt = self._handshakes.doubt(incident, source)
             earlier = stored_blocks.blocks_of(self._store, name, source)
             if self._is_settled(incident, source, table, earlier):
                 continue
-            state, why = self._verdict(incident, source, (name, table), doubt)
+            state, why = self._verdict(incident, source, (name, table), evidence)
             is_repeat = any(
                 (block.incident, block.state) == (incident.id, state) for block in earlier
             )
@@ -146,30 +151,42 @@ class Blocker:
             if block.state == BlockState.EXPIRED or is_pretended:
                 # Among several sources, the new evidence may be another's.
                 is_own = incident.source_count == 1 or self._handshakes.keeps_coming(
-                    incident, source, block.expires // SECOND
+                    source, incident.targets, block.expires // SECOND
                 )
                 if incident.end <= block.expires or not is_own:
                     return True
         return False
 
     def _verdict(
-        self, incident: Incident, source: str, blocker: tuple[str, BlockTable], doubt: str | None
+        self,
+        incident: Incident,
+        source: str,
+        blocker: tuple[str, BlockTable],
+        evidence: OwnEvidence,
     ) -> tuple[BlockState, str]:
         name, table = blocker
-        if self._devices.knowledge.source.name != "capture":
-            doubt = "only packets, not logs, show that an address is not forged"
+        doubt = evidence.doubt(source)
+        if not evidence.tallies[source] and "capture" not in self._devices.knowledge.source.name:
+            doubt = "flow logs do not show that an address is not forged"
         if why := self._protection(source, table) or doubt:
             return BlockState.SPARED, why
         if not table.dry_run and time.time_ns() - incident.end > MAX_AGE:
             return BlockState.SPARED, f"its evidence is over {duration(MAX_AGE / SECOND)} old"
-        waits = table.devices == "ask" and self._is_device(source)
+        waits = self._need_of_approval(incident, source, table) or evidence.need_of_approval(source)
         state = BlockState.WAITING if waits else BlockState.ACTIVE
         counted_as = BlockState.DRY_RUN if table.dry_run else state
         if stored_blocks.count_unexpired(self._store, name, counted_as) >= table.max_blocks:
             return BlockState.SPARED, f"there are {table.max_blocks} blocks already (max_blocks)"
         if table.dry_run:
             return BlockState.DRY_RUN, "it would wait for approval" if waits else ""
-        return state, "it is a device of the site" if waits else ""
+        return state, waits
+
+    def _need_of_approval(self, incident: Incident, source: str, table: BlockTable) -> str:
+        if table.devices == "ask" and self._is_device(source):
+            return "it is a device of the site"
+        if self._shared.was_shared(source, incident.start // SECOND):
+            return "several clients logged in through it before the incident"
+        return ""
 
     def _protection(self, address: str, table: BlockTable) -> str | None:
         if role := self._servers.roles.get(address):

@@ -1,116 +1,247 @@
-"""Whether an incident's evidence can have been forged: who has completed handshakes with whom."""
+"""What each client did over connections whose handshake proves its address, and over others."""
 
 import secrets
-from collections.abc import Sequence
+from collections import Counter, OrderedDict
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from enum import Enum, auto
+from typing import NamedTuple
 
 import numpy as np
 
+from flowwarden.blocking.shared_addresses import SharedAddresses
 from flowwarden.bounded import drop_oldest
-from flowwarden.incidents.incident import Incident
-from flowwarden.records import ANSWERED, ARP, OPENED, PROVEN, TCP, Batch, address_halves
-from flowwarden.site.blockable_kinds import BLOCKABLE_KINDS, CONNECTION_FLOOD
+from flowwarden.records import (
+    ANSWERED,
+    ARP,
+    MIDSTREAM,
+    OPENED,
+    PROVEN,
+    REPORTED,
+    TCP,
+    UDP,
+    Batch,
+    EventKind,
+    address_halves,
+)
 from flowwarden.text import is_address
 
-LEAST_FOR_A_FLOOD = 20  # handshakes
-LEAST_FOR_A_RETURN = 5  # seconds with a handshake; once is only a client that reconnects
-MARGIN = 4  # What is proven must be this many times what is not.
-PERIOD = 60  # seconds; the counts are of this period and the one before
-MAX_PAIRS = 100_000  # those that shook hands last
-_PROVEN, _UNPROVEN, _OPENED, _TCP_PACKETS, _OTHER_PACKETS = range(5)
+PERIOD, PERIODS_KEPT = 60, 10  # seconds, and how many of them are remembered
+MAX_PAIRS, MAX_CONNECTIONS = 100_000, 500_000  # those that shook hands last
+KEPT_TICKS = KEPT_LOGINS = 5  # of one pair
+_ENDS = ("src_high", "src_low", "dst_high", "dst_low")
+_REFUSED_LOGINS = (4, 5, 0x86, 0x87, 0x8A, 0x8C)  # CONNACK's; not "server unavailable"
 _SALT, _MULTIPLIER = np.uint64(secrets.randbits(64)), np.uint64(0x9E3779B97F4A7C15)
+
+
+class Act(Enum):
+    CONNECTION = auto()  # It was answered.
+    OPENING = auto()  # also one that was not
+    TCP_PACKET = auto()
+    OTHER_PACKET = auto()
+    LOGIN = auto()  # whose result could be read
+    PUBLISH = auto()
+    SUBSCRIBE = auto()
+    VIOLATION = auto()
+    REQUEST = auto()  # in a plant's protocol
+    NAME = auto()  # of a server, in TLS or HTTP
+
+
+_ACTS = {
+    EventKind.CONNECT: None,
+    EventKind.CONNACK: Act.LOGIN,
+    EventKind.LOGIN_RESULT: Act.LOGIN,
+    EventKind.PUBLISH: Act.PUBLISH,
+    EventKind.SUBSCRIBE: Act.SUBSCRIBE,
+    EventKind.VIOLATION: Act.VIOLATION,
+    EventKind.OPERATION: Act.REQUEST,
+    EventKind.TLS_HELLO: Act.NAME,
+    EventKind.HTTP_REQUEST: Act.NAME,
+}
+_LOGIN_KINDS = (EventKind.CONNECT, EventKind.CONNACK, EventKind.LOGIN_RESULT)
+
+
+@dataclass
+class Tally:
+    proven: Counter[Act] = field(default_factory=Counter)
+    unproven: Counter[Act] = field(default_factory=Counter)
+    refused: set[int] = field(default_factory=set)  # different logins, on proven connections
+    has_reported: bool = False  # whether some proof is only a proxy's or a log's word
+
+    def add(self, other: "Tally") -> None:
+        self.proven.update(other.proven)
+        self.unproven.update(other.unproven)
+        self.refused |= other.refused
+        self.has_reported |= other.has_reported
 
 
 @dataclass
 class _Pair:
     proven_at: list[int] = field(default_factory=list)  # the latest few ticks
-    counts: dict[int, np.ndarray] = field(default_factory=dict)  # by period
+    tallies: dict[int, Tally] = field(default_factory=dict)  # by period
+
+    def tally(self, tick: int) -> Tally:
+        if (period := tick // PERIOD) not in self.tallies:
+            self.tallies[period] = Tally()
+            drop_oldest(self.tallies, PERIODS_KEPT)
+        return self.tallies[period]
+
+
+@dataclass(slots=True)
+class _Connection:
+    is_reported: bool
+    credentials: int = 0  # of its latest CONNECT
+    client_id: int = 0
+
+
+class _Step(NamedTuple):
+    """A change of a connection, or some of its events. Within a tick, changes sort first."""
+
+    tick: int
+    order: int
+    pair: int
+    connection: int
+    kind: int  # of the events; 0 for a change
+    value: int  # how many events; a change's marks
 
 
 class Handshakes:
-    def __init__(self) -> None:
-        self._pairs: dict[int, _Pair] = {}
-        self._keys = np.empty(0, np.uint64)
-        self._period = 0
+    """Only pairs that have shaken hands reach Python: forged addresses are very many."""
+
+    def __init__(self, shared: SharedAddresses) -> None:
+        self._shared = shared
+        self._pairs = OrderedDict[int, _Pair]()
+        self._connections = OrderedDict[int, _Connection]()  # the proven ones
+        self._keys = np.empty(0, np.uint64)  # of the pairs
+        self.tick = 0
 
     def note(self, batch: Batch) -> None:
-        self._period = batch.watermark // PERIOD
-        rows = batch.activity
-        keys = _keys_of(*(rows[name] for name in ("src_high", "src_low", "dst_high", "dst_low")))
-        is_proven = rows["marks"] & PROVEN > 0
-        if is_proven.any():
-            self._note_proven(keys[is_proven], rows["tick"][is_proven])
-        # Forged addresses are very many, and never reach Python.
-        is_known = np.isin(keys, self._keys) & (rows["protocol"] != ARP)
-        is_known &= rows["tick"] // PERIOD >= self._period - 1
-        if is_known.any():
-            self._count(keys[is_known], rows[is_known])
+        self.tick, rows = batch.watermark, batch.activity
+        pairs = _keys_of(*(rows[name] for name in _ENDS))
+        self._add_pairs(pairs[rows["marks"] & (PROVEN | REPORTED) > 0])
+        is_known = np.isin(pairs, self._keys) & (rows["protocol"] != ARP)
+        rows, pairs = rows[is_known], pairs[is_known]
+        self._count_packets(rows, pairs)
+        events = batch.events[np.isin(batch.events["kind"], list(_ACTS))]
+        for step in sorted([*_changes(rows, pairs), *self._messages(events)]):
+            if not step.kind:
+                self._change(step)
+                continue
+            tally = self._pairs[step.pair].tally(step.tick)
+            connection = self._connections.get(step.connection)
+            if connection and step.kind in _LOGIN_KINDS:
+                self._login(events[step.order], connection, tally)
+            if act := _ACTS[EventKind(step.kind)]:
+                (tally.proven if connection else tally.unproven)[act] += step.value
+                tally.has_reported |= bool(connection and connection.is_reported)
 
-    def doubt(self, incident: Incident, source: str) -> str | None:
-        """Why the evidence against a source may be forged, if it may."""
-        kind = incident.detector_kind or incident.kind
-        if kind not in BLOCKABLE_KINDS:
-            return f"the kind {kind} never blocks, since its evidence could be forged"
-        if any(flow["protocol"] != TCP for flow in incident.flows):
-            return "its evidence does not come from TCP connections, so it could be forged"
-        pairs = self.between(source, incident.targets)
-        if not pairs:
-            return "it completed no handshake with the target, so its address could be forged"
-        counts = np.zeros(5, np.int64)
+    def tally(self, source: str, targets: Sequence[str], since: int) -> Tally | None:
+        """From about this tick on. None if it has shaken hands with none of the targets."""
+        if not (pairs := self._between(source, targets)):
+            return None
+        total = Tally()
         for pair in pairs:
-            counts += sum(each for at, each in pair.counts.items() if at >= self._period - 1)
-        proven = counts[_PROVEN]
-        is_sure = proven >= MARGIN * counts[_UNPROVEN]
-        if kind == CONNECTION_FLOOD:
-            is_sure &= proven >= max(LEAST_FOR_A_FLOOD, MARGIN * (counts[_OPENED] - proven))
-            is_sure &= counts[_TCP_PACKETS] >= MARGIN * counts[_OTHER_PACKETS]
-        return None if is_sure else "much of its traffic had no handshake, and could be forged"
+            for period, tally in pair.tallies.items():
+                if period >= since // PERIOD:
+                    total.add(tally)
+        return total
 
-    def keeps_coming(self, incident: Incident, source: str, since: int) -> bool:
-        """Whether it has connected to the targets again and again since this tick."""
-        pairs = self.between(source, incident.targets)
-        ticks = {tick for pair in pairs for tick in pair.proven_at if tick >= since}
-        return len(ticks) >= LEAST_FOR_A_RETURN
+    def is_proven(self, source: str, target: str, ports: tuple[int, int]) -> bool:
+        ends = np.array([[*address_halves(source), *address_halves(target), *ports]], np.uint64).T
+        return int(_keys_of(_keys_of(*ends[:4]), *ends[4:])[0]) in self._connections
 
-    def between(self, source: str, targets: Sequence[str]) -> list[_Pair]:
+    def keeps_coming(self, source: str, targets: Sequence[str], since: int) -> bool:
+        """Whether it has connected again and again since this tick. Once is only a reconnect."""
+        pairs = self._between(source, targets)
+        return len({t for pair in pairs for t in pair.proven_at if t >= since}) >= KEPT_TICKS
+
+    def _between(self, source: str, targets: Sequence[str]) -> list[_Pair]:
         targets = [target for target in targets if is_address(target)]
         ends = np.array([(*address_halves(source), *address_halves(t)) for t in targets], np.uint64)
         keys = _keys_of(*ends.reshape(-1, 4).T).tolist()
         return [self._pairs[key] for key in keys if key in self._pairs]
 
-    def _note_proven(self, keys: np.ndarray, ticks: np.ndarray) -> None:
+    def _add_pairs(self, keys: np.ndarray) -> None:
         has_new = False
-        for key, tick in dict.fromkeys(zip(keys.tolist(), ticks.tolist(), strict=True)):
+        for key in dict.fromkeys(keys.tolist()):
             has_new |= key not in self._pairs
-            pair = self._pairs[key] = self._pairs.pop(key, _Pair())
-            pair.proven_at = [*pair.proven_at, tick][-LEAST_FOR_A_RETURN:]
+            self._pairs[key] = self._pairs.pop(key, _Pair())
         drop_oldest(self._pairs, MAX_PAIRS)
         if has_new:
             self._keys = np.fromiter(self._pairs, np.uint64)
 
-    def _count(self, keys: np.ndarray, rows: np.ndarray) -> None:
+    def _count_packets(self, rows: np.ndarray, pairs: np.ndarray) -> None:
         marks, is_tcp = rows["marks"], rows["protocol"] == TCP
-        columns = (
-            marks & PROVEN > 0,
-            is_tcp & (marks & (ANSWERED | PROVEN) == ANSWERED),
-            marks & OPENED > 0,
-            rows["src_packets"] * is_tcp,
-            rows["src_packets"] * ~is_tcp,
-        )
-        distinct, group = np.unique(keys, return_inverse=True)
-        totals = np.column_stack([np.bincount(group, column) for column in columns]).astype(
-            np.int64
-        )
-        for key, total in zip(distinct.tolist(), totals, strict=True):
-            pair, now = self._pairs[key], self._period
-            before = pair.counts.get(now - 1, 0 * total)
-            pair.counts = {now - 1: before, now: pair.counts.get(now, 0) + total}
+        columns = {
+            Act.CONNECTION: is_tcp & (marks & (ANSWERED | PROVEN | REPORTED) == ANSWERED),
+            Act.OPENING: marks & OPENED > 0,
+            Act.TCP_PACKET: rows["src_packets"] * is_tcp,
+            Act.OTHER_PACKET: rows["src_packets"] * ~is_tcp,
+        }
+        _, firsts, group = np.unique(_keys_of(pairs, rows["tick"] // PERIOD), True, True)
+        totals = (np.bincount(group, column).astype(int).tolist() for column in columns.values())
+        for pair, tick, *counts in zip(
+            pairs[firsts].tolist(), rows["tick"][firsts].tolist(), *totals, strict=True
+        ):
+            self._pairs[pair].tally(tick).unproven.update(dict(zip(columns, counts, strict=True)))
+
+    def _messages(self, events: np.ndarray) -> Iterator[_Step]:
+        """Each login's events, and the client's other messages summed up by connection and tick."""
+        kinds, pairs = events["kind"], _keys_of(*(events[name] for name in _ENDS))
+        is_login = np.isin(kinds, _LOGIN_KINDS)
+        is_wanted = np.isin(pairs, self._keys) & (is_login | events["from_client"])
+        indices = np.flatnonzero(is_wanted)
+        pairs, kinds, ticks = pairs[indices], kinds[indices], events["tick"][indices]
+        connections = _connection_keys(events, indices, pairs)
+        groups = _keys_of(connections, kinds, ticks, indices * is_login[indices])
+        _, firsts, counts = np.unique(groups, return_index=True, return_counts=True)
+        columns = (each[firsts].tolist() for each in (ticks, indices, pairs, connections, kinds))
+        return map(_Step, *columns, counts.tolist())
+
+    def _change(self, step: _Step) -> None:
+        self._connections.pop(step.connection, None)
+        if step.value & (PROVEN | REPORTED):
+            self._connections[step.connection] = _Connection(bool(step.value & REPORTED))
+            drop_oldest(self._connections, MAX_CONNECTIONS)
+            pair = self._pairs[step.pair]
+            pair.tally(step.tick).proven[Act.CONNECTION] += 1
+            pair.tally(step.tick).has_reported |= bool(step.value & REPORTED)
+            if step.tick not in pair.proven_at:
+                pair.proven_at = [*pair.proven_at, step.tick][-KEPT_TICKS:]
+
+    def _login(self, event: np.void, connection: _Connection, tally: Tally) -> None:
+        kind, credentials = event["kind"], int(event["transaction"])
+        if kind == EventKind.CONNECT:
+            connection.credentials, connection.client_id = credentials, int(event["text_hash"])
+            return
+        credentials = connection.credentials if kind == EventKind.CONNACK else credentials
+        if event["value"] == 0:
+            self._shared.note_client(event, connection.client_id or credentials, int(event["tick"]))
+            return
+        is_refused = kind == EventKind.LOGIN_RESULT or event["value"] in _REFUSED_LOGINS
+        if is_refused and len(tally.refused) < KEPT_LOGINS:
+            tally.refused.add(credentials or int(event["time"]))  # A log shows no credentials.
 
 
-def _keys_of(*halves: np.ndarray) -> np.ndarray:
+def _changes(rows: np.ndarray, pairs: np.ndarray) -> Iterator[_Step]:
+    """A connection is proven from its handshake until its ports are used anew."""
+    indices = np.flatnonzero(rows["marks"] & (OPENED | MIDSTREAM | PROVEN | REPORTED))
+    connections = _connection_keys(rows, indices, pairs[indices])
+    orders, kinds = indices - len(rows), np.zeros(len(indices), int)
+    columns = rows["tick"][indices], orders, pairs[indices], connections, kinds
+    return map(_Step, *(each.tolist() for each in columns), rows["marks"][indices].tolist())
+
+
+def _connection_keys(records: np.ndarray, indices: np.ndarray, pairs: np.ndarray) -> np.ndarray:
+    """A datagram gets a key that no proven connection has."""
+    keys = _keys_of(pairs, records["src_port"][indices], records["dst_port"][indices])
+    return keys * (records["protocol"][indices] != UDP)
+
+
+def _keys_of(*columns: np.ndarray) -> np.ndarray:
     """Salted, so that nobody can choose an address that passes for another."""
-    keys = np.full(len(halves[0]), _SALT)
-    for half in halves:
-        keys = (keys ^ half) * _MULTIPLIER
+    keys = np.full(len(columns[0]), _SALT)
+    for column in columns:
+        keys = (keys ^ column.astype(np.uint64)) * _MULTIPLIER
         keys ^= keys >> np.uint64(29)
     return keys

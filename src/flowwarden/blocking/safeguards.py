@@ -2,8 +2,21 @@
 
 import numpy as np
 
+from flowwarden.blocking.shared_addresses import LASTING
 from flowwarden.network.site_scope import Networks
-from flowwarden.records import ANSWERED, TCP, UDP, Batch, Service, address_text
+from flowwarden.records import (
+    ANSWERED,
+    MIDSTREAM,
+    OPENED,
+    PROVEN,
+    REPORTED,
+    SERVER_PORTS,
+    TCP,
+    UDP,
+    Batch,
+    Service,
+    address_text,
+)
 from flowwarden.site.declared_devices import Declared
 from flowwarden.site.site_file import GATEWAY_ROLES
 
@@ -21,9 +34,10 @@ class SeenServers:
     def note(self, batch: Batch, inside: Networks) -> bool:
         """Whether there are new ones."""
         rows = batch.activity
-        is_mqtt = (rows["service"] == Service.MQTT) & (rows["dst_bytes"] > 0)
-        is_asked = (rows["marks"] & ANSWERED > 0) & np.isin(rows["dst_port"], list(_SERVER_ROLES))
-        rows = rows[(is_asked | is_mqtt) & np.isin(rows["protocol"], (TCP, UDP))]
+        is_served = (rows["service"] == Service.MQTT) | np.isin(
+            rows["dst_port"], list(_SERVER_ROLES)
+        )
+        rows = rows[is_served & _was_asked_and_answered(rows)]
         is_ours = inside.hold(rows["src_high"], rows["src_low"])
         rows = rows[is_ours | inside.hold(rows["dst_high"], rows["dst_low"])]
         before = len(self.roles)
@@ -32,6 +46,20 @@ class SeenServers:
             if len(self.roles) < MAX_SERVERS:
                 self.roles.setdefault(address_text(high, low), _SERVER_ROLES.get(port, "broker"))
         return len(self.roles) > before
+
+
+def _was_asked_and_answered(rows: np.ndarray) -> np.ndarray:
+    """Whoever sends from a server's port is taken for the server, so that alone must not count."""
+    marks, is_tcp = rows["marks"], rows["protocol"] == TCP
+    is_two_way = (rows["src_packets"] > 0) & (rows["dst_packets"] > 0)
+    is_unasked = (marks & OPENED > 0) & ~is_two_way
+    # A service that replies to a stranger's packet, such as NTP, would pass for a client.
+    port = rows["src_port"]
+    is_client = ((port >= 1024) & ~np.isin(port, SERVER_PORTS)) | np.isin(port, (53, 67, 68))
+    has_answer = (marks & (ANSWERED | MIDSTREAM) == ANSWERED) & ~is_unasked
+    is_lasting = is_tcp & is_two_way & (rows["age"] >= LASTING) & (marks == 0)
+    has_handshake = is_tcp & (marks & (PROVEN | REPORTED) > 0)
+    return is_client & (has_handshake | is_lasting | (has_answer & (rows["protocol"] == UDP)))
 
 
 def declared_protection(address: str, declared: Declared, never: Networks) -> str | None:
