@@ -63,6 +63,7 @@ def test_zeeks_logs_in_one_file(log, written):
         ("DNS_QUESTION", 1, b"www.example.org", b""),
         ("DNS_ANSWER", 0, b"www.example.org", IPv6Address("::ffff:192.0.2.7").packed),
         ("DNS_ANSWER", 0, b"www.example.org", IPv6Address("2001:db8::7").packed),
+        ("DNS_ALIAS", 0, b"edge.example.net", b"www.example.org"),
         ("TLS_HELLO", 0, b"example.org", b""),
         ("HTTP_REQUEST", 0, b"example.org", b"curl/8"),
         *((kind, code, b"", b"") for kind in ("OPERATION", "RESULT") for code in (5, 13)),

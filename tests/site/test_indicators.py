@@ -1,5 +1,8 @@
 import gzip
+import json
 import random
+import struct
+from contextlib import closing
 from ipaddress import ip_address, ip_network
 
 import numpy as np
@@ -7,11 +10,17 @@ import pytest
 
 import flowwarden
 from flowwarden.errors import InputError
+from flowwarden.live.reporting import Outputs
+from flowwarden.network.baselines.site_model import SiteModel
 from flowwarden.network.indicators.indicator_index import IndicatorIndex
-from flowwarden.network.indicators.indicator_lists import IndicatorList, read_indicators
+from flowwarden.network.indicators.indicator_lists import IndicatorList
+from flowwarden.network.indicators.list_reading import read_indicators
+from flowwarden.network.judge import Judge
 from flowwarden.network.prefixes import address_number, network_text
 from flowwarden.records import MIDSTREAM, OPENED, REFUSED, EventKind, address_halves
-from tests.network.traffic import Traffic
+from flowwarden.site.known_site import KnownSite
+from flowwarden.store.database import open_store
+from tests.network.traffic import CAPTURE, Traffic
 from tests.packets.build import ACK, RST, SYN, ethernet, icmp, ip, pcap, tcp, udp
 from tests.site.conftest import scanned
 
@@ -119,10 +128,14 @@ def test_an_allow_rule_can_except_an_entry(listing):
         ("203.0.113.9\t7", BAD),
         ("203.0.113.9:8080", BAD),
         ("203.0.113.9 scanner seen by feed.example", BAD),
-        ('"2027-01-01 10:00","203.0.113.9","feed.example"', BAD),
-        ("203.0.113.9,feed.example", BAD),
-        ("203.0.113.9, 203.0.113.10", f"{BAD} 203.0.113.10"),
-        ("10.2.0.66,feed.example", "10.2.0.66"),
+        ("198.51.100.4 \N{EN DASH} 198.51.100.7", "198.51.100.4/30"),
+        ("shop.example##.banner\nshop.example#@#.ad\n@@||shop.example^", ""),
+        ("||shop.example^$third-party\n||shop.example/ads/\n||a.example^$important", "a.example"),
+        ("[Adblock Plus 2.0]\nevil.example#since May", "evil.example"),
+        ("shop.example CNAME rpz-passthru.\n*.evil.example 300 IN CNAME .", "evil.example"),
+        ("$TTL 2h\n@ IN SOA ns.example. a.example. (\n 2027 ; serial\n 1h )\n NS ns.example.", ""),
+        ("$ORIGIN rpz.example.\nevil.example.rpz.example. CNAME rpz-drop.", "evil.example"),
+        ("32.9.113.0.203.rpz-client-ip CNAME .\nevil.example A 0.0.0.0", "evil.example"),
         ("10.2.0.66\t7", "10.2.0.66"),
         ("[2001:DB8::0001]:443", "2001:db8::1"),
         ("::ffff:203.0.113.9", BAD),
@@ -145,7 +158,16 @@ def test_lines_as_people_write_them(tmp_path, caplog, line, meant):
 
 @pytest.mark.parametrize(
     "line",
-    ["203.0.113.999", "010.0.0.1", "0.0.0.0/0", "https://github.com/a/b.exe", "From feed.example"],
+    [
+        "203.0.113.999",
+        "010.0.0.1",
+        "0.0.0.0/0",
+        "https://github.com/a/b.exe",
+        "From feed.example",
+        "feed.example,a1b2c3",
+        "198.51.100.1,198.51.100.9",
+        "2027-01-01,198.51.100.1",
+    ],
 )
 def test_a_line_that_is_no_entry_is_named_and_never_guessed(tmp_path, caplog, line):
     (tmp_path / "list.gz").write_bytes(gzip.compress(f"{BAD}\n{line}\n".encode()))
@@ -190,10 +212,18 @@ def test_the_index_agrees_with_the_standard_library():
         ("198.51.100.0\t198.51.100.255\t24\t310\tA name", {"198.51.100.0/24"}),
         ('{"cidr":"198.51.100.0/24","sblid":"SBL1","rir":"arin"}', {"198.51.100.0/24"}),
         ('["evil.example", "bad.example"]', {"evil.example", "bad.example"}),
-        ("198.51.100.0,198.51.100.9,24", {"198.51.100.0"}),
+        ('{"ip":"198.51.100.1","by":"a.example"}\n{"type":"metadata"}', {"198.51.100.1"}),
+        ('{\n "from": "a.example",\n "data": [{"ipAddress": "198.51.100.1"}]\n}', {"198.51.100.1"}),
+        ('# a feed\n# "reporter","ioc_value"\n"a.example", "evil.example:80"', {"evil.example"}),
+        ("Reporter;IP address\na.example;198.51.100.1\n\n", {"198.51.100.1"}),
+        (
+            "#fields\tindicator\tindicator_type\tmeta.source\nevil.example\tIntel::DOMAIN\t"
+            f"a.example\n{'d4' * 16}\tIntel::FILE_HASH\ta.example",
+            {"evil.example"},
+        ),
     ],
 )
-def test_networks_in_columns_and_lines_of_json(tmp_path, line, expected):
+def test_networks_in_columns_and_fields_that_are_named(tmp_path, line, expected):
     (tmp_path / "list").write_text(line)
     assert entries(read_indicators(tmp_path / "list")) == expected
 
@@ -203,3 +233,99 @@ def test_an_allowed_domain_may_be_looked_up(listing):
     traffic.event(0, EventKind.DNS_QUESTION, DEVICE, "cdn.evil.example")
     assert scanned(traffic, listing(more='[[allow]]\ntarget = "cdn.evil.example"')) == []
     assert scanned(traffic, listing(more='[[allow]]\ntarget = "www.evil.example"'))
+
+
+@pytest.mark.parametrize(
+    ("text", "column"),
+    [
+        ("2027-01-01,evil.example,a.example", 2),
+        ("seen,bad host,reporter\n2027-01-01,evil.example,a.example", "Bad Host"),
+        ("domain,ip\nevil.example,198.51.100.1", "domain"),
+        ('[{"what": "evil.example", "who": "a.example"}]', "what"),
+    ],
+)
+def test_a_table_that_does_not_say_where_its_entries_are_needs_a_column(listing, text, column):
+    with pytest.raises(InputError, match="set `column`"):
+        listing(text)
+    (found,) = listing(text, f"column = {column!r}").indicators.lists
+    assert entries(found) == {"evil.example"}
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '# id,url,reporter\n"1","http://198.51.100.1/a.sh","abuse.example"',
+        "shop.example##.banner",
+        '{"ip": "198.51.100.1",',
+    ],
+)
+def test_a_list_that_yields_nothing_is_refused(listing, text):
+    with pytest.raises(InputError, match=r"bad\.txt"):
+        listing(text)
+
+
+def test_watch_starts_without_a_list_that_it_cannot_read(tmp_path):
+    (tmp_path / "table.csv").write_text("2027-01-01,evil.example,a.example")
+    (tmp_path / "good.txt").write_text(BAD)
+    lists = '[[indicators]]\npath = "table.csv"\n[[indicators]]\npath = "good.txt"\n'
+    (tmp_path / "site.toml").write_text(f'{lists}[[file]]\npath = "out.jsonl"')
+    site = KnownSite(tmp_path / "site.toml", skips_lists=True)
+    assert [each.name for each in site.indicators.lists] == ["good.txt"]
+    judge = Judge(SiteModel.builtin(), CAPTURE, **site.judge_options())
+    with closing(open_store(tmp_path / "state", create=True)) as store, Outputs(store, site) as run:
+        run.follow_changes(judge)
+    notice = json.loads((tmp_path / "out.jsonl").read_text())
+    assert notice["kind"] == "site-file"
+    assert "table.csv" in notice["summary"] and "`column`" in notice["summary"]
+
+
+RESOLVER = "10.2.0.1"
+
+
+def lookup(at, client, server, name, alias=""):
+    """A question and its answer, which leads through a CNAME if there is an alias."""
+
+    def spelled(domain):
+        return b"".join(bytes([len(label)]) + label.encode() for label in f"{domain}.".split("."))
+
+    def record(kind, data):
+        return struct.pack(">HHHIH", 0xC00C, kind, 1, 60, len(data)) + data
+
+    asked = spelled(name) + b"\0\1\0\1"
+    records = [record(5, spelled(alias))] * bool(alias) + [record(1, bytes([192, 0, 2, 80]))]
+    question = struct.pack(">6H", 7, 0x100, 1, 0, 0, 0) + asked
+    answer = struct.pack(">6H", 7, 0x8180, 1, len(records), 0, 0) + asked + b"".join(records)
+    return [
+        (at, ethernet(ip(client, server, 17, udp(40000, 53, question)))),
+        (
+            at + (0.5 if client == DEVICE else 0.1),
+            ethernet(ip(server, client, 17, udp(53, 40000, answer))),
+        ),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("name", "alias"), [("evil.example", ""), ("metrics.shop.example", "t.evil.example")]
+)
+def test_the_device_is_accused_of_a_lookup_and_not_its_resolver(listing, tmp_path, name, alias):
+    frames = lookup(0.8, DEVICE, RESOLVER, name, alias) + lookup(
+        1, RESOLVER, "9.9.9.9", name, alias
+    )
+    frames += lookup(500, RESOLVER, "9.9.9.9", "evil.example")  # It refreshes its cache.
+    (tmp_path / "a.pcap").write_bytes(pcap(sorted(frames)))
+    found = flowwarden.scan(tmp_path / "a.pcap", config=listing().path)
+    assert found.select("sources", "severity").rows() == [([DEVICE], "medium"), ([RESOLVER], "low")]
+    assert name in found["summary"][0] and alias in found["summary"][0]
+
+
+def test_a_cname_in_a_log_counts_and_makes_the_connection_high(listing, tmp_path):
+    ends = {"id.orig_h": DEVICE, "id.orig_p": 40000, "id.resp_h": RESOLVER, "id.resp_p": 53}
+    asked = {"ts": 1.8e9, **ends, "proto": "udp", "trans_id": 7, "query": "m.shop.example"}
+    asked |= {"qtype": 1, "rcode": 0, "answers": ["t.evil.example", "192.0.2.80"]}
+    hello = {"ts": 1.8e9 + 2, **ends, "id.resp_h": "192.0.2.80", "id.resp_p": 443}
+    hello |= {"server_name": "m.shop.example", "established": True, "resumed": False}
+    (tmp_path / "dns.log").write_text(json.dumps(asked) + "\n")
+    (tmp_path / "ssl.log").write_text(json.dumps(hello) + "\n")
+    found = flowwarden.scan([tmp_path / "dns.log", tmp_path / "ssl.log"], config=listing().path)
+    assert "high" in found["severity"]
+    assert all("t.evil.example" in summary for summary in found["summary"])

@@ -10,12 +10,12 @@ if TYPE_CHECKING:
     from flowwarden.site.known_site import KnownSite
 
 
-def read_site(config: PathLike | None) -> "KnownSite | None":
+def read_site(config: PathLike | None, skips_lists: bool = False) -> "KnownSite | None":
     if config is None:
         return None
     from flowwarden.site.known_site import KnownSite
 
-    return KnownSite(config)
+    return KnownSite(config, skips_lists=skips_lists)
 
 
 def judge_options(site: "KnownSite | None") -> dict[str, Any]:
@@ -24,7 +24,7 @@ def judge_options(site: "KnownSite | None") -> dict[str, Any]:
 
 def declare_devices(state: PathLike, config: PathLike | None) -> None:
     """Write the site file's names and roles on the devices that a state folder holds."""
-    if site := read_site(config):
+    if site := read_site(config, skips_lists=True):
         from flowwarden.store.database import open_store
         from flowwarden.store.sites import site_names
 

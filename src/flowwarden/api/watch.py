@@ -65,7 +65,7 @@ def watch(
     if learn_for is None and given.main is None:
         learn_for = DAY
     schedule = _schedule(learn_for, relearn_every, false_alerts_per_day) if learn_for else None
-    open_input, site = opener_of(str(source), capture_filter), read_site(config)
+    open_input, site = opener_of(str(source), capture_filter), read_site(config, skips_lists=True)
     named, stop = read_names(names), stop or Event()
     with ExitStack() as stack:
         store = stack.enter_context(

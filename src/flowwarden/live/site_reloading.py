@@ -25,11 +25,21 @@ class SiteReloader:
         self._seen: dict[Path, Stamp] = site.stamps
         self._due: float | None = None
         self._reading: Future[KnownSite] | None = None
+        self._has_looked = False
         self._end_fault()
+
+    def _tell_of_lists(self) -> None:
+        if faults := self.site.list_faults.values():
+            self._begin_fault(f"A list is not used until it is put right. {'. '.join(faults)}")
+        else:
+            self._end_fault()
 
     def changed_site(self) -> KnownSite | None:
         """Lists are read in a thread, so that a long one holds up no traffic."""
         now = time.monotonic()
+        if not self._has_looked:  # Not at the start: an output gets nothing from before its time.
+            self._has_looked = True
+            self._tell_of_lists()
         if self._reading:
             return self._outcome(self._reading) if self._reading.done() else None
         if (stamps := {path: stamp_of(path) for path in self._seen}) != self._seen:
@@ -46,19 +56,20 @@ class SiteReloader:
             self.site = reading.result()
         except InputError as error:
             self._due = time.monotonic() + SECONDS_BETWEEN_TRIES
-            self._begin_fault(str(error))
+            self._begin_fault(
+                f"The changed site file is wrong, so the old one stays in force. {error}"
+            )
             return None
         self._seen = self.site.stamps
-        self._end_fault()
+        self._tell_of_lists()
         log.info("Took up the changes to %s and its lists.", self.site.path)
         return self.site
 
-    def _begin_fault(self, fault: str) -> None:
-        if fault == self.fault:
+    def _begin_fault(self, text: str) -> None:
+        if text == self.fault:
             return
         self._end_fault("The site file has been changed again.")
-        self.fault, now = fault, time.time_ns()
-        text = f"The changed site file is wrong, so the old one stays in force. {fault}"
+        self.fault, now = text, time.time_ns()
         log.warning("%s", text)
         notice = Incident(
             id=incident_id(now // SECOND, text),

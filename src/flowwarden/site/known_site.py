@@ -11,7 +11,7 @@ from flowwarden.incidents.incident import Incident
 from flowwarden.io.files import PathLike
 from flowwarden.network.indicators.indicator_contacts import IndicatorContacts
 from flowwarden.network.indicators.indicator_index import IndicatorIndex
-from flowwarden.network.indicators.indicator_lists import read_indicators
+from flowwarden.network.indicators.list_reading import read_indicators
 from flowwarden.network.judge import Judge
 from flowwarden.network.site_scope import SiteScope
 from flowwarden.site.allow_rules import AllowRule
@@ -45,8 +45,13 @@ def _refuse_emptied(path: Path, before: "KnownSite | None") -> None:
 
 
 class KnownSite:
-    def __init__(self, path: PathLike, before: "KnownSite | None" = None) -> None:
-        """With `before`, it goes on from that one, and reads the lists only if they changed."""
+    def __init__(
+        self, path: PathLike, before: "KnownSite | None" = None, skips_lists: bool = False
+    ) -> None:
+        """With `before`, it goes on from that one, and reads the lists only if they changed.
+
+        With `skips_lists`, a list that cannot be read is left out, and named in `list_faults`.
+        """
         self.path = Path(path).expanduser().absolute()
         self.stamps = {self.path: stamp_of(self.path)}  # taken first, so that no change is missed
         self.file = file = read_site_file(path)
@@ -61,13 +66,20 @@ class KnownSite:
         for table in file.indicators:
             _refuse_emptied(table.path, before)
         self._lists: list[Any] = [(table, self.stamps[table.path]) for table in file.indicators]
-        self.indicators: IndicatorIndex = (
-            before.indicators
-            if before and before._lists == self._lists
-            else IndicatorIndex(
-                [read_indicators(each.path, each.name, each.severity) for each in file.indicators]
-            )
-        )
+        self.list_faults: dict[Path, str] = {}
+        if before and before._lists == self._lists:
+            self.indicators: IndicatorIndex = before.indicators
+            self.list_faults = before.list_faults
+            return
+        lists = []
+        for each in file.indicators:
+            try:
+                lists.append(read_indicators(each.path, each.name, each.severity, each.column))
+            except InputError as error:
+                if not (skips_lists or (before and each.path in before.list_faults)):
+                    raise
+                self.list_faults[each.path] = str(error)
+        self.indicators = IndicatorIndex(lists)
 
     def judge_options(self) -> dict[str, Any]:
         """Keywords for one new `Judge`."""

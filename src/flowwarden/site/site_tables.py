@@ -66,6 +66,7 @@ class IndicatorsTable(Table):
     path: ExistingFile
     name: Name = ""
     severity: Severity | None = None
+    column: Name | Annotated[int, Field(ge=1)] | None = None  # of a table or JSON
 
 
 class BlockTable(Table):

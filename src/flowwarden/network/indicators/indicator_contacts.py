@@ -7,6 +7,7 @@ from functools import lru_cache, partial
 
 import numpy as np
 
+from flowwarden.bounded import put_newest
 from flowwarden.incidents.incident import SEVERITIES, Reason
 from flowwarden.incidents.kinds import Kind, Technique
 from flowwarden.incidents.sample_flows import sample_flow
@@ -15,6 +16,7 @@ from flowwarden.network.detections.facts import fact, parties, quoted
 from flowwarden.network.finding import HIGH, LOW, MEDIUM, Finding
 from flowwarden.network.indicators.indicator_index import IndicatorIndex, Listing
 from flowwarden.network.indicators.indicator_lists import JA4_SIZE
+from flowwarden.network.indicators.resolvers import Resolvers
 from flowwarden.network.prefixes import network_prefix
 from flowwarden.network.site_scope import PRIVATE
 from flowwarden.records import (
@@ -29,16 +31,19 @@ from flowwarden.records import (
     EventKind,
     address_text,
 )
-from flowwarden.text import SECOND
+from flowwarden.text import DAY, SECOND
 
 HOLD = 3600  # seconds; a device that calls home every few minutes is one incident
 RETOLD_EVERY = 60
 MAX_TOLD = 100_000
+MAX_ALIASES = 1000  # names, and clients of each
 MAX_CACHED = 1 << 16
 # Lists of bogons hold these, but they are nobody's address.
 _NOBODY = ("0.0.0.0/8", "127.0.0.0/8", "224.0.0.0/3", "::/127", "ff00::/8")
 _ENDS = ("src_high", "src_low", "dst_high", "dst_low")
+_DNS_PORTS = (53, 853)
 _NAMED = {
+    EventKind.DNS_ALIAS: (MEDIUM, "looked up"),
     EventKind.DNS_QUESTION: (MEDIUM, "looked up"),
     EventKind.TLS_HELLO: (HIGH, "opened a TLS connection to"),
     EventKind.HTTP_REQUEST: (HIGH, "sent an HTTP request to"),
@@ -59,6 +64,9 @@ INDICATOR = Kind(
 @dataclass
 class ToldContacts:
     minutes: dict[str, int] = field(default_factory=dict)  # in which each was last reported
+    # By the name asked and then the client: when it was told of a listed CNAME, and which.
+    aliases: dict[str, dict[str, tuple[int, str]]] = field(default_factory=dict)
+    resolvers: dict[str, int] = field(default_factory=dict)  # when each first answered a device
 
 
 class IndicatorContacts(Detection):
@@ -69,6 +77,8 @@ class IndicatorContacts(Detection):
         self.state: ToldContacts = ToldContacts()
         self._index = index or IndicatorIndex()
         self._rechecks_old_flows = False
+        self._resolvers = Resolvers()
+        self._asked_of: dict[tuple[str, str], int] = {}  # the tick, by resolver and listed entry
 
     def use(self, index: IndicatorIndex) -> None:
         """A connection may be older than the entry that lists its end."""
@@ -84,6 +94,8 @@ class IndicatorContacts(Detection):
 
     def on_batch(self, batch: Batch) -> list[Finding]:
         found: list[Finding] = []
+        if self._index.has_addresses or self._index.has_domains:
+            self._resolvers.note(batch, self.state.resolvers, self._may_be_ours)
         if self._index.has_addresses:
             found += self._by_address(batch.activity)
         if self._index.has_domains:
@@ -94,6 +106,7 @@ class IndicatorContacts(Detection):
 
     def rewind(self) -> None:
         self.state.minutes.clear()
+        self._asked_of.clear()
 
     def _by_address(self, activity: np.ndarray) -> Iterator[Finding]:
         marks = activity["marks"]
@@ -123,7 +136,13 @@ class IndicatorContacts(Detection):
             deed = f"{'reached' if is_answered else 'tried to reach'} {reached}"
         else:
             level, deed = MEDIUM if has_ports else LOW, f"was answered by {reached}"
-        yield from self._finding(row, int(row["first"]), listing, level, deed)
+        time = int(row["first"])
+        is_relayed = end == "dst" and row["dst_port"] in _DNS_PORTS and self._relays(client, time)
+        yield from self._finding(row, time, listing, None if is_relayed else level, deed)
+
+    def _relays(self, address: str, time: int) -> bool:
+        has_answered = self.state.resolvers.get(address, time) < time
+        return has_answered or self._resolvers.was_just_asked(address, time)
 
     def _look_up(self, number: int) -> Listing | None:
         """Many lists hold the private networks whole. That does not make the site's devices bad."""
@@ -141,24 +160,59 @@ class IndicatorContacts(Detection):
 
     def _by_name(self, batch: Batch) -> Iterator[Finding]:
         events = batch.events
-        places = np.flatnonzero(np.isin(events["kind"], list(_NAMED)))
-        hashes = events["text_hash"][places]
+        indices = np.flatnonzero(np.isin(events["kind"], list(_NAMED)))
+        hashes = events["text_hash"][indices]
         distinct, firsts = np.unique(hashes, return_index=True)
-        spans = events["text_start"][places[firsts]], events["text_size"][places[firsts]]
-        names = (_text(batch, *span) for span in zip(*(s.tolist() for s in spans), strict=True))
-        places = places[np.isin(hashes, distinct[[bool(self._of_domain(n)) for n in names]])]
-        kinds, hashes = events["kind"][places], events["text_hash"][places]
-        for row in events[_first_of_each(events, places, kinds, hashes)]:
-            name = _text(batch, int(row["text_start"]), int(row["text_size"]))
-            (level, verb), listing = _NAMED[EventKind(row["kind"])], self._of_domain(name)
-            if listing and self._may_be_ours(_addresses(row)[0]):
-                deed = f"{verb} {quoted(name)}"
-                for finding in self._finding(row, int(row["time"]), listing, level, deed):
-                    if row["kind"] == EventKind.DNS_QUESTION:
-                        finding.looked_up = name
-                    else:
-                        finding.names = {_addresses(row)[1]: name}
-                    yield finding
+        spans = events["text_start"][indices[firsts]], events["text_size"][indices[firsts]]
+        names = [_text(batch, *span) for span in zip(*(s.tolist() for s in spans), strict=True)]
+        is_listed = np.array([bool(self._of_domain(name)) for name in names], bool)
+        aliases = indices[events["kind"][indices] == EventKind.DNS_ALIAS]
+        aliases = aliases[np.isin(events["text_hash"][aliases], distinct[is_listed])]
+        asked = {_detail(batch, row) for row in events[aliases]}
+        is_listed |= np.array([name in asked or name in self.state.aliases for name in names], bool)
+        indices = indices[np.isin(hashes, distinct[is_listed])]
+        # A name that is listed only as an alias counts from the answer on, so keep each tick's.
+        more = (events[name][indices] for name in ("kind", "text_hash", "tick"))
+        for row in events[np.union1d(_first_of_each(events, indices, *more), aliases)]:
+            if self._may_be_ours(_addresses(row)[0]):
+                yield from self._named(batch, row)
+
+    def _named(self, batch: Batch, row: np.void) -> Iterator[Finding]:
+        (client, server), kind, time = _addresses(row), EventKind(row["kind"]), int(row["time"])
+        name = listed = _text(batch, int(row["text_start"]), int(row["text_size"]))
+        if kind == EventKind.DNS_ALIAS:
+            name = _detail(batch, row)
+            if not self._of_domain(listed) or self._of_domain(name):
+                return
+            clients = self.state.aliases.get(name, {})
+            put_newest(clients, client, (time, listed), MAX_ALIASES)
+            put_newest(self.state.aliases, name, clients, MAX_ALIASES)
+        elif kind != EventKind.DNS_QUESTION and not self._of_domain(name):
+            told_at, alias = self.state.aliases.get(name, {}).get(client, (0, name))
+            listed = alias if time - told_at < DAY else name
+        if not (listing := self._of_domain(listed)):
+            return
+        level, verb = _NAMED[kind]
+        deed = f"{verb} {quoted(name)}" + f", an alias of {quoted(listed)}" * (listed != name)
+        is_lookup = kind in (EventKind.DNS_QUESTION, EventKind.DNS_ALIAS)
+        is_relayed = is_lookup and self._relays(client, time)
+        if is_lookup:
+            put_newest(self._asked_of, (server, listing.entry), int(row["tick"]), MAX_TOLD)
+        if is_relayed and self._is_reported_of_asker(row, listing):
+            return
+        for finding in self._finding(row, time, listing, None if is_relayed else level, deed):
+            if is_lookup:
+                finding.looked_up = listed
+            else:
+                finding.names = {server: name}
+            yield finding
+
+    def _is_reported_of_asker(self, row: np.void, listing: Listing) -> bool:
+        """Whether a resolver's lookup is that of a device which is seen to ask it."""
+        resolver = _addresses(row)[0]
+        if row["kind"] == EventKind.DNS_ALIAS:  # The device is about to get the same answer.
+            return self._resolvers.was_just_asked(resolver, int(row["time"]))
+        return int(row["tick"]) - self._asked_of.get((resolver, listing.entry), 0) < RETOLD_EVERY
 
     def _by_fingerprint(self, batch: Batch) -> Iterator[Finding]:
         events = batch.events
@@ -174,8 +228,9 @@ class IndicatorContacts(Detection):
             yield from self._finding(row, int(row["time"]), listing, MEDIUM, deed)
 
     def _finding(
-        self, row: np.void, time: int, listing: Listing, level: int, deed: str
+        self, row: np.void, time: int, listing: Listing, level: int | None, deed: str
     ) -> Iterator[Finding]:
+        """With no level it is a resolver's deed, which is low: a device behind it is the cause."""
         (client, server), tick = _addresses(row), int(row["tick"])
         service = int(row["protocol"]), int(row["dst_port"])
         told, key = self.state.minutes, f"{client} {server} {service} {deed}"
@@ -185,8 +240,11 @@ class IndicatorContacts(Detection):
             told.clear()
         told[key] = tick // RETOLD_EVERY
         text = f"{client} {deed}. {listing.entry} is listed in {listing.list.name}."
+        if level is None:
+            level, text = LOW, f"{text} As a resolver, it may have done so for another device."
+        elif listing.list.severity:
+            level = SEVERITIES.index(listing.list.severity)
         reason = Reason(f"indicator:{listing.entry}", 1, 0, text, "fact", client)
-        level = SEVERITIES.index(listing.list.severity) if listing.list.severity else level
         finding = fact(tick, INDICATOR.name, level, reason, (time, time))
         finding.targets, finding.services, finding.hold = parties(server), {service}, HOLD
         ports = int(row["src_port"]), service[1]
@@ -213,6 +271,10 @@ def _first_of_each(records: np.ndarray, places: np.ndarray, *more: np.ndarray) -
 def _addresses(row: np.void) -> tuple[str, str]:
     src_high, src_low, dst_high, dst_low = (int(row[name]) for name in _ENDS)
     return address_text(src_high, src_low), address_text(dst_high, dst_low)
+
+
+def _detail(batch: Batch, row: np.void) -> str:
+    return _text(batch, int(row["detail_start"]), int(row["detail_size"]))
 
 
 def _text(batch: Batch, start: int, size: int) -> str:

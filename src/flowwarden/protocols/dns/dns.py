@@ -1,4 +1,4 @@
-"""Questions and answers. RFC 1035. Of an answer, only the addresses are kept."""
+"""Questions and answers. RFC 1035. Of an answer, only addresses and aliases are kept."""
 
 from flowwarden.jit import kernel
 from flowwarden.packets.batch_writing import add_event, reverse, set_detail, set_domain
@@ -17,8 +17,9 @@ from flowwarden.protocols.dns import dns_syntax
 from flowwarden.protocols.dns.dns_syntax import HEADER_BYTES, IS_RESPONSE, MAX_NAME
 from flowwarden.records import TCP, UDP, Application, EventKind
 
-MAX_QUESTIONS, MAX_ADDRESSES = 8, 64  # read of one message
+MAX_QUESTIONS, MAX_ADDRESSES, MAX_ALIASES = 8, 64, 16  # read of one message
 _QUESTION, _ANSWER = EventKind.DNS_QUESTION.value, EventKind.DNS_ANSWER.value
+_ALIAS = EventKind.DNS_ALIAS.value
 _OPCODE, _RCODE = 0x7800, 0xF
 _CLASSES = (1, 3, 4, 254, 255)
 _LOOKALIKE_PORTS = (137, 5353, 5355)  # NetBIOS, multicast DNS and LLMNR
@@ -44,6 +45,24 @@ def _add(engine: Record, flow: Record, message: Bytes, side: int, kind: int, nam
     event.transaction = be16(message, 0)
     set_domain(engine, event, name)
     return event
+
+
+@kernel
+def _add_aliases(engine: Record, flow: Record, message: Bytes, at: int, answer: Record) -> None:
+    name, count = shared_memory(engine, _SHARED).name[:], 0
+    for _ in range(be16(message, 6)):
+        if at >= len(message) or count == MAX_ALIASES:
+            return
+        alias = dns_syntax.alias_at(message, at)
+        size = dns_syntax.spell_name(message, alias, name) if alias else 0
+        if size > 0:
+            event = add_event(engine, flow, _ALIAS, CLIENT, 0)
+            copy_record(event, answer)
+            event.kind, event.value = _ALIAS, 0
+            event.detail_start, event.detail_size = answer.text_start, answer.text_size
+            set_domain(engine, event, name[:size])
+            count += 1
+        at = dns_syntax.read_record(message, at)[1]
 
 
 @kernel
@@ -91,6 +110,7 @@ def read(engine: Record, flow: Record, state: Record, message: Bytes, side: int)
         event.code = flags & _RCODE if kind == _ANSWER else be16(message, fields)
         if kind == _ANSWER and index == questions - 1:
             _add_addresses(engine, flow, message, at, event)
+            _add_aliases(engine, flow, message, at, event)
     return KEEP_READING
 
 

@@ -8,7 +8,7 @@ HEADER_BYTES, MAX_NAME = 12, 255
 IS_RESPONSE = 0x8000
 BAD_NAME, CUT_NAME = -1, -2
 _POINTER, _LONGEST_LABEL, _MOST_POINTERS = 0xC0, 63, 16
-_A, _AAAA, _DOT = 1, 28, ord(".")
+_A, _CNAME, _AAAA, _DOT = 1, 5, 28, ord(".")
 
 
 @kernel
@@ -42,6 +42,13 @@ def spell_name(message: Bytes, at: int, name: Bytes) -> int:
         name[size + label] = _DOT
         at, size = at + 1 + label, size + label + 1
     return CUT_NAME
+
+
+@kernel
+def alias_at(message: Bytes, at: int) -> int:
+    """Where the name is that the record at `at` leads to; 0 if that is no CNAME."""
+    fields = name_end(message, at)
+    return fields + 10 if fields + 10 < len(message) and be16(message, fields) == _CNAME else 0
 
 
 @kernel

@@ -34,6 +34,7 @@ def _lookups(cells: Cells) -> pl.DataFrame:
         pl.coalesce(
             cells.raw("dns.answers").list.eval(pl.element().struct.field("rdata")),
             pl.concat_list(
+                pl.lit(cells.raw("dns.grouped.CNAME")).fill_null(none),
                 pl.lit(cells.raw("dns.grouped.A")).fill_null(none),
                 pl.lit(cells.raw("dns.grouped.AAAA")).fill_null(none),
                 cells.raw("dns.rdata"),
@@ -64,7 +65,7 @@ def _requests(cells: Cells) -> pl.DataFrame:
 _DNS = strings("type id rrname rrtype rcode rdata") | {
     "queries": pl.List(pl.Struct(strings("rrname rrtype"))),
     "answers": pl.List(pl.Struct(strings("rdata"))),
-    "grouped": pl.Struct({"A": _TEXTS, "AAAA": _TEXTS}),
+    "grouped": pl.Struct({"A": _TEXTS, "AAAA": _TEXTS, "CNAME": _TEXTS}),
 }
 # For each event type: its object's fields, and their reader.
 EVENT_TYPES = {

@@ -11,6 +11,8 @@ from flowwarden.sources.logs.log_format import EVENTS, shaped
 
 Ends = Mapping[str, pl.Series]  # `start`, and the client's and the server's address and port
 ANSWER_FRAMING = 30  # bytes of a DNS message with one question and one record
+_ADDRESS_TYPES = [1, 5, 28]  # A, CNAME and AAAA
+_NAME = r"^[\w-]+(\.[\w-]+)+\.?$"
 LOCAL_NAME_PORTS = [137, 5353, 5355]  # NetBIOS, mDNS and LLMNR, which logs count as DNS
 
 
@@ -47,8 +49,21 @@ def dns_events(
         from_client=False,
         code="rcode",
         detail=address_bytes(answers["answers"]),
-    ).filter(has_address | (pl.col("line").is_first_distinct() & ~has_address.any().over("line")))
-    return pl.concat(part.select(*EVENTS, "line").cast(EVENTS) for part in (questions, answers))
+    )
+    # Logs give no type with an answer. Asked for an address, the names in it are CNAMEs.
+    may_be_alias = pl.col("record_type").is_in(_ADDRESS_TYPES) | has_address.any().over("line")
+    aliases = answers.filter(may_be_alias & ~has_address & pl.col("answers").str.contains(_NAME))
+    aliases = aliases.with_columns(
+        kind=EventKind.DNS_ALIAS.value,
+        value=0,
+        text=_usual(aliases["answers"]),
+        detail=pl.col("text").cast(pl.Binary),
+    )
+    answers = answers.filter(
+        has_address | (pl.col("line").is_first_distinct() & ~has_address.any().over("line"))
+    )
+    parts = questions, answers, aliases
+    return pl.concat(part.select(*EVENTS, "line").cast(EVENTS) for part in parts)
 
 
 def tls_events(cells: Cells, ends: Ends, server_name: pl.Series, ja4: pl.Series) -> pl.DataFrame:
