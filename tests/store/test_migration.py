@@ -9,7 +9,11 @@ from pathlib import Path
 
 import pytest
 
+from flowwarden.learning import model_file
 from flowwarden.live.relearning import starting_model
+from flowwarden.network.user_names import hashed
+from flowwarden.packing import Packed
+from flowwarden.sources.secrets.key_shapes import without_keys
 from flowwarden.store import format_1, migration
 from flowwarden.store.answers import undo_answer
 from flowwarden.store.checkpoint import read_checkpoint
@@ -133,3 +137,33 @@ def test_a_table_that_gains_a_column_keeps_its_rows_and_references(tmp_path, mon
     assert ask(tmp_path, "SELECT DISTINCT room FROM devices") == [(7,)]
     assert ask(tmp_path, "PRAGMA foreign_key_check") == []
     assert "replaced" not in str(definitions(tmp_path))
+
+
+UUID, UBIDOTS = "5ec2e7aa-1b2c-4d3e-8f40-a1b2c3d4e5f6", "BBFF-x7Kq2Lm9_k-9Qz8xY7wV"
+
+
+@pytest.mark.parametrize("release", ["0.1.0", "0.2.0"])
+def test_tokens_that_were_kept_as_names_are_wiped(release, tmp_path):
+    """A model's user name is the first token, and the second is a key in a topic."""
+    saved = RELEASED.parents[1] / release / "store.sqlite.xz"
+    (tmp_path / FILE_NAME).write_bytes(lzma.decompress(saved.read_bytes()))
+    whole = Packed.from_bytes(ask(tmp_path, "SELECT file FROM models")[0][0])
+    profile = whole.facts["model"]["profiles"][0]
+    profile["name"] = UUID
+    user = UUID if release == "0.1.0" else hashed(UUID, "0" * 32)
+    profile.get("habits", profile).update(users=[user], client_ids=[UUID], topics=[f"v/{UBIDOTS}"])
+    whole.facts["sha256"] = model_file._digest(whole.part("model"))
+    ((id, record), *_) = ask(tmp_path, "SELECT id, record FROM incident_records")
+    record = json.loads(record) | {"summary": f'{UUID} published on "v/{UBIDOTS}".'}
+    with closing(sqlite3.connect(tmp_path / FILE_NAME, isolation_level=None)) as database:
+        database.execute("UPDATE models SET file = ?", (whole.to_bytes(),))
+        database.execute("UPDATE devices SET name = ?", (UUID,))
+        database.execute(
+            "UPDATE incident_records SET record = ? WHERE id = ?", (json.dumps(record), id)
+        )
+    with closing(open_store(tmp_path)) as store:
+        for file in tmp_path.iterdir():
+            assert b"5ec2e7aa" not in file.read_bytes() and b"9qz8" not in file.read_bytes().lower()
+        name, topic = (without_keys(text.encode()).decode() for text in (UUID, f"v/{UBIDOTS}"))
+        assert read_incident(store, id).summary == f'{name} published on "{topic}".'
+        assert topic in json.dumps(load_model(store, 1).pack().facts)

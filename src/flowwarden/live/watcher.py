@@ -18,6 +18,7 @@ from flowwarden.network.judge import Judge
 from flowwarden.packing import Packed
 from flowwarden.records import Batch
 from flowwarden.sources.pcap.pipe_source import NOTHING_YET
+from flowwarden.sources.secrets.masking import Masker
 from flowwarden.store.checkpoint import save_checkpoint
 from flowwarden.store.database import Store
 from flowwarden.store.retention import prune
@@ -46,6 +47,7 @@ class Watcher:
         self._health = Health(self.store, self.watched, self.outputs.show)
         self._traffic = TrafficTally(self.store)
         self._packets = PacketKeeper(self.store, self.watched.engine)
+        self._masker = Masker()
         self._labels: object = None
         self._watermark: int | None = None
         self._unread_told = 0
@@ -56,6 +58,7 @@ class Watcher:
         """Take up the last run's learning. Its open incidents go on only if its input does."""
         goes_on = self.watched.is_resumed
         if checkpoint:
+            self._masker = Masker(checkpoint.facts.get("logins"))
             try:
                 goes_on &= self.judge.restore(checkpoint.part("judge"))
                 self.learning.progress = Progress(**checkpoint.facts["learning"])
@@ -80,7 +83,7 @@ class Watcher:
         for batch in self.watched.batches:
             if batch is not NOTHING_YET:
                 self._follow_analyst()
-                yield from self._judge(self.outputs.without_own_traffic(batch))
+                yield from self._judge(self._masker.mask(self.outputs.without_own_traffic(batch)))
             if self._must_save:
                 self._save_state(changed=True)
             for chore in chores:
@@ -175,6 +178,7 @@ class Watcher:
         self._must_save = not self.watched.is_at_rest()
         if not self._must_save and (changed or not self._is_saved):
             state = Packed({"bookmark": self.watched.bookmark(), "learning": self.learning.facts()})
+            state.facts["logins"] = self._masker.saved()
             state.put("judge", self.judge.pack())
             self._save_site()  # first, since traffic before the bookmark is not read again
             self._packets.write()

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from flowwarden.network.user_names import Tokens, hashed, new_key
+from flowwarden.network.user_names import hashed, new_key
 from flowwarden.network.windows.windows import Sighting
 from flowwarden.records import EventKind
 
@@ -13,14 +13,10 @@ MAX_NAMED = 100_000
 class Names:
     hosts: dict[str, str] = field(default_factory=dict)  # from DHCP or mDNS
     clients: dict[str, str] = field(default_factory=dict)  # the client id; empty if it has several
-    tokens: Tokens = field(default_factory=Tokens)
     user_key: str = ""
 
     def without_tokens(self, seen: Sighting) -> Sighting:
-        if seen.detail:
-            self.tokens.note(seen.detail)
-        text = self.tokens.masked(seen.text)
-        return seen if text == seen.text else seen._replace(text=text)
+        return seen  # masked in sources/secrets
 
     def with_hashed_user(self, seen: Sighting) -> Sighting:
         if not seen.detail:

@@ -13,6 +13,7 @@ from contextlib import closing
 from flowwarden.io.progress import log
 from flowwarden.store.database import FORMAT_VERSION, SCHEMA, Store
 from flowwarden.store.format_1 import rebuild_format_1
+from flowwarden.store.old_secrets import quoted_tokens, wipe_old_secrets
 from flowwarden.store.sites import watched_site
 from flowwarden.store.store_errors import DAMAGED, StoreError
 from flowwarden.store.stored_incidents import index_incidents
@@ -46,7 +47,9 @@ def migrate(store: Store) -> None:
         version = store.value("PRAGMA user_version")
         if version < FORMAT_VERSION:  # unless another process was quicker
             try:
+                tokens = quoted_tokens(store)
                 (rebuild_format_1 if version == 1 else _follow_schema)(store)
+                wipe_old_secrets(store, tokens)
                 for step in _STEPS_TO_FORMAT_3:
                     step(store)
             except (LookupError, TypeError, ValueError) as error:

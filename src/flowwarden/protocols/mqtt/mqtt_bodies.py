@@ -1,8 +1,8 @@
 """The bodies of MQTT 3.1, 3.1.1 and 5 messages. Sections cited are those of MQTT 5.0.
 
 Each reader fills the message and returns the rule that it breaks. `body` may be only the first
-part of what was sent, so the caller decides whether an overrun is the sender's fault. Passwords
-and will messages are passed over and never copied.
+part of what was sent, so the caller decides whether an overrun is the sender's fault. Will
+messages are passed over and never copied.
 """
 
 from flowwarden.jit import kernel
@@ -39,9 +39,12 @@ def _connect_payload(engine: Record, message: Record, body: Bytes, at: int) -> i
     start = at
     if flags & _USER_NAME:
         at = _keep_string(engine, message.user_name, body, at)
+    user_end = at
     at = string_end(body, at) if flags & _PASSWORD else at
     if at <= len(body):
         message.credentials = hash_secret(engine, 0, body[start:at])
+        message.user_hash = hash_text(body, start, user_end - start) & 0x7FFFFFFF
+        message.password_at, message.password.size = user_end + 2, at - user_end - 2
     return at
 
 
@@ -61,6 +64,7 @@ def read_connect(engine: Record, message: Record, body: Bytes) -> int:
     if end != message.length and len(body) == message.length:
         # Where lengths are wrong, a password could pass for a name.
         message.client_id.size = message.user_name.size = message.will_topic.size = -1
+        message.password.size = -1
         if message.version != 3 or end < message.length:  # 3.1 may omit what its flags promise
             return mqtt_rules.OVERRUN if end > message.length else mqtt_rules.BAD_LENGTH
     if message.first_byte & 15 and message.version != 3:

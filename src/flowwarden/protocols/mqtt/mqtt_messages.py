@@ -81,6 +81,9 @@ def _report(engine: Record, flow: Record, message: Record, body: Bytes) -> None:
             event.text_hash = hash_text(engine.text, name.start, name.size)
         if user.size > 0:
             event.detail_start, event.detail_size = user.start, user.size
+        if message.password.size > 0:
+            event.detail_start = message.password.start - event.detail_size
+            event.unit, event.code = message.password.size, message.user_hash
 
 
 @kernel
@@ -124,6 +127,9 @@ def read_message(
     session.version = message.version if 3 <= message.version <= 5 else 0
     if message.filters > 0:
         _keep_filters(engine, flow, message, body)
+    password = message.password
+    if password.size > 0:  # It comes right after the user name.
+        password.start, password.size = keep_text(engine, body, message.password_at, password.size)
     if engine.purpose == DETECTING:
         _report(engine, flow, message, body)
     if engine.has_statistics:

@@ -47,6 +47,9 @@ MESSAGE = layout(
     topic=SPAN,  # of a subscription: every filter, each followed by a zero byte
     client_id=SPAN,
     user_name=SPAN,
+    password=SPAN,  # only until `sources/secrets` has read it
+    password_at="i4",  # in the body
+    user_hash="i8",  # 31 bits
     will_topic=SPAN,
     length="i4",
     payload_size="i4",
@@ -66,13 +69,15 @@ MESSAGE = layout(
 
 # What only the exports need to know of a connection
 TOTALS = layout(
-    messages="i8",
-    publishes="i8",
+    messages="i4",
+    publishes="i4",
     published_bytes="i8",
     subscribes="i4",
     connects="i4",
     refusals="i4",
     violations="i4",
+    user_hash="i4",
+    repeated=("u1", 4),  # the start and end of the user name, and of the password, in the client id
     keep_alive="i4",  # This and the size hold one more than their value, so that 0 means unseen.
     version="i2",
     client_id_size="i2",

@@ -27,6 +27,7 @@ from flowwarden.sources.logs.log_format import FLOWS, MESSAGE_TYPES
 from flowwarden.sources.logs.log_layout import LogLayout
 from flowwarden.sources.logs.logset import LogSet
 from flowwarden.sources.logs.parsing import label_names
+from flowwarden.sources.secrets.masked_frames import masked_messages
 from flowwarden.sources.timeline.flow_record import ALONE, HAS_FLAGS, REPLY
 from flowwarden.sources.timeline.linking import Linker
 from flowwarden.sources.timeline.ordering import Sorter
@@ -202,6 +203,10 @@ def _as_written(table: pl.DataFrame) -> pl.DataFrame:
 
 def mqtt_frames(logs: LogSet) -> Iterator[pl.DataFrame]:
     """In time order."""
+    return masked_messages(_message_frames(logs))
+
+
+def _message_frames(logs: LogSet) -> Iterator[pl.DataFrame]:
     sorter = Sorter("start")
     for records in logs.keeping("messages").records():
         if records.messages is not None:

@@ -21,6 +21,7 @@ from flowwarden.sources.logs.converting import Records
 from flowwarden.sources.logs.log_format import LogFormat
 from flowwarden.sources.logs.log_rows import LogRows
 from flowwarden.sources.logs.logset import LogSet
+from flowwarden.sources.secrets.masking import masked
 from flowwarden.sources.timeline.flow_record import NEVER
 from flowwarden.sources.timeline.log_events import activity_of
 from flowwarden.sources.timeline.ordering import Sorter
@@ -31,6 +32,7 @@ from flowwarden.text import SECOND
 _SHOWN_BY = {
     EventKind.DNS_QUESTION: Sight.DNS,
     EventKind.DNS_ANSWER: Sight.DNS,
+    EventKind.DNS_ALIAS: Sight.DNS,
     EventKind.TLS_HELLO: Sight.NAMES,
     EventKind.HTTP_REQUEST: Sight.NAMES,
     EventKind.OPERATION: Sight.OPERATIONS,
@@ -110,6 +112,9 @@ class LogSource:
         self._end = max(self._end, times.to_numpy().max().item() // SECOND + 1)
 
     def batches(self) -> Iterator[Batch]:
+        return masked(self._completed_batches())
+
+    def _completed_batches(self) -> Iterator[Batch]:
         if self.info and self._rows:
             self._rows.sort_out()
             yield from map(self._rows.with_rows, self._batches())

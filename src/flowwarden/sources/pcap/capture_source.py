@@ -19,6 +19,7 @@ from flowwarden.sources.pcap.capture_file import CaptureFile, in_time_order
 from flowwarden.sources.pcap.capture_notes import describe
 from flowwarden.sources.pcap.frame_parser import BUFFER_BYTES, Chunk, unreadable_link
 from flowwarden.sources.pcap.row_engine import detecting_engine
+from flowwarden.sources.secrets.masking import masked
 from flowwarden.text import counted
 
 if TYPE_CHECKING:
@@ -63,6 +64,9 @@ class CaptureSource:
                 raise InputError(f"{file.name}: is cut off before its first whole packet")
 
     def batches(self) -> Iterator[Batch]:
+        return masked(self._unmasked_batches())
+
+    def _unmasked_batches(self) -> Iterator[Batch]:
         engine = detecting_engine(self._bodies, self._rows, self._batch_rows)
         engine.on_frames = self.on_frames
         for chunk in self.chunks():
@@ -83,8 +87,10 @@ class CaptureSource:
     def mqtt_frames(self) -> Iterator["pl.DataFrame"]:
         """One row for each MQTT message."""
         from flowwarden.sources.pcap.message_frames import mqtt_frame
+        from flowwarden.sources.secrets.masked_frames import masked_messages
 
-        return map(mqtt_frame, read_ahead(self._export(engine_state.EXPORTING_MESSAGES)))
+        rows = read_ahead(self._export(engine_state.EXPORTING_MESSAGES))
+        return masked_messages(map(mqtt_frame, rows))
 
     def packet_frames(self) -> Iterator["pl.DataFrame"]:
         """One row for each TCP packet, with the fields of the MQTTset data set."""

@@ -14,6 +14,7 @@ from flowwarden.protocols.registry import PROTOCOLS
 from flowwarden.records import ANSWERED, MIDSTREAM, REFUSED, TCP, Application, Service
 from flowwarden.sources.pcap.name_columns import NAME_TEXTS, name_numbers, name_texts
 from flowwarden.sources.pcap.record_columns import ends, named, number, places, present, texts
+from flowwarden.sources.secrets.logins import secrets_of, without_secrets
 from flowwarden.text import SECOND
 
 Columns = dict[str, Any]
@@ -116,6 +117,19 @@ def _gaps(totals: np.ndarray, count: np.ndarray) -> Columns:
     return {f"gap_{name}": present(values / SECOND, count > 0) for name, values in spread.items()}
 
 
+def _client_ids(totals: np.ndarray) -> pl.Series:
+    """Without the secrets of their own login."""
+    starts = np.arange(len(totals)) * MAX_CLIENT_ID
+    ids = texts(totals["client_id"], starts, totals["client_id_size"] - 1)
+    indices, masked = np.flatnonzero(totals["repeated"].any(axis=1)), []
+    for row in totals[indices]:
+        own = row["client_id"][: row["client_id_size"] - 1].tobytes()
+        user, password = (own[start:end] for start, end in row["repeated"].reshape(2, 2))
+        secrets = secrets_of(user, password, int(row["user_hash"]))
+        masked.append(without_secrets(own, secrets).decode(errors="backslashreplace"))
+    return ids.scatter(indices, masked) if masked else ids
+
+
 def _mqtt_totals(all_totals: np.ndarray, only: Set[str] | None) -> Columns:
     """Null for a flow in which no MQTT was seen."""
     seen = all_totals["totals_of"] == Application.MQTT
@@ -123,13 +137,12 @@ def _mqtt_totals(all_totals: np.ndarray, only: Set[str] | None) -> Columns:
         return {}
     totals = all_totals["totals"][seen, : TOTALS.itemsize].view(TOTALS).ravel()
     counts = "messages connects refusals subscribes publishes published_bytes violations"
-    starts = np.arange(len(totals)) * MAX_CLIENT_ID
     columns = {
         **{name: totals[name] for name in counts.split()},
         "version": present(totals["version"], totals["version"] > 0),
         "keep_alive": number(totals["keep_alive"] - 1),
     }
     if _wants(only, "mqtt_client_id"):
-        columns["client_id"] = texts(totals["client_id"], starts, totals["client_id_size"] - 1)
+        columns["client_id"] = _client_ids(totals)
     spread_out = pl.DataFrame(columns).select(pl.all().gather(places(seen)))
     return {f"mqtt_{column.name}": column for column in spread_out}

@@ -11,6 +11,8 @@ from flowwarden.packets.packet import CLIENT
 from flowwarden.protocols.mqtt import mqtt_rules
 from flowwarden.sources.pcap.export_frames import Columns, as_table, wanted_ends
 from flowwarden.sources.pcap.record_columns import ends, named, number, present, texts
+from flowwarden.sources.secrets.logins import secrets_of, without_secrets
+from flowwarden.sources.secrets.masked_frames import keyless
 from flowwarden.text import SECOND
 
 _CONNECT_FLAGS = {
@@ -43,6 +45,7 @@ def _topics(topics: pl.Series, filtering: np.ndarray) -> Columns:
 
 
 def mqtt_frame(rows: Exported) -> pl.DataFrame:
+    """With the two columns of the login, which `masked_messages` needs and takes away."""
     messages = rows.messages
     first_byte, flags = messages["first_byte"].copy(), messages["connect_flags"].copy()
     kind, code = first_byte >> 4, messages["code"].copy()
@@ -65,7 +68,26 @@ def mqtt_frame(rows: Exported) -> pl.DataFrame:
         "code": present(code, (code >= 0) & ~subscribes),
         "violation": named([None, *mqtt_rules.RULES[1:]], messages["violation"]),
     }
-    return as_table(columns, MQTT_FIELDS)
+    return as_table(columns, MQTT_FIELDS).with_columns(
+        password=_span(rows, messages["password"]), user_hash=messages["user_hash"].copy()
+    )
+
+
+def _will_topics(rows: Exported) -> pl.Series:
+    """Without keys, and without the secrets of their own CONNECT."""
+    topics = keyless(_span(rows, rows.messages["will_topic"]))
+    if not len(indices := np.flatnonzero(rows.messages["will_topic"]["size"] > 0)):
+        return topics
+    connects = rows.messages[indices]
+    users, passwords = (_span(rows, connects[n]).fill_null("") for n in ("user_name", "password"))
+    logins = zip(
+        topics.gather(indices), users, passwords, connects["user_hash"].tolist(), strict=True
+    )
+    masked = [
+        without_secrets(topic.encode(), secrets_of(user.encode(), password.encode(), salt)).decode()
+        for topic, user, password, salt in logins
+    ]
+    return topics.scatter(indices, masked)
 
 
 _HEXADECIMAL = pl.Series([f"0x{value:08x}" for value in range(1 << 12)])
@@ -109,7 +131,7 @@ def _mqttset_columns(rows: Exported) -> Columns:
         "suback.qos": number(np.where(kind == mqtt_rules.SUBACK, code, -1)),
         "ver": present(messages["version"], connects),
         "willmsg_len": number(messages["will_size"]),
-        "willtopic": _span(rows, messages["will_topic"]),
+        "willtopic": _will_topics(rows),
         "willtopic_len": number(messages["will_topic"]["size"]),
     }
 
