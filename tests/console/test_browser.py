@@ -113,7 +113,7 @@ def test_from_an_incident_to_its_device_and_the_models(store, page):
     go(page, "Devices")
     expect(page.locator(".map .node.trouble")).to_have_count(4)
     page.locator(".map .node", has_text="pump").locator(".dot").click()
-    for text in ("plant/pump/level", "PUBLISH messages", "10.0.0.12 had 400"):
+    for text in ("plant/pump/level", "MQTT messages published", "10.0.0.12 had 400"):
         shows(page, text)
 
     for number in (1, 2):

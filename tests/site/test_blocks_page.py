@@ -38,12 +38,13 @@ def test_the_console_lifts_and_approves_within_the_cap(state, program):
         page.get_by_role("link", name="Blocks").click()
         for words in ("flowwarden enforce is not running", "10.2.0.5 → 254 hosts", "<img src=x"):
             expect(page.locator("main")).to_contain_text(words, timeout=30_000)
-        for button, answer in (("Block", "lift one first"), ("Lift", "no longer blocked")):
+        for button, answer in (("Block", "lift one first"), ("Lift", "You lifted")):
             page.get_by_role("button", name=button, exact=True).click()
             expect(page.locator("#toast")).to_contain_text(answer, timeout=30_000)
         assert states(state) == {"203.0.113.9": "lifted", "10.2.0.66": "waiting"}
         page.get_by_role("button", name="Block", exact=True).click()
-        expect(page.locator("#toast")).to_contain_text("10.2.0.66 is blocked", timeout=30_000)
+        expect(page.locator("#toast")).to_contain_text("You approved", timeout=30_000)
+        expect(page.locator("main")).to_contain_text("10.2.0.66not blocked yet", timeout=30_000)
     assert states(state)["10.2.0.66"] == "active"
 
 

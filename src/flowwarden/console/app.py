@@ -28,6 +28,7 @@ from flowwarden.console.routes import (
     overview_routes,
     packet_routes,
     review_routes,
+    triage_routes,
 )
 from flowwarden.console.signing_in import IdentityProvider, Passwords
 from flowwarden.errors import InputError
@@ -85,6 +86,7 @@ def create_app(state: PathLike, guard: Guard, site_file: SiteFile | None = None)
     for module in (
         overview_routes,
         incident_routes,
+        triage_routes,
         packet_routes,
         device_routes,
         one_device_routes,

@@ -3,6 +3,7 @@
 Lessons depend on nothing but the labels that stand, so undoing a label restores them exactly.
 """
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -192,6 +193,8 @@ def target_limit(case: Signature, deed: Observation) -> frozenset[str]:
     """The only targets towards which a deed is excused; none stands for any."""
     if case.any_target or deed.subject in case.targets:
         return frozenset()
+    if len(case.targets) == 1 and case.targets[0] in re.split("[ ,]|^[a-z_]+:", deed.feature):
+        return frozenset()  # It holds for that target alone anyway.
     return _limiting(case.targets, deed.feature in CELLS)
 
 

@@ -14,8 +14,13 @@ from flowwarden.text import moment
 MAX_SERVICES = 50  # offered, and used: those with the most peers
 MAX_UNANSWERED = 10  # services, such as syslog; a device that calls more in vain is probing
 _SERVICES = """
-SELECT direction, protocol, port, service, max(answered) FROM conversations
-WHERE device = ? AND first_seen IS NOT NULL GROUP BY 1, 2, 3, 4 ORDER BY count(*) DESC, port
+SELECT direction, protocol, port, max(service), max(answered) FROM (
+    SELECT direction, protocol, port, service, answered, 1 AS peers FROM conversations
+    WHERE device = ?1 AND first_seen IS NOT NULL
+    UNION ALL  -- In a scan, the judge keeps only some ports, and may miss those that are open.
+    SELECT DISTINCT direction, 'tcp', port, '', 1, 0 FROM links
+    WHERE device = ?1 AND direction = 'in' AND protocol = 6 AND answered
+) GROUP BY 1, 2, 3 ORDER BY sum(peers) DESC, port
 """
 _LISTED = """
 SELECT devices.number, address, devices.name, mac, sites.name,

@@ -9,8 +9,9 @@ from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, MaxNLocator
 
-from flowwarden.incidents.incident import SEVERITIES, Reason
+from flowwarden.incidents.incident import SEVERITIES, Incident, Reason
 from flowwarden.reports.html_page import BLUE, GREY, ORANGE, new_figure
+from flowwarden.store.incident_pictures import Picture
 from flowwarden.store.plot_units import plot_unit
 from flowwarden.store.traffic_history import TrafficHistory
 from flowwarden.text import moment, printable
@@ -27,6 +28,29 @@ def reason_chart(reason: Reason, severity: str) -> Figure:
     axes.plot(times, seen, color=_COLOURS[severity], label="Seen")
     axes.set_ylabel(printable(plot_unit(reason.feature, reason.unit)))
     axes.legend(frameon=False)
+    _time_axis(axes)
+    return figure
+
+
+def picture_chart(picture: Picture, incident: Incident) -> Figure:
+    figure = new_figure(9, 2.4 if picture.traffic else 0.9 + 0.28 * len(picture.lanes))
+    axes, colour = figure.subplots(), _COLOURS[incident.severity]
+    span: Any = [moment(incident.start), moment(incident.end)]
+    if picture.traffic:
+        times: Any = [moment(time) for time, _ in picture.traffic]
+        rates = np.array([rate for _, rate in picture.traffic], float)
+        axes.plot(times, rates, color=GREY, drawstyle="steps-post")
+        axes.set_ylim(0)
+        axes.axvspan(*span, color=colour, alpha=0.3)
+    for row, lane in enumerate(picture.lanes):
+        if lane.first and lane.last:
+            times = [moment(lane.first), moment(lane.last)]
+            axes.plot(times, [row, row], "o-", linewidth=4, color=colour if lane.is_new else GREY)
+    if picture.lanes:
+        texts = [f"{'NEW: ' * lane.is_new}{printable(lane.text)[:60]}" for lane in picture.lanes]
+        axes.set_yticks(range(len(texts)), texts)
+        axes.set_ylim(len(texts) - 0.5, -0.5)
+        axes.plot([span[0] - timedelta(minutes=1), span[1] + timedelta(minutes=1)], [0, 0], alpha=0)
     _time_axis(axes)
     return figure
 

@@ -47,6 +47,10 @@ _BY_AGE = (
         f"{table} WHERE {_OF_DEVICES} AND NOT learned AND last_seen < :traffic_limit"
         for table in ("conversations", "operations")  # A habit's last use is not known.
     ),
+    *(
+        f"{table} WHERE {_OF_DEVICES} AND last_seen < :traffic_limit"
+        for table in ("links", "topics")
+    ),
     f"models WHERE site = :site AND version IN ({_SPARE_MODELS} EXCEPT SELECT * FROM "
     f"({_LATEST_MODELS}))",
 )
@@ -55,10 +59,15 @@ traffic WHERE span = {{span}} AND device != 0 AND {_IS_LOCAL} AND start <= (
     SELECT min(start) + (max(start) - min(start)) / 4 FROM traffic
     WHERE span = {{span}} AND device != 0 AND {_IS_LOCAL})
 """
+_LEAST_RECENT = """
+{table} WHERE last_seen <= (
+    SELECT min(last_seen) + (max(last_seen) - min(last_seen)) / 4 FROM {table})
+"""
 # What matters least comes first. Each drops a slice of its oldest rows.
 _BY_SIZE = (
     _OLDEST_TRAFFIC.format(span=60),
     f"models WHERE version = ({_SPARE_MODELS} ORDER BY 1 LIMIT 1)",
+    *(_LEAST_RECENT.format(table=table) for table in ("links", "topics")),
     _OLDEST_TRAFFIC.format(span=3600),
     f"incidents WHERE id IN (SELECT id FROM incidents WHERE {_DROPPABLE} ORDER BY stored_at "
     "LIMIT 200)",

@@ -7,6 +7,7 @@ import numpy as np
 from flowwarden.records import ANSWERED, OPENED, Batch, EventKind, address_halves, address_text
 from flowwarden.store.database import Store
 from flowwarden.store.fingerprints import HASH_BITS, are_counted, fingerprints, mark_counted
+from flowwarden.store.link_totals import LinkTally
 from flowwarden.store.stored_devices import Lease, holder_at, leases
 from flowwarden.text import SECOND, is_address
 
@@ -42,7 +43,7 @@ class TrafficTally:
     """Totals that are not stored yet. Traffic that an earlier run stored is left out."""
 
     def __init__(self, counted: Store | np.ndarray) -> None:
-        self._counted = counted
+        self._counted, self._links = counted, LinkTally()
         self._parts = [np.empty(0, _TOTAL)]  # the first one is merged
         self._seen, self._new = [_NO_FINGERPRINTS], [_NO_FINGERPRINTS]
 
@@ -75,6 +76,7 @@ class TrafficTally:
                 "dst": (activity["dst_packets"] > 0) | (marks & ANSWERED > 0),
             }
             self._count(activity, {0: packets, 1: size, 2: marks & OPENED}, sent)
+        self._links.add(activity, publishes, batch.text)
         if len(publishes):
             self._count(publishes, {3: publishes["kind"] == EventKind.PUBLISH}, {})
         if sum(map(len, self._parts[1:])) > max(_ROWS_BEFORE_MERGING, len(self._parts[0])):
@@ -94,10 +96,12 @@ class TrafficTally:
                 f"{FIND_PEAKS} WHERE site = ? AND span = ? AND device = ? AND start = ?",
                 (row[:4] for row in hour_rows),
             )
+            self._links.write(store, held)
             mark_counted(store, np.concatenate(self._new))
 
     def clear(self) -> None:
         self._parts = [np.empty(0, _TOTAL)]
+        self._links.clear()
         del self._seen[1:], self._new[1:]
 
     def _count(

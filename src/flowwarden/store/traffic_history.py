@@ -49,6 +49,19 @@ def traffic_span(store: Store, scope: Scope = EVERYTHING) -> tuple[int, int] | N
     return (max(min(times), scope.since), min(max(times), scope.until - 1)) if times else None
 
 
+def recorded_stretches(store: Store, scope: Scope, site: int) -> list[tuple[int, int]]:
+    """The runs of minutes for which a site has traffic, each with its start and its end."""
+    minute = MINUTE * SECOND
+    rows = store.execute(
+        f"SELECT min(start), max(start) + {minute} FROM ("
+        f"SELECT start, start - {minute} * row_number() OVER (ORDER BY start) AS run FROM traffic "
+        "WHERE site = ? AND span = ? AND device = ? AND start > ? AND start < ?"
+        ") GROUP BY run ORDER BY 1",
+        (site, MINUTE, WHOLE_SITE, scope.since - minute, scope.until),
+    )
+    return [(max(start, scope.since), min(end, scope.until)) for start, end in rows]
+
+
 def read_timeline(store: Store, scope: Scope, device: int = WHOLE_SITE) -> TrafficHistory | None:
     """From the first to the last that a scope holds. A device's timeline holds only its traffic."""
     if (span := traffic_span(store, scope)) is None:

@@ -19,11 +19,14 @@ from flowwarden.console.routes.common import (
     label_rows,
 )
 from flowwarden.console.routes.packet_routes import KeptPackets, kept_packets
+from flowwarden.console.routes.triage_routes import StoryRow
 from flowwarden.network.detections.catalogue import kind_named
+from flowwarden.store.attack_stories import stories_of
+from flowwarden.store.incident_pictures import Picture, picture_of
 from flowwarden.store.notes import MAX_NOTE_LENGTH, add_note, delete_note, read_notes
 from flowwarden.store.review_queue import offered_kinds
 from flowwarden.store.search import MAX_COUNTED, Search, find_incidents, incident_rows, stored_kinds
-from flowwarden.store.stored_incidents import acknowledge
+from flowwarden.store.stored_incidents import acknowledge, read_incident
 from flowwarden.store.stored_labels import Offer, standing_label
 from flowwarden.store.stored_packets import is_at_the_site
 from flowwarden.text import moment
@@ -54,6 +57,8 @@ class IncidentDetail(BaseModel):
     advice: list[str]
     kinds: list[str] = Field(description="Names to offer for it.")
     offer: Offer = Field(description="What calling it normal would excuse.")
+    picture: Picture | None = Field(description="Its times are UTC nanoseconds.")
+    stories: list[StoryRow] = Field(description="Those that it is a step of.")
     notes: list[NoteRow]
     packets: KeptPackets | str = Field(description="Or why none are kept.")
     packets_at_site: bool = Field(description="At a hub: whether its site can be asked for them.")
@@ -72,8 +77,9 @@ def incidents(
     offset: Offset = 0,
     limit: Limit = 50,
 ) -> Page[IncidentRow]:
-    """The latest first. `severity` is the lowest wanted, and every word of `search` must occur.
+    """The latest first; but of those that wait, the worst.
 
+    `severity` is the lowest wanted, and every word of `search` must occur.
     An `offset` past the end gives the last page.
     """
     most = max(MAX_COUNTED, offset + 2 * limit)
@@ -93,6 +99,7 @@ def incident(store: OpenStore, id: str) -> IncidentDetail:
     record = next(incident_rows(store, [row["rowid"]]))
     body = IncidentBody(**record)
     by, label = row["acknowledged_by"], standing_label(store, id)
+    whole = read_incident(store, id)
     return IncidentDetail(
         incident=body,
         acknowledgement=by and Acknowledgement(author=by, time=moment(row["acknowledged_at"])),
@@ -100,6 +107,8 @@ def incident(store: OpenStore, id: str) -> IncidentDetail:
         advice=kind_named(body.label, body.kind).what_to_check,
         kinds=offered_kinds(store, body.kind),
         offer=Offer.of(record),
+        picture=picture_of(store, whole, row["site"]) if whole else None,
+        stories=[StoryRow.of(story) for story in stories_of(store, record, row["site"])],
         packets=kept_packets(store, id),
         packets_at_site=is_at_the_site(store, id),
         notes=[

@@ -8,12 +8,18 @@ from fastapi import APIRouter, HTTPException, Query
 from pydantic import BaseModel, Field
 
 from flowwarden.console.routes.common import IncidentRow, InScope, LabelRow, OpenStore, label_rows
-from flowwarden.incidents.window_features import FEATURES
+from flowwarden.incidents.label_terms import counted_thing
+from flowwarden.incidents.window_features import FEATURES, Feature
 from flowwarden.store.database import Store
+from flowwarden.store.device_peers import (
+    NameGroup,
+    PeerGroup,
+    name_groups,
+    peer_groups,
+    unlisted_packets,
+)
 from flowwarden.store.inventory import (
-    ConversationEntry,
     InventoryEntry,
-    conversations_of,
     count_entries,
     device_entries,
     inventory_entry,
@@ -22,7 +28,7 @@ from flowwarden.store.inventory import (
 from flowwarden.store.scope import Scope
 from flowwarden.store.search import Search, find_incidents
 from flowwarden.store.sites import site_names
-from flowwarden.store.stored_devices import LISTS, holder_at, leases
+from flowwarden.store.stored_devices import holder_at, leases
 from flowwarden.store.stored_labels import STANDING
 from flowwarden.store.story import read_story
 from flowwarden.store.traffic_history import TrafficHistory, read_timeline
@@ -49,18 +55,10 @@ class Usual(BaseModel):
     server: float | None = None
 
 
-class Dated(BaseModel):
+class OperationRow(BaseModel):
     first_seen: datetime | None = Field(description="Null if only the model knows of it.")
     last_seen: datetime | None
     learned: bool
-
-
-class HabitRow(Dated):
-    sort: str
-    name: str
-
-
-class OperationRow(Dated):
     direction: str
     peer: str
     protocol: str
@@ -82,8 +80,9 @@ class DeviceDetail(BaseModel):
     site: str
     device: InventoryEntry | None = Field(None, description="Null if it is no device of the site.")
     usual: list[Usual] = []
-    habits: list[HabitRow] = []
-    conversations: list[ConversationEntry] = []
+    habits: list[NameGroup] = []
+    conversations: list[PeerGroup] = []
+    unlisted_packets: int = Field(0, description="Its own that no conversation holds.")
     operations: list[OperationRow] = []
     totals: dict[str, int] = Field({}, description="Of those three lists, which may be cut short.")
     timeline: TrafficHistory | None = None
@@ -136,15 +135,28 @@ def _facts(store: Store, scope: Scope, number: int) -> dict[str, Any]:
         return [dict(row) | seen_times(row) for row in rows]
 
     usual = store.decoded(store.value("SELECT usual FROM devices WHERE number = ?", number))
+    habits, habit_count = name_groups(store, number, scope, ENTRIES_SHOWN)
+    peers, peer_count = peer_groups(store, number, scope, ENTRIES_SHOWN)
+    operation_count = count_entries(store, "operations", number, scope)
     return {
         "device": inventory_entry(store, number),
         "usual": _usual(usual),
-        "habits": dated(device_entries(store, "habits", number, scope, ENTRIES_SHOWN)),
+        "habits": habits,
         "operations": dated(device_entries(store, "operations", number, scope, ENTRIES_SHOWN)),
-        "conversations": conversations_of(store, number, scope, ENTRIES_SHOWN),
-        "totals": {table: count_entries(store, table, number, scope) for table in LISTS},
+        "conversations": peers,
+        "unlisted_packets": unlisted_packets(store, number),
+        "totals": {
+            "habits": habit_count,
+            "conversations": peer_count,
+            "operations": operation_count,
+        },
         "timeline": read_timeline(store, scope, number),
     }
+
+
+def _heading(feature: Feature) -> str:
+    text = f"{'bytes ' if feature.unit == 'bytes' else ''}{counted_thing(feature.name)}"
+    return text[0].upper() + text[1:]
 
 
 def _usual(peaks: list[dict[str, Any]]) -> list[Usual]:
@@ -153,7 +165,7 @@ def _usual(peaks: list[dict[str, Any]]) -> list[Usual]:
         role, name, _ = peak["feature"].split(".")
         by_role.setdefault(name, {})[role] = peak["value"]
     return [
-        Usual(feature=each.name, text=each.doc.rstrip("."), unit=each.unit, **by_role[each.name])
+        Usual(feature=each.name, text=_heading(each), unit=each.unit, **by_role[each.name])
         for each in FEATURES
         if each.name in by_role
     ]

@@ -2,7 +2,9 @@ from fastapi import APIRouter
 from pydantic import BaseModel, Field
 
 from flowwarden.console.routes.common import IncidentBody, InScope, LabelRow, OpenStore, label_rows
+from flowwarden.store.incident_pictures import Picture, picture_of
 from flowwarden.store.review_queue import Member, contradicting_labels, review_queue
+from flowwarden.store.sites import site_number
 
 router = APIRouter(tags=["review"])
 
@@ -11,6 +13,7 @@ class QuestionBody(BaseModel):
     incident: IncidentBody = Field(description="The most typical of the group.")
     members: list[str] = Field(description="The ids of all its look-alikes, with its own.")
     look_alikes: list[Member] = Field(description="The same, each with what `normal` excuses.")
+    picture: Picture | None
     why: str
     kinds: list[str]
 
@@ -35,7 +38,13 @@ def review(store: OpenStore, scope: InScope) -> Review:
         questions=[
             QuestionBody.model_validate(
                 vars(question)
-                | {"incident": question.incident.to_json(), "members": question.members}
+                | {
+                    "incident": question.incident.to_json(),
+                    "members": question.members,
+                    "picture": picture_of(
+                        store, question.incident, site_number(store, question.incident.site)
+                    ),
+                }
             )
             for question in queue.questions
         ],

@@ -1,6 +1,7 @@
 // An incident in a list, and its evidence.
 
 import { post } from "./api.js";
+import { incidentPicture } from "./charts/lanes.js";
 import { rangeChart } from "./charts/range.js";
 import { html } from "./dom.js";
 import { counted, number } from "./format.js";
@@ -20,7 +21,7 @@ const EVIDENCE = {
   range: "Out of range",
   novelty: "Never seen",
   kind: "Known attack",
-  fact: "Fact",
+  fact: "Observed",
 };
 
 export async function acknowledge(incidents, acknowledged = true) {
@@ -98,7 +99,8 @@ function incidentItem(incident, actions) {
   );
 }
 
-export function reasonList({ reasons, severity }, plots = 1) {
+export function reasonList(incident, plots, picture) {
+  const { reasons, severity } = incident;
   const plotted = reasons
     .filter(
       ({ series, evidence }) => series.length > 1 || evidence === "range" || evidence === "novelty",
@@ -114,5 +116,5 @@ export function reasonList({ reasons, severity }, plots = 1) {
       ),
       plotted.includes(reason) && rangeChart(reason, severity),
     );
-  return html("ul.list", reasons.map(item));
+  return html("ul.list", reasons.map(item), picture && html("li", incidentPicture(picture, incident)));
 }

@@ -12,6 +12,7 @@ import { labelsPage } from "./pages/labels.js";
 import { modelsPage } from "./pages/models.js";
 import { overviewPage } from "./pages/overview.js";
 import { reviewPage } from "./pages/review.js";
+import { triagePage } from "./pages/triage.js";
 import { card, empty, toast } from "./parts.js";
 import { link, rememberedTop, rememberPlace, route, scope } from "./router.js";
 import { showScope } from "./scope-bar.js";
@@ -19,6 +20,7 @@ import { showScope } from "./scope-bar.js";
 // Each returns {element, refresh}, `onkey` if it has keyboard shortcuts, and `follows` if it heeds
 // less than both the "site" and the "time".
 const LISTS = {
+  triage: triagePage,
   incidents: incidentsPage,
   devices: devicesPage,
   review: reviewPage,

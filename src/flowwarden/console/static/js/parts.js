@@ -56,12 +56,12 @@ export function facts(pairs) {
   );
 }
 
-/** `columns` holds [heading, cell of a row, classes]. */
-export function table(columns, rows) {
+/** `columns` holds [heading, cell of a row, classes]. A "stacked" one wraps its rows on a phone. */
+export function table(columns, rows, look = "") {
   const head = columns.map(([name, , style = ""]) => html(`th.${style}`, name));
   const cells = (row) => columns.map(([, cell, style = ""]) => html(`td.${style}`, cell(row)));
   const body = rows.map((row) => html("tr", cells(row)));
-  return html("div.scroll", html("table", html("thead", html("tr", head)), html("tbody", body)));
+  return html("div.scroll", html(`table.${look}`, html("thead", html("tr", head)), html("tbody", body)));
 }
 
 /** `options` holds [value, text]. */

@@ -14,8 +14,6 @@ import {
 } from "../parts.js";
 import { reload } from "../router.js";
 
-const TONES = { active: "bad", waiting: "warn" };
-
 export function blocksPage() {
   const blocks = region(() => get("blocks"), drawBlocks);
   const allowed = region(() => get("allowed"), drawAllowed);
@@ -25,13 +23,6 @@ export function blocksPage() {
 }
 
 function drawBlocks({ items, configured, unenforced }) {
-  const columns = [
-    ["Address", ({ address }) => html("strong", address)],
-    ["State", ({ state }) => badge(TONES[state] ?? "idle", state)],
-    ["Incident", ({ incident, summary }) => html("a", { href: incidentAddress(incident) }, summary)],
-    ["", remark],
-    ["", actions],
-  ];
   const none = configured
     ? empty("Nobody has been blocked", "Blocks, and who was spared one, appear here.")
     : empty("Blocking is off", "A ", html("code", "[[block]]"), " table in the site file starts it.");
@@ -39,30 +30,58 @@ function drawBlocks({ items, configured, unenforced }) {
     unenforced &&
       html(
         "p.notice.warn",
-        "Nothing is blocked in nftables, since ",
+        "Blocks do not reach nftables, since ",
         html("code", "flowwarden enforce"),
         " is not running.",
       ),
-    card("Blocks", items.length ? table(columns, items) : none),
+    blockCard("Blocks", items) || card("Blocks", none),
   ];
 }
 
-function remark({ state, why, blocker, created, expires, decided, decided_by }) {
-  const when = state === "active" ? ["until ", time(expires)] : time(decided ?? created);
-  return html("small", when, decided_by && `, by ${decided_by}`, `, ${blocker}`, why && `: ${why}`);
+/** It waits for approval, or the firewall does not have what was decided. */
+export const needsSomeone = ({ state, problem }) => state === "waiting" || Boolean(problem);
+
+export const blockCard = (title, blocks) =>
+  blocks.length > 0 && card(title, html("ul.list", blocks.map(blockItem)));
+
+function blockItem(block) {
+  const { address, status, problem, incident, summary } = block;
+  const tone = needsSomeone(block) ? "warn" : block.is_blocked ? "bad" : "idle";
+  return html(
+    "li",
+    html("div.row.apart", html("div.row", html("strong", address), badge(tone, status || block.state)), actions(block)),
+    problem && html("p", `Why: ${problem.replaceAll("`", "")}.`),
+    html("a", { href: incidentAddress(incident) }, summary),
+    html("p", history(block)),
+  );
+}
+
+function history(block) {
+  const { state, why, blocker, created, expires, approved, decided } = block;
+  return html(
+    "small",
+    `Made by ${blocker}, `,
+    time(created),
+    why && `: ${why}`,
+    approved && [`. Approved by ${block.approved_by}, `, time(approved)],
+    state === "lifted" && [`. ${block.declined ? "Declined" : "Lifted"} by ${block.decided_by}, `, time(decided)],
+    state === "active" && [". Ends ", time(expires)],
+    ".",
+  );
 }
 
 function actions(block) {
+  // The list says when the firewall has followed, which may be later or never.
   const act = (text, verb, done) =>
     action(text, block.id, async () => {
       await post(`blocks/${block.id}/${verb}`);
-      toast(`${block.address} ${done}.`);
+      toast(`You ${done} the block of ${block.address}.`);
       reload();
     });
-  if (block.state === "active") return act("Lift", "lift", "is no longer blocked");
+  if (block.state === "active") return act("Lift", "lift", "lifted");
   return (
     block.state === "waiting" &&
-    html("div.row", act("Block", "approve", "is blocked"), act("Decline", "lift", "is not blocked"))
+    html("div.row", act("Block", "approve", "approved"), act("Decline", "lift", "declined"))
   );
 }
 
@@ -77,7 +96,7 @@ function drawAllowed({ items, by_rule }) {
   return card(
     ["Allowed by the site file", html("small", totals.join("; "))],
     items.length
-      ? table(columns, items)
+      ? table(columns, items, "stacked")
       : empty("Nothing so far", "What an ", html("code", "[[allow]]"), " rule excuses appears here."),
   );
 }

@@ -1,7 +1,7 @@
 import { get } from "../api.js";
 import { timelineChart } from "../charts/timeline.js";
 import { html, region } from "../dom.js";
-import { bytes, fullMoment, number } from "../format.js";
+import { bytes, counted, fullMoment, number } from "../format.js";
 import { incidentSummary } from "../incident-parts.js";
 import {
   badge,
@@ -11,19 +11,19 @@ import {
   empty,
   facts,
   severityBadge,
-  siteBadge,
   table,
   time,
 } from "../parts.js";
 import { lastAddress, link, route, scope } from "../router.js";
 import { labelList } from "./labels.js";
 
+const MAX_SERVICES = 50; // that the API lists
 const peak = (role) => (usual) =>
   usual[role] !== null && (usual.unit === "bytes" ? bytes : number)(usual[role]);
 const USUAL = [
   ["The most in a minute", (usual) => usual.text],
-  ["As client", peak("client"), "right"],
-  ["As server", peak("server"), "right"],
+  ["It did", peak("client"), "right"],
+  ["Done to it", peak("server"), "right"],
 ];
 
 export function devicePage(address) {
@@ -38,7 +38,7 @@ function draw(detail) {
   const { address, device, usual, labels, timeline } = detail;
   const unlearned = empty(
     "Nothing is learned yet",
-    "Until then it borrows the range of the site, or the built-in one.",
+    "Until then it is compared with the site's other devices, or with built-in limits.",
   );
   return [
     html(
@@ -48,7 +48,7 @@ function draw(detail) {
         "div.row",
         html("h1", device?.name || address),
         device?.name && html("span.lead.faint", address),
-        detail.site && siteBadge(detail.site),
+        detail.site && badge("idle", `at ${detail.site}`),
       ),
     ),
     timeline?.unit &&
@@ -89,7 +89,8 @@ function story({ story: steps, story_is_cut: isCut, device, address, site }) {
 }
 
 function identity(device) {
-  const listed = (texts) => texts.length > 0 && chips(texts);
+  const listed = (texts) =>
+    texts.length > 0 && [chips(texts), texts.length >= MAX_SERVICES && html("small", "Only the most used are shown.")];
   return facts({
     [device.addresses.length > 1 ? "Addresses" : "Address"]: chips(device.addresses),
     MAC: device.mac && html("code", device.mac),
@@ -107,34 +108,58 @@ function identity(device) {
   });
 }
 
+/** The addresses or topics that a row stands for, unless it is just the one that it names. */
+function members({ members: listed, member_count: count }, title, unit) {
+  const [only] = listed;
+  if (count === 1 && !only.name && only.text === title)
+    return null;
+  const line = ({ text, name, count: amount, bytes: size }) =>
+    html("li", html("code", text), name && ` ${name}`, count > 1 && `: ${counted(amount, unit)}, ${bytes(size)}`);
+  const rest = count - listed.length;
+  return html("ul.members", listed.map(line), rest > 0 && html("li", `and ${number(rest)} more, which the totals include`));
+}
+
 /** What was seen, and what a model knows. Only beside a model can something be new. */
-function doings({ device, site, conversations, operations, habits, totals }) {
+function doings({ device, site, conversations, operations, habits, totals, unlisted_packets: unlisted }) {
   const state = ({ learned, first_seen: seen }) =>
     learned
       ? badge(seen ? "good" : "idle", seen ? "learned" : "learned, not seen")
-      : device.known && badge("warn", "new");
-  const firstSeen = ["First seen", (row) => row.first_seen && time(row.first_seen), "wide-only"];
-  const lastSeen = ["Last seen", (row) => row.last_seen && time(row.last_seen), "wide-only"];
-  const list = (title, rows, total, columns) =>
+      : learned === false && device.known && badge("warn", "new");
+  const seen = [
+    "First and last seen",
+    (row) => [row.first_seen, row.last_seen].map((when) => when && html("div", time(when))),
+    "wide-only",
+  ];
+  const amount = (unit) => [
+    "Amount",
+    (row) => row.count !== null && [html("div.together", counted(row.count, unit)), html("small", bytes(row.bytes))],
+    "right",
+  ];
+  const list = (title, rows, total, columns, ...notes) =>
     rows.length > 0 &&
     card(
-      [
-        title,
-        html("small", total > rows.length && `The newest ${rows.length} of ${number(total)}`),
-      ],
-      table([...columns, ["", state, "right"]], rows),
+      [title, html("small", total > rows.length && `${rows.length} of ${number(total)} are shown`)],
+      table([...columns, seen, ["", state, "right"]], rows, "stacked"),
+      html("small", notes),
     );
   const peer = ({ is_device: isDevice, peer: address, peer_name: name, first_seen: at }) =>
-    isDevice ? deviceLink({ address, name, site, at }) : address;
+    isDevice ? [deviceLink({ address, name, site, at }), name && html("small", ` ${address}`)] : address;
   const way = (row) => html("span.faint", row.direction === "out" ? "to\u00a0" : "from\u00a0");
+  const allTime = "Amounts are of all the time stored.";
   return [
-    list("Conversations", conversations, totals.conversations, [
-      ["Peer", (row) => [way(row), peer(row)]],
-      ["Service", (row) => [row.service, !row.answered && html("small", " unanswered")]],
-      ["Port", (row) => row.port || "", "wide-only"],
-      firstSeen,
-      lastSeen,
-    ]),
+    list(
+      "Conversations",
+      conversations,
+      totals.conversations,
+      [
+        ["Peer", (row) => [way(row), peer(row), members(row, row.peer, "packet")]],
+        ["Service", (row) => [row.service, !row.answered && html("small", " unanswered")]],
+        ["Port", (row) => row.port || "", "wide-only"],
+        amount("packet"),
+      ],
+      `${allTime} Packets and IP bytes are counted both ways.`,
+      unlisted > 0 && ` Not listed: ${counted(unlisted, "packet")} of ARP, or of conversations that were not kept.`,
+    ),
     list("Commands", operations, totals.operations, [
       ["Peer", (row) => [way(row), row.peer]],
       [
@@ -142,14 +167,18 @@ function doings({ device, site, conversations, operations, habits, totals }) {
         (row) => [html("div", `${row.protocol}: ${row.operation}`), html("small", row.object)],
       ],
       ["Effect", (row) => row.effect, "wide-only"],
-      firstSeen,
-      lastSeen,
     ]),
-    // A name in steady use is not noted again, so when it was last seen is not known.
-    list("Topics and names", habits, totals.habits, [
-      ["Sort", (row) => row.sort.replaceAll("_", " ")],
-      ["Name", (row) => html("span.chip", row.name)],
-      firstSeen,
-    ]),
+    list(
+      "Topics and names",
+      // A name in steady use is not noted again, so only a topic's last use is known.
+      habits.map((row) => (row.count === null ? { ...row, last_seen: null } : row)),
+      totals.habits,
+      [
+        ["Sort", (row) => row.sort.replaceAll("_", " ")],
+        ["Name", (row) => [html("span.chip", row.name), members(row, row.name, "message")]],
+        amount("message"),
+      ],
+      `${allTime} Bytes are those of the messages' bodies.`,
+    ),
   ];
 }

@@ -28,8 +28,10 @@ function services(verb, names) {
 
 const WAITING = [
   "Waiting",
-  ({ waiting, severity }) =>
-    waiting > 0 && html("span.together", number(waiting), " ", severityBadge(severity)),
+  ({ by_severity: counts }) =>
+    Object.entries(counts).map(([severity, count]) =>
+      html("div.together", number(count), " ", severityBadge(severity)),
+    ),
   "right",
 ];
 const SITE = ["Site", (each) => siteName(each.site)];

@@ -24,30 +24,34 @@ import {
 } from "../parts.js";
 import { lastAddress } from "../router.js";
 import { answerPanel, termList, undo } from "../teaching.js";
+import { blockCard } from "./blocks.js";
+import { storyCard } from "./triage.js";
 
-const PARTIES_SHOWN = 5;
 const SENSORS_PLOTTED = 3;
 const PROTOCOLS = { 1: "ICMP", 6: "TCP", 17: "UDP", 58: "ICMPv6", 255: "ARP" };
 
 export function incidentPage(id) {
   const path = `incidents/${encodeURIComponent(id)}`;
   const [answers, notes] = [answerPanel(), notesCard(path)];
-  const draw = (detail) => {
-    const { incident, advice } = detail;
+  const load = () => Promise.all([get(path), get("blocks", { incident: id })]);
+  const draw = ([detail, blocks]) => {
+    const { incident, advice, picture, stories } = detail;
     const steps = html(
       "ol.steps",
       advice.map((step) => html("li", step)),
     );
     return [
       header(detail),
+      blockCard("Blocks", blocks.items),
       html(
         "div.columns",
         html(
           "div.stack",
           card(
             "Why",
-            reasonList(incident, incident.kind === "sensor-anomaly" ? SENSORS_PLOTTED : 1),
+            reasonList(incident, incident.kind === "sensor-anomaly" ? SENSORS_PLOTTED : 1, picture),
           ),
+          stories.map((story) => storyCard(story, id)),
           card("What to check next", steps),
           card("Evidence", packets(detail), wireshark(incident)),
         ),
@@ -61,7 +65,7 @@ export function incidentPage(id) {
       incident.flows.length > 0 && card("Sample flows", flows(incident.flows)),
     ];
   };
-  return { ...region(() => get(path), draw), follows: [] };
+  return { ...region(load, draw), follows: [] };
 }
 
 function header({ incident, acknowledgement }) {
@@ -108,13 +112,12 @@ function parties(incident) {
         }),
         nameOf(address, incident.names) && html("small", address),
       );
-    const shown = addresses.slice(0, PARTIES_SHOWN);
     return (
       count > 0 &&
       html(
         "ul",
-        shown.map(item),
-        count > shown.length && html("li.faint", `and ${number(count - shown.length)} more`),
+        addresses.map(item),
+        count > addresses.length && html("li.faint", `and ${number(count - addresses.length)} more`),
       )
     );
   };

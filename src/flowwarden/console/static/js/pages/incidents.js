@@ -1,5 +1,5 @@
 import { download, get } from "../api.js";
-import { fill, html, region } from "../dom.js";
+import { html, region } from "../dom.js";
 import { counted } from "../format.js";
 import { acknowledge, incidentList } from "../incident-parts.js";
 import { action, button, card, empty, heading, pager, searchBox, select } from "../parts.js";
@@ -23,17 +23,20 @@ const filter = (label, name, options) =>
 
 export function incidentsPage() {
   const list = region(() => get("incidents", route().filters), draw);
+  // The chosen kind is listed even where the time shown has none, since it still filters.
   const kinds = region(
-    () => get("kinds", scope()),
+    async () => [...new Set([...(await get("kinds", scope())), route().filters.kind])].filter(Boolean),
     (names) => filter("Kind", "kind", [["", "Any kind"], ...names.map((name) => [name, name])]),
   );
   const save = (format) =>
     download("export/incidents", { ...route().filters, format }, `incidents.${format}`);
-  const { device, search } = route().filters;
-  const only = html("span");
-  const widen = () => {
-    only.remove();
-    setFilters({ device: "" });
+  const { device, group, search } = route().filters;
+  const only = (text, name) => {
+    const element = button(`${text} ✕`, () => {
+      element.remove();
+      setFilters({ [name]: "" });
+    });
+    return element;
   };
   const element = html(
     "div.stack",
@@ -44,10 +47,11 @@ export function incidentsPage() {
     ),
     html(
       "div.row",
-      searchBox("Search addresses, names and reasons", search, (text) =>
+      searchBox("Search names, reasons, addresses, networks or address:port", search, (text) =>
         setFilters({ search: text }),
       ),
-      device && fill(only, button(`Only ${device} ✕`, widen)),
+      device && only(`Only ${device}`, "device"),
+      group && only("Only one group", "group"),
       filter("State", "show", SHOW),
       filter("Severity", "severity", LOWEST),
       kinds.element,

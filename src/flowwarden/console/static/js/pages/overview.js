@@ -2,37 +2,48 @@ import { get } from "../api.js";
 import { siteMap } from "../charts/map.js";
 import { timelineChart } from "../charts/timeline.js";
 import { html, region } from "../dom.js";
-import { fullMoment, number } from "../format.js";
-import { incidentList } from "../incident-parts.js";
+import { counted, fullMoment, number } from "../format.js";
 import { card, empty, heading, legend, SEVERITIES, mapTitle } from "../parts.js";
 import { link, scope } from "../router.js";
+import { blockCard, needsSomeone } from "./blocks.js";
+import { groupList, storyCard } from "./triage.js";
+
+const STORIES_SHOWN = 2;
 
 export function overviewPage() {
   const body = region(
-    () => Promise.all([get("overview", scope()), get("map", { ...scope(), most: 19 })]),
+    () => Promise.all([get("overview", scope()), get("map", { ...scope(), most: 19 }), get("blocks")]),
     draw,
   );
   return { element: html("div.stack", heading("Overview"), body.element), refresh: body.refresh };
 }
 
-function draw([overview, map]) {
-  const { health, timeline, urgent } = overview;
-  const all = html("a", { href: link("incidents") }, "All incidents");
+function draw([overview, map, blocks]) {
+  const { health, timeline, groups, stories } = overview;
+  const rest = overview.groups_total - groups.length;
+  const all = html("a", { href: link("triage") }, rest ? `${counted(rest, "more group")} in Triage` : "Triage");
   const calm = overview.incidents
     ? "Every incident is acknowledged or labelled normal."
     : "No incident is stored for the time shown.";
   return [
     health.warnings.map((warning) => html("p.notice.warn", warning)),
     tiles(overview),
+    blockCard("Blocks that need you", blocks.items.filter(needsSomeone)),
     timeline ? timelineCard(timeline) : card(null, gettingStarted()),
     timeline &&
       html(
         "div.columns",
         card(
           ["Needs attention", all],
-          urgent.length ? incidentList(urgent) : empty("Nothing is waiting", calm),
+          groups.length ? groupList(groups) : empty("Nothing is waiting", calm),
         ),
-        map.nodes.length > 0 && card(mapTitle(map.site), siteMap(map, 300)),
+        html(
+          "div.stack",
+          stories.slice(0, STORIES_SHOWN).map((story) => storyCard(story)),
+          stories.length > STORIES_SHOWN &&
+            html("a", { href: link("triage") }, `All ${number(stories.length)} stories`),
+          map.nodes.length > 0 && card(mapTitle(map.site), siteMap(map, 300)),
+        ),
       ),
   ];
 }
@@ -70,7 +81,7 @@ function tiles({ health, waiting, ongoing, incidents, devices, learned }) {
     tile({
       title: "Devices",
       value: number(devices),
-      note: `${number(learned)} with a learned range`,
+      note: `${number(learned)} of them learned`,
       href: link("devices"),
     }),
   );

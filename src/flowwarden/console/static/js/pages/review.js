@@ -102,7 +102,7 @@ export function reviewPage() {
   return { element, refresh, onkey: answers.onkey };
 }
 
-function questionCard({ incident }) {
+function questionCard({ incident, picture }) {
   return card(
     null,
     html(
@@ -117,7 +117,7 @@ function questionCard({ incident }) {
       html("a", { href: incidentAddress(incident.id) }, time(incident.start)),
     ),
     incident.summary !== incident.reasons[0]?.text && html("p.lead", incident.summary),
-    reasonList(incident, 2),
+    reasonList(incident, 2, picture),
   );
 }
 
