@@ -43,12 +43,15 @@ export function svg(selector, ...children) {
 export function region(load, draw) {
   const element = html("div.stack");
   let drawn;
-  let latest = 0;
+  let asked = 0;
+  let shown = 0;
   async function refresh() {
-    const turn = ++latest;
+    const turn = ++asked;
     const data = await load();
+    if (turn < shown) return; // a later request was answered first
+    shown = turn;
     const text = JSON.stringify(data);
-    if (turn !== latest || text === drawn || element.querySelector(".plot:active")) return;
+    if (text === drawn || element.querySelector(".plot:active")) return;
     drawn = text;
     const before = actionPlaces(element);
     keepingFocus(element, () => fill(element, draw(data)));
