@@ -29,15 +29,17 @@ ROUNDS = 10
 WEEK = "since=2023-11-01T00:00Z&until=2023-11-08T00:00Z"
 # What each page asks for, at the same time as /api/status.
 PAGES = {
-    "Overview": ["overview", "map?most=19"],
+    "Overview": ["overview", "map?most=19", "blocks"],
+    "Triage": ["triage", "acknowledgements"],
     "Incidents": ["incidents", "kinds"],
     "Incidents, a search that matches none": ["incidents?search=nowhere", "kinds"],
+    "Incidents, a search for a network": ["incidents?search=10.1.0.0/20", "kinds"],
     "Incidents, all filters": [
         f"incidents?search=broker+minute&device={BROKER}&kind=scan&severity=high&show=waiting",
         "kinds",
     ],
-    "Overview of one week": [f"overview?{WEEK}", f"map?most=19&{WEEK}"],
-    "One incident": ["incidents/{id}"],
+    "Overview of one week": [f"overview?{WEEK}", f"map?most=19&{WEEK}", "blocks"],
+    "One incident": ["incidents/{id}", "blocks?incident={id}"],
     "Devices": ["devices", "map"],
     "Devices, a search": ["devices?search=sensor+10.1.7.", "map"],
     "One device, named by every incident": [f"device?address={BROKER}"],

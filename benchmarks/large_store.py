@@ -51,6 +51,10 @@ def _fill(store: Store, random: Random) -> None:
             store.executemany(
                 "INSERT INTO traffic VALUES (1, ?, ?, ?, ?, 0, 0, 0, 66000, 0, 1)", rows
             )
+        store.execute(
+            "INSERT INTO links SELECT device, direction, peer, 6, port, '', 900, 90000, 1, "
+            "first_seen, last_seen FROM conversations"
+        )
         for id, kind in random.sample(
             store.execute("SELECT id, kind FROM incidents").fetchall(), LABELS
         ):
