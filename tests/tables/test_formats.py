@@ -83,6 +83,13 @@ def test_an_arff_date_is_a_time(tmp_path):
     assert (when.replace(tzinfo=None), number) == (datetime(2024, 3, 4, 8, 30), 2)
 
 
+def test_json_as_python_writes_it_may_hold_nan(tmp_path):
+    lines = '{"x": NaN, "y": "NaN \\" NaN"}\n{"x": -Infinity, "y": NaN}\n{"x": 2, "y": ""}\n'
+    (tmp_path / "t.jsonl").write_text(lines)
+    rows = [(None, 'NaN " NaN'), (-1e308, None), (2, "")]
+    assert read_table(tmp_path / "t.jsonl").rows() == rows
+
+
 def test_nested_json_becomes_columns(tmp_path):
     frame = read_table(saved(tmp_path, '{"a": {"b": {"c": 1}}}\n{"d": 2.5}\n'))
     assert frame.to_dicts() == [{"a.b.c": 1, "d": None}, {"a.b.c": None, "d": 2.5}]

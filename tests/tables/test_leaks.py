@@ -34,6 +34,35 @@ def test_a_column_that_only_repeats_the_label_is_no_feature(table, column, is_fe
     assert ("x" in labelled_rows(table.with_columns(x=column)).features) == is_feature
 
 
+RANDOM = np.random.default_rng(0)
+ELAPSED = RANDOM.exponential(size=600).cumsum()
+
+
+@pytest.mark.parametrize(
+    ("values", "holds"),
+    [
+        (ELAPSED, "clocks and counters"),
+        (ELAPSED + RANDOM.exponential(size=600), "clocks and counters"),  # when flows ended
+        (ELAPSED % 200, "clocks and counters"),  # three files
+        (RANDOM.integers(9, size=600).cumsum()[::-1], "clocks and counters"),
+        (RANDOM.integers(2**16, size=600) * (RANDOM.random(600) < 0.1), "identifiers"),
+        (RANDOM.integers(2**32, size=600), "identifiers"),
+        (np.sin(ELAPSED / 40), None),
+        (RANDOM.normal(size=600).cumsum(), None),
+        (np.sort(RANDOM.lognormal(5, 3, 600)), None),
+        (RANDOM.lognormal(7, 1, 600).astype(int), None),
+        (RANDOM.integers(1500, size=600), None),
+    ],
+)
+def test_a_clock_a_counter_or_an_id_is_known_by_its_values(table, values, holds):
+    assert labelled_rows(table.with_columns(x=values)).left_out.get("x") == holds
+
+
+def test_a_time_finds_the_clocks_of_a_table_in_another_order(table):
+    rows = table.with_columns(timestamp=1.7e9 + ELAPSED, x=ELAPSED).sort("rate")
+    assert labelled_rows(rows).left_out == {"timestamp": "times", "x": "clocks and counters"}
+
+
 def test_a_name_with_label_in_it_is_judged_by_its_values(table):
     finer = LABEL.rank("dense") * 2 + ROW % 2
     rows = labelled_rows(table.with_columns(label_code=finer, label_length=ROW % 7))

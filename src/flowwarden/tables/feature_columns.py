@@ -26,6 +26,7 @@ NOT_FEATURES = {
     "identifiers": rf"{CONNECTION}|(?:row|record|device|sensor|client|mqttclient|trans)?id|no|seq|"
     r"index|row(?:number)?|unnamed:?\d*|pkseqid|framenumber|udpstream|vlan|file(?:name)?|[sd]tcpb|"
     "tcp(?:seq|ack)(?:raw)?|icmpseq(?:le)?|.*checksum|mbtcptransid|interfaceid|accountid|"
+    "dns(?:query|trans(?:action)?)?id|ipid|"
     "dnsname|tls(?:servername|ja4)|http(?:host|useragent)",
     "addresses": rf"{SOURCE_ADDRESS}|{TARGET_ADDRESS}|{_ADDRESS}|arp.*protoipv4|dnsaddresses",
     "client ports": SOURCE_PORT,

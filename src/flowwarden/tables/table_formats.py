@@ -33,6 +33,7 @@ _NO_TABLE = re.compile(
 _ARFF = re.compile(rb"(?i)(?:\s*%.*\n)*\s*@relation\s")
 _ARFF_DATE = re.compile(r"""(?im)^(\s*@attribute\s+(?:'.*?'|".*?"|\S+)\s+)date\b.*""")
 _JSON = re.compile(rb'\s*(\[\s*)?\{\s*"')
+_JSON_WORDS = re.compile(r'"[^"\\\n]*+(?:\\.[^"\\\n]*+)*+"?|NaN|Infinity')
 _LOOKED_AT = 1 << 16
 log = logging.getLogger("flowwarden")
 
@@ -53,7 +54,7 @@ def read_stream(
             yield from _read_zip(zipfile.ZipFile(whole), name, block_bytes, settings)
         else:
             whole.seek(0)
-            as_csv = TableSettings(separator=",", header=settings.header, decimal=settings.decimal)
+            as_csv = type(settings)(separator=",", header=settings.header, decimal=settings.decimal)
             yield from read_delimited(_sheet(whole, name, settings), name, block_bytes, as_csv)
     else:
         file = as_utf8(file, name, settings.encoding)
@@ -62,7 +63,7 @@ def read_stream(
             yield _read_arff(file.read().decode("utf-8-sig", "replace"))
         elif found := _JSON.match(head):
             read = pl.read_json if found[1] else pl.read_ndjson
-            text = file.read().decode("utf-8-sig", "replace")
+            text = _strict_json(file.read().decode("utf-8-sig", "replace"))
             frame = read(io.StringIO(text), infer_schema_length=None)
             if _is_by_columns(frame):
                 raise InputError(f"{name}: is JSON by columns; save it with orient='records'")
@@ -128,6 +129,14 @@ def _read_arff(text: str) -> pl.DataFrame:
     numeric = ("NUMERIC", "REAL", "INTEGER")
     types = {n: pl.Float64 if kind in numeric else pl.String for n, kind in found["attributes"]}
     return pl.DataFrame(found["data"], types, orient="row", strict=False)
+
+
+def _strict_json(text: str) -> str:
+    """Python writes NaN and Infinity, which JSON lacks. Within strings they stay."""
+    if "NaN" not in text and "Infinity" not in text:
+        return text
+    numbers = {"NaN": "null", "Infinity": "1e308"}
+    return _JSON_WORDS.sub(lambda found: numbers.get(found[0], found[0]), text)
 
 
 def _is_by_columns(frame: pl.DataFrame) -> bool:

@@ -8,6 +8,7 @@ from typing import Self
 import numpy as np
 import polars as pl
 
+from flowwarden.classify.rows.clocks import clocks_and_ids
 from flowwarden.classify.rows.label_copies import label_copies
 from flowwarden.errors import InputError
 from flowwarden.tables import feature_columns
@@ -84,7 +85,7 @@ def make_rows(
 ) -> Rows:
     """`source` is where in the frame the labels stand, and `keep` names sure features.
 
-    Columns that `are_measured` by us, as a capture's flows are, cannot be copies of the label.
+    Columns that `are_measured` by us, as a capture's flows are, are neither clocks nor labels.
     """
     if frame.is_empty():
         raise InputError("the input holds no rows")
@@ -94,6 +95,12 @@ def make_rows(
     normal_names = normal_classes(classes, normal)
     frame = frame.drop(source.main) if source else frame
     left_out = feature_columns.not_features(frame)
+    times = _times(frame)
+    if not are_measured:
+        is_normal = labels.is_in(normal_names).fill_null(False).to_numpy()
+        clocks = clocks_and_ids(frame.drop(list(left_out)), times, is_normal)
+        if len(clocks) + len(left_out) < frame.width:
+            left_out |= clocks
     if len(classes) > 1 and not are_measured:
         copies = label_copies(frame.drop(list(left_out)), labels, normal_names)
         if len({*copies, *left_out}) < frame.width:  # If it is all there is, it is meant.
@@ -107,7 +114,7 @@ def make_rows(
         reasons = listed([f"{name} ({why})" for name, why in left_out.items()])
         raise InputError(f"no column can be a feature: {reasons}; name any that is with --keep")
     groups, by_connection = _groups(frame, features)
-    return Rows(features, labels, normal_names, groups, _times(frame), by_connection, left_out)
+    return Rows(features, labels, normal_names, groups, times, by_connection, left_out)
 
 
 def check_class_count(labels: pl.Series) -> None:
