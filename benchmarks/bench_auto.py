@@ -14,6 +14,7 @@ from benchmarks.measure import DATA, print_table
 from flowwarden.classify.rows.encoding import TableEncoder
 from flowwarden.classify.rows.labelled_rows import Rows, labelled_rows
 from flowwarden.classify.training.auto import fit_detecting
+from flowwarden.classify.training.panel import attack_odds
 from flowwarden.classify.training.single import fit_single
 from flowwarden.classify.training.table_fitting import examples_of
 from flowwarden.detectors.detector_names import make_detector
@@ -58,13 +59,13 @@ def figures(training: Rows, normal: Rows, attacks: Rows, seed: int) -> list[floa
     encoder = TableEncoder.fit(training.features)
     examples = examples_of(training, encoder)
     tested = [encoder.transform(rows.features) for rows in (normal, attacks)]
-    auto = fit_detecting(examples, RATE, seed)
-    boosted = fit_single(make_detector("lightgbm", seed), examples, RATE, seed)
+    auto, _ = fit_detecting(examples, RATE, seed)
+    boosted = fit_single(make_detector("lightgbm", seed), examples, RATE, seed).classifier
     nearest = NearestNeighbors(n_neighbors=1).fit(examples.matrix[examples.is_normal])
     verdicts = [auto.decide(rows) for rows in tested]
     scores = (
         [score for _, score in verdicts],
-        [boosted.decide(rows)[1] for rows in tested],
+        [attack_odds(boosted.probabilities(rows)) for rows in tested],
         [nearest.kneighbors(rows)[0] for rows in tested],
     )
     recalls = [(high > threshold_for(low.ravel(), RATE)).mean() for low, high in scores]

@@ -26,6 +26,7 @@ SMALL = {
     "size": 2,
     "rates": (0.5,),
     "momenta": (0.5,),
+    "members": (detectors.DropoutELM(units=64), detectors.NaiveBayes()),
 }
 
 

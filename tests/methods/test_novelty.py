@@ -56,11 +56,28 @@ def test_a_value_far_past_the_range_is_novel_and_named(flat):
 @pytest.mark.parametrize("decorrelate", [False, True])
 def test_posteriors_are_gaussian_nbs_at_equal_smoothing(decorrelate, blobs):
     rows, labels = blobs
-    detector = AutoencoderNB(decorrelate=decorrelate, smoothing=0.01).fit(rows, labels)
+    detector = AutoencoderNB(decorrelate=decorrelate, gaussians=1, smoothing=0.01).fit(rows, labels)
     codes = detector.encoder_.transform(rows)
     expected = GaussianNB(var_smoothing=0.01).fit(codes, labels).predict_proba(codes)
     assert_allclose(detector.predict_proba(rows), expected, atol=1e-9)
     assert np.allclose(np.corrcoef(codes.T), np.eye(codes.shape[1]), atol=1e-6) == decorrelate
+
+
+def test_a_mixture_sums_the_gaussians_of_a_class(blobs, reloaded):
+    rows, labels = blobs
+    detector = AutoencoderNB(gaussians=3).fit(rows, labels)
+    detector.bayes_.var_ = detector.bayes_.var_ + detector.floor_
+    each = detector.bayes_.predict_proba(detector.encoder_.transform(rows))
+    expected = each.reshape(len(rows), 3, 3).sum(axis=2)
+    assert_allclose(reloaded(detector).probabilities(rows), expected, atol=1e-6)
+
+
+def test_a_class_of_many_kinds_needs_several_gaussians(random):
+    squares = random.integers(4, size=(3000, 2))
+    rows, labels = squares + random.normal(0, 0.1, (3000, 2)), squares.sum(axis=1) % 2
+    one, many = (AutoencoderNB(gaussians=n).fit(rows[:2000], labels[:2000]) for n in (1, 64))
+    assert one.score(rows[2000:], labels[2000:]) < 0.7
+    assert many.score(rows[2000:], labels[2000:]) > 0.97
 
 
 def test_distances_are_scipys_also_far_from_zero(flat, reloaded):

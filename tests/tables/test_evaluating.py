@@ -73,7 +73,7 @@ def test_a_labelled_log_brings_its_own_labels(data):
     log = data / "logs/zeek/iot23-malware-34-1-conn.log.labeled"
     result = flowwarden.evaluate(log, detector="decision-tree")
     assert {"Benign", "C&C", "DDoS"} < {entry["class"] for entry in result["classes"]}
-    assert "the latest 30%" in result["notes"][0]
+    assert "the latest 10% of the rows" in result["notes"][0]
 
 
 def test_a_model_of_another_tools_table_refuses_a_capture(data, table):

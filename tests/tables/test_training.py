@@ -33,7 +33,9 @@ def test_the_threshold_follows_the_false_alarm_rate(table, detector):
     assert 0.72 < called(model, "normal")["normal"] < 0.93
 
 
-def test_false_alarms_are_kept_for_known_attacks_that_hide_among_normal_rows(tmp_path):
+def test_false_alarms_are_kept_for_known_attacks_that_hide_among_normal_rows(tmp_path, monkeypatch):
+    monkeypatch.setattr("flowwarden.classify.training.auto.MARGIN", 1)  # keep to trees
+
     def rows(seed, count):
         values = np.random.default_rng(seed).normal(size=(count, 12))
         is_attack = np.arange(count) % 4 == 0
@@ -45,11 +47,15 @@ def test_false_alarms_are_kept_for_known_attacks_that_hide_among_normal_rows(tmp
     assert model.facts["kept_for_known_attacks"] >= 0.5
     assert_frame_equal(flowwarden.predict(test, tmp_path / "m"), model.predict(test))
 
-    def recall(fitted):
+    def recall(fitted, rate):
         scores, is_attack = fitted.predict(test)["score"].to_numpy(), test["label"].to_numpy() > 0
-        return (scores[is_attack] > np.quantile(scores[~is_attack], 0.95)).mean()
+        return (scores[is_attack] > np.quantile(scores[~is_attack], 1 - rate)).mean()
 
-    assert recall(model) > recall(flowwarden.train(training, detector="lightgbm")) - 0.02
+    # A fifth of the false alarms is kept for distance, which finds what the classifier cannot.
+    trees = flowwarden.train(training, detector="lightgbm")
+    assert recall(model, 0.05) > recall(trees, 0.04) - 0.02
+    far = test.filter(label=0).with_columns(pl.col("column_5", "column_6", "column_7") + 30)
+    assert model.predict(far)["is_attack"].mean() > 0.9
 
 
 def test_learning_needs_no_labels(table, caplog):

@@ -41,6 +41,7 @@ def train(
     detector: "str | Detector" = "auto",
     false_alarms: float = 0.01,
     seed: int = 0,
+    features: int | None = None,
     table: TableSettings = GUESS,
     workers: int | None = None,
     scheduler: str | None = None,
@@ -59,11 +60,12 @@ def train(
             `flowwarden.detectors`, of which a copy is fitted.
         false_alarms: The share of held-out normal rows that may be called attacks.
         seed: The same seed and rows give the same result.
+        features: Use only this many columns, the best on the training rows.
         table: How to read a table, where it should not be guessed.
         workers: Spread the reading over this many Dask workers on this machine.
         scheduler: Spread the reading over the workers of the Dask scheduler at this address.
     """
-    recipe = Recipe(detector, false_alarms, seed)
+    recipe = Recipe(detector, false_alarms, seed, features=features)
     if recipe.is_foreign:
         raise InputError(
             f"{recipe.name} cannot be saved without pickle; train one of flowwarden.detectors, "

@@ -14,6 +14,7 @@ from threadpoolctl import threadpool_limits
 from flowwarden.classify.rows.encoding import TableEncoder
 from flowwarden.classify.training.deciders import DECIDERS, Decider, Single
 from flowwarden.classify.training.examples import row_marks
+from flowwarden.detectors.plain.layers import Stages
 from flowwarden.detectors.plain.online_update import OnlineUpdate
 from flowwarden.detectors.plain.scorer import require
 from flowwarden.detectors.scorers import load_scorer
@@ -24,6 +25,15 @@ from flowwarden.tables.table_reading import Table, as_frame
 UNKNOWN_ATTACK = "unknown-attack"
 PIECE_CELLS = 1 << 21
 MAX_THREADS = 8
+
+
+@dataclass(frozen=True)
+class History:
+    """How training went, for a report's curves. It is not saved."""
+
+    stages: dict[str, Stages]  # of each part that learns step by step
+    rows: np.ndarray  # some of the training rows, encoded
+    classes: np.ndarray
 
 
 @dataclass(eq=False)
@@ -37,6 +47,7 @@ class TableModel(Model):
     facts: dict[str, Any]  # where it came from
     usual_row: np.ndarray | None = None  # the median of the normal ones, encoded
     update: OnlineUpdate | None = None  # of an online ELM
+    history: History | None = None
 
     kind = "table"
 

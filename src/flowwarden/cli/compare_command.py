@@ -26,6 +26,8 @@ def compare(
     false_alarms: options.FalseAlarms = 0.01,
     seed: Seed = 0,
     repeats: options.Repeats = 1,
+    features: options.Features = None,
+    leave_out: options.LeaveOut = None,
     report: options.ReportFile = None,
     as_json: AsJson = False,
     table: TableSettings = GUESS,
@@ -47,6 +49,8 @@ def compare(
         false_alarms=false_alarms,
         seed=seed,
         repeats=repeats,
+        features=features,
+        leave_out=leave_out or (),
         table=table,
         report=report,
     )

@@ -24,6 +24,8 @@ def evaluate(
     false_alarms: options.FalseAlarms = 0.01,
     seed: Seed = 0,
     repeats: options.Repeats = 1,
+    features: options.Features = None,
+    leave_out: options.LeaveOut = None,
     report: options.ReportFile = None,
     as_json: AsJson = False,
     table: TableSettings = GUESS,
@@ -46,6 +48,8 @@ def evaluate(
         false_alarms=false_alarms,
         seed=seed,
         repeats=repeats,
+        features=features,
+        leave_out=leave_out or (),
         table=table,
         report=report,
     )

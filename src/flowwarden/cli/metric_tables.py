@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from flowwarden.reports.result_wording import heading_text, metric_rows, metric_text
+from flowwarden.reports.result_wording import heading_text, metric_rows, metric_text, with_intervals
 from flowwarden.text import printable
 
 # A number, with any interval after it; or the mark for none.
@@ -22,7 +22,7 @@ def print_result(result: Mapping[str, Any]) -> None:
         if isinstance(value, list) and value:
             print()
             if isinstance(value[0], dict):
-                print_rows(value)
+                print_rows([with_intervals(row) for row in value])
             else:
                 print(*(printable(str(line)) for line in value), sep="\n")
 

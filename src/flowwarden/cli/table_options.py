@@ -29,8 +29,8 @@ LabelList = Annotated[
     ),
 ]
 DETECTORS = (
-    "auto, rbm, dbn, mayfly-elm, online-elm, autoencoder-nb, lightgbm, or a baseline such as "
-    "random-forest."
+    "auto, rbm, dbn, mayfly-elm, online-elm, autoencoder-nb, lightgbm, ensemble, or a baseline "
+    "such as random-forest."
 )
 Detector = Annotated[str, typer.Option(metavar="NAME", help=DETECTORS)]
 FalseAlarms = Annotated[
@@ -43,6 +43,18 @@ Test = Annotated[
 TestShare = Annotated[float, typer.Option(metavar="SHARE", help="The part held out for testing.")]
 Repeats = Annotated[
     int, typer.Option(min=1, help="Run with this many seeds, and give means with 95% intervals.")
+]
+Features = Annotated[
+    int | None,
+    typer.Option(metavar="N", help="Use only the N columns that are best on the training rows."),
+]
+LeaveOut = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="FAMILY",
+        help="Train without this attack, and test on it: a class, a part of several classes' "
+        "names, or `each`. May be repeated.",
+    ),
 ]
 ReportFile = Annotated[
     Path | None, typer.Option("--report", "--output", "-o", help="Write an HTML report here.")

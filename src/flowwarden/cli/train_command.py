@@ -2,6 +2,7 @@ from flowwarden.cli.options import Inputs, Output, Scheduler, Seed, Workers
 from flowwarden.cli.table_options import (
     Detector,
     FalseAlarms,
+    Features,
     Label,
     LabelList,
     Normal,
@@ -20,6 +21,7 @@ def train(
     detector: Detector = "auto",
     false_alarms: FalseAlarms = 0.01,
     seed: Seed = 0,
+    features: Features = None,
     workers: Workers = None,
     scheduler: Scheduler = None,
     table: TableSettings = GUESS,
@@ -39,6 +41,7 @@ def train(
         detector=detector,
         false_alarms=false_alarms,
         seed=seed,
+        features=features,
         table=table,
         workers=workers,
         scheduler=scheduler,

@@ -10,6 +10,7 @@ from .boosting import LightGBM as LightGBM
 from .dbn import WeightedDBN as WeightedDBN
 from .elm import DropoutELM as DropoutELM
 from .elm import MayflyELM as MayflyELM
+from .ensemble import Ensemble as Ensemble
 from .feed_forward import FFNN as FFNN
 from .feed_forward import AutoFFNN as AutoFFNN
 from .online_elm import ELMCommittee as ELMCommittee

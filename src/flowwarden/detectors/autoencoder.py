@@ -13,11 +13,15 @@ from sklearn.utils.validation import validate_data
 from flowwarden.detectors.base import FLOATS, FitData, Seeded, StreamingDetector, settings
 from flowwarden.detectors.baselines import plain_bayes
 from flowwarden.detectors.plain.closed_form import Autoencoder, Training
+from flowwarden.detectors.plain.heads import Mixture
 from flowwarden.detectors.plain.layers import Chain, Layer
+from flowwarden.detectors.plain.prototypes import Prototypes
 from flowwarden.detectors.plain.scorer import require
 from flowwarden.packing import Packed
 
 SMOOTHINGS = (1e-9, 1e-3, 1e-2, 1e-1)
+MIXTURE_SMOOTHING = 0.1
+ROWS_PER_GAUSSIAN = 20
 
 
 @settings
@@ -81,11 +85,15 @@ class AutoencoderNB(StreamingDetector, _Encoding):
     Args:
         decorrelate: Turn the code so that its units are nearly independent within a class, as naive
             Bayes assumes.
-        smoothing: scikit-learn's `var_smoothing`. With None, the most accurate of four on the
-            training rows.
+        gaussians: The most for each class, placed by k-means. The paper has 1, which fits a class
+            of many kinds of row badly, as normal traffic is.
+        smoothing: What is added to each variance. With one Gaussian it is scikit-learn's
+            `var_smoothing`, and None picks the most accurate of four on the training rows. With
+            more it is a share of their mean variance, and None is a tenth.
     """
 
     decorrelate: bool = True
+    gaussians: int = 64
     smoothing: float | None = None
 
     def _start(self, examples: FitData) -> None:
@@ -97,6 +105,29 @@ class AutoencoderNB(StreamingDetector, _Encoding):
         if self.decorrelate:
             turn = _decorrelation(codes, fair.labels)
             self.encoder_, codes = Chain((self.autoencoder_, turn)), turn.transform(codes)
+        self.centres_ = [self._centres(codes, fair.labels == k) for k in range(examples.classes)]
+        self.starts_ = np.cumsum([0, *(len(own.centres) for own in self.centres_)])
+        # Kept apart, since scikit-learn would work it out anew from every chunk.
+        self.floor_ = self._floor(codes, fair)
+        self.bayes_ = GaussianNB(var_smoothing=0)
+
+    def _centres(self, codes: np.ndarray, inside: np.ndarray) -> Prototypes:
+        count = min(self.gaussians, inside.sum() // ROWS_PER_GAUSSIAN)
+        if count < 2:
+            return Prototypes(codes[:1])
+        return Prototypes.fit(codes[inside], count, rounds=10, seed=self._seed())
+
+    def _gaussian_of(self, codes: np.ndarray, labels: np.ndarray) -> np.ndarray:
+        found = self.starts_[labels]
+        for label in np.unique(labels):
+            found[labels == label] += self.centres_[label].nearest(codes[labels == label])
+        return found
+
+    def _floor(self, codes: np.ndarray, fair: FitData) -> float | np.ndarray:
+        if self.gaussians > 1:
+            within = _less_means(codes, self._gaussian_of(codes, fair.labels)).var(axis=0)
+            share = MIXTURE_SMOOTHING if self.smoothing is None else self.smoothing
+            return share * (within + 1e-6 * codes.var(axis=0).max())
 
         def accuracy(smoothing: float) -> float:
             bayes = GaussianNB(var_smoothing=smoothing).fit(codes, fair.labels, fair.weights)
@@ -104,27 +135,30 @@ class AutoencoderNB(StreamingDetector, _Encoding):
             return float(np.average(bayes.classes_[answers] == fair.labels, weights=fair.weights))
 
         smoothing = max(SMOOTHINGS, key=accuracy) if self.smoothing is None else self.smoothing
-        # Kept apart, since scikit-learn would work it out anew from every chunk.
-        self.floor_ = smoothing * codes.var(axis=0).max()
-        self.bayes_ = GaussianNB(var_smoothing=0)
+        return smoothing * codes.var(axis=0).max()
 
     def _add(self, examples: FitData) -> None:
         if len(examples.rows):
             codes = self.encoder_.transform(examples.rows).astype(np.float64)
-            self.bayes_.partial_fit(
-                codes, examples.labels, np.arange(examples.classes), examples.weights
-            )
+            found = self._gaussian_of(codes, examples.labels)
+            self.bayes_.partial_fit(codes, found, np.arange(self.starts_[-1]), examples.weights)
 
     def _solve(self) -> Chain:
-        return Chain((*self.encoder_.steps, plain_bayes(self.bayes_, self.floor_)))
+        bayes = plain_bayes(self.bayes_, self.floor_)
+        head = Mixture.of(bayes, self.starts_[:-1]) if self.gaussians > 1 else bayes
+        return Chain((*self.encoder_.steps, head))
+
+
+def _less_means(codes: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    within = codes.copy()
+    for group in np.unique(groups):
+        within[groups == group] -= codes[groups == group].mean(axis=0)
+    return within
 
 
 def _decorrelation(codes: np.ndarray, labels: np.ndarray) -> Layer:
     """The axes along which both the whole covariance and that within classes are diagonal."""
-    centred = codes - codes.mean(axis=0)
-    within = codes.copy()
-    for label in np.unique(labels):
-        within[labels == label] -= codes[labels == label].mean(axis=0)
+    centred, within = codes - codes.mean(axis=0), _less_means(codes, labels)
     floor = 1e-8 * np.eye(codes.shape[1])
     _, axes = eigh(centred.T @ centred / len(codes), within.T @ within / len(codes) + floor)
     return Layer(axes, -codes.mean(axis=0) @ axes, "identity")

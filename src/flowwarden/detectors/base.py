@@ -66,6 +66,8 @@ class Seeded(BaseEstimator):
 class Detector(ClassifierMixin, Seeded):
     """A classifier that predicts from plain arrays, exactly as its saved form does.
 
+    One that learns step by step leaves `stages_`: itself at some points of its training.
+
     Args:
         unlabelled: The label of rows that belong to no class. Methods that can use such rows do.
     """

@@ -77,7 +77,7 @@ class NaiveBayes(Detector):
         return Chain((scale, plain_bayes(bayes)))
 
 
-def plain_bayes(bayes: GaussianNB, floor: float = 0.0) -> Bayes:
+def plain_bayes(bayes: GaussianNB, floor: float | np.ndarray = 0.0) -> Bayes:
     parts = bayes.class_prior_, bayes.theta_, np.maximum(bayes.var_ + floor, MIN_VARIANCE)
     return RankingBayes(*(part.astype(np.float64) for part in parts))
 

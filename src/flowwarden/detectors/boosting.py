@@ -1,10 +1,13 @@
 """LightGBM: the baseline that the papers' methods have to beat."""
 
+from dataclasses import replace
+
 import lightgbm
 import numpy as np
 
 from flowwarden.detectors.base import Detector, FitData, settings
-from flowwarden.detectors.plain.layers import Chain
+from flowwarden.detectors.plain.layers import Chain, Stages
+from flowwarden.detectors.trees.forest import Forest
 from flowwarden.detectors.trees.tree_conversion import from_lightgbm
 
 
@@ -52,4 +55,15 @@ class LightGBM(Detector):
         rows = lightgbm.Dataset(
             examples.rows.astype(np.float32, copy=False), examples.labels, weight=examples.weights
         )
-        return from_lightgbm(lightgbm.train(parameters, rows, self.rounds))
+        classifier = from_lightgbm(lightgbm.train(parameters, rows, self.rounds))
+        self.stages_ = rounds_of(classifier)
+        return classifier
+
+
+def rounds_of(boosted: Chain) -> Stages:
+    """Boosted trees as they stood after some of their rounds."""
+    forest, last = boosted.steps
+    assert isinstance(forest, Forest)
+    rounds = np.unique(np.ceil(np.linspace(0.2, 1, 12) ** 3 * len(forest.trees) / forest.outputs))
+    early = (replace(forest, trees=forest.trees[: int(n) * forest.outputs]) for n in rounds)
+    return Stages("round", rounds.tolist(), [Chain((trees, last)) for trees in early])

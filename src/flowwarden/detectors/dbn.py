@@ -54,7 +54,8 @@ class WeightedDBN(Detector):
         rescale = _whitening(codes)
         weights = balanced_weights(np.bincount(examples.labels, examples.weights)) ** self.weighted
         sizes = rescale.n_inputs, self.head_units, examples.classes
-        head = Network(sizes, ("relu", "softmax"), random).train(
+        network = Network(sizes, ("relu", "softmax"), random)
+        head = network.train(
             rescale.transform(codes),
             examples.one_hot(),
             Schedule(self.epochs, self.batch, self.updates),
@@ -62,7 +63,10 @@ class WeightedDBN(Detector):
             weights[examples.labels] * examples.relative_weights(),
         )
         if self.restore_priors:
-            head[-1].bias -= np.log(weights)
+            for *_, last in (head, *(stage.steps for stage in network.stages.classifiers)):
+                assert isinstance(last, Layer)
+                last.bias -= np.log(weights)
+        self.stages_ = network.stages.after(*features.steps, *rescale.steps)
         return Chain((*features.steps, *rescale.steps, *head))
 
     def _machines(self, rows: np.ndarray, random: np.random.Generator) -> list[Scorer]:

@@ -6,6 +6,7 @@ from flowwarden import detectors
 from flowwarden.errors import InputError
 
 UNLABELLED = -1
+PAPERS = ("rbm", "dbn", "mayfly-elm", "online-elm", "autoencoder-nb")
 # Each name's estimator, and the settings in which it departs from that estimator's defaults.
 DETECTORS: dict[str, tuple[str, dict[str, object]]] = {
     "rbm": ("RBMClassifier", {}),
@@ -13,6 +14,7 @@ DETECTORS: dict[str, tuple[str, dict[str, object]]] = {
     "mayfly-elm": ("MayflyELM", {}),
     "online-elm": ("OnlineELM", {}),
     "autoencoder-nb": ("AutoencoderNB", {}),
+    "ensemble": ("Ensemble", {}),
     "lightgbm": ("LightGBM", {}),
     "rbm-auto-ffnn": ("RBMClassifier", {"head": "auto-ffnn"}),
     "rbm-random-forest": ("RBMClassifier", {"head": "random-forest"}),

@@ -4,7 +4,7 @@ import numpy as np
 
 from flowwarden.detectors.base import FitData, StreamingDetector, hold_out, settings
 from flowwarden.detectors.plain.elm_solving import Moments, first_units, random_layer, with_outputs
-from flowwarden.detectors.plain.layers import Chain
+from flowwarden.detectors.plain.layers import Chain, Stages
 from flowwarden.detectors.plain.mayfly_search import SEARCHES, Range, settings_at
 
 VALIDATION_SHARE, VALIDATION_ROWS = 0.25, 5_000
@@ -72,9 +72,17 @@ class MayflyELM(StreamingDetector):
         )
         self.points_, self.losses_ = np.array(search.points), np.array(search.losses)
         self.best_params_ = settings_at(search.best, space)
+        self.stages_ = self._leaders(trial, space)
         units = int(self.best_params_["units"])
         self.hidden_ = first_units(hidden, units)
         self.moments_ = Moments.empty(units, examples.classes)
+
+    def _leaders(self, trial: "ElmTrial", space: dict[str, Range]) -> Stages:
+        """The best candidate so far: the first one, and then after every `pairs` of them."""
+        tried = sorted({1, *range(self.pairs, len(self.losses_) + 1, self.pairs)})
+        leaders = [int(self.losses_[:count].argmin()) for count in tried]
+        made = {at: trial.classifier(**settings_at(self.points_[at], space)) for at in set(leaders)}
+        return Stages("candidate", list(tried), [made[at] for at in leaders])
 
     def _add(self, examples: FitData) -> None:
         self.moments_.add(self.hidden_, examples.rows, examples.labels, examples.weights)
@@ -96,11 +104,16 @@ class ElmTrial:
     """Scores a candidate with one solve and one product, without touching the training rows."""
 
     def __init__(self, hidden: Chain, training: FitData, held: FitData) -> None:
+        self.hidden = hidden
         self.moments = Moments.empty(hidden.n_outputs, training.classes)
         self.moments.add(hidden, training.rows, training.labels, training.weights)
         self.values = np.ascontiguousarray(hidden.transform(held.rows).T)
         self.labels, self.targets = held.labels, held.one_hot()
         self.weights = held.relative_weights()
+
+    def classifier(self, units: float, penalty: float, ridge: float) -> Chain:
+        weights = self.moments.solve(penalty, ridge, units=int(units))
+        return with_outputs(first_units(self.hidden, int(units)), weights)
 
     def loss(self, units: float, penalty: float, ridge: float) -> float:
         """The error rate. The squared error, worth less than one row, breaks its many ties."""

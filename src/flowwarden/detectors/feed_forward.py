@@ -39,6 +39,7 @@ class FFNN(Detector):
             Momentum(self.rate, self.momentum),
             examples.relative_weights(),
         )
+        self.stages_ = network.stages.after(scale)
         return Chain((scale, *layers))
 
 
@@ -76,4 +77,7 @@ class AutoFFNN(Detector):
             for units, rate, momentum in product(self.units, self.rates, self.momenta)
         ]
         self.best_params_: dict = max(grid, key=hits)
-        return FFNN(**self.best_params_, epochs=self.epochs, updates=self.updates)._fit(examples)
+        best = FFNN(**self.best_params_, epochs=self.epochs, updates=self.updates)
+        classifier = best._fit(examples)
+        self.stages_ = best.stages_
+        return classifier

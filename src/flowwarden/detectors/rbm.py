@@ -107,7 +107,10 @@ class RBMClassifier(Detector, _Stacking):
         codes = Chain(tuple(steps)).transform(examples.rows) if steps else examples.rows
         groups, owners = self._regroup(examples)
         head = clone(head).set_params(random_state=self._seed())
-        steps += head.fit(codes, groups, examples.weights).scorer().steps
+        head.fit(codes, groups, examples.weights)
+        if hasattr(head, "stages_") and len(owners) == examples.classes:
+            self.stages_ = head.stages_.after(*steps)
+        steps += head.scorer().steps
         if len(owners) > examples.classes:
             sums = np.eye(examples.classes)[owners]
             steps.append(Layer(sums, np.zeros(examples.classes), "identity"))

@@ -18,6 +18,7 @@ KINDS = {
     "committee": ("plain.committee", "Committee"),
     "forest": ("trees.forest", "Forest"),
     "layer": ("plain.layers", "Layer"),
+    "mixture": ("plain.heads", "Mixture"),
     "online-elm": ("plain.online_state", "OnlineState"),
     "online-update": ("plain.online_update", "OnlineUpdate"),
     "prototypes": ("plain.prototypes", "Prototypes"),

@@ -19,6 +19,8 @@ _HEADINGS = {
     "roc_auc": "ROC area",
     "pr_auc": "PR area",
     "false_alarm_rate": "False alarms",
+    "matched_recall": "At equal false alarms",
+    "nearest_recall": "Nearest normal row",
     "always_normal_accuracy": "Always saying normal",
 }
 

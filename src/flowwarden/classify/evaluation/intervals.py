@@ -26,3 +26,13 @@ def summarised(runs: Sequence[dict[str, Any]], test_share: float) -> dict[str, A
         if not name.endswith(("seconds", "ratio")):
             intervals[name] = [max(mean - reach, _FLOORS.get(name, 0.0)), min(mean + reach, 1.0)]
     return means | {"repeats": len(runs), "intervals": intervals}
+
+
+def figures_of(metrics: dict[str, Any], names: Sequence[str]) -> dict[str, Any]:
+    """As a table's row, with any interval as NAME_low and NAME_high."""
+    row = {}
+    for name in names:
+        row[name] = metrics[name]
+        if name in metrics.get("intervals", ()):
+            row[f"{name}_low"], row[f"{name}_high"] = metrics["intervals"][name]
+    return row

@@ -31,6 +31,7 @@ class Outcome:
     scores: np.ndarray
     weights: np.ndarray | None
     sample: pl.DataFrame  # of the test rows, with every class in it
+    spread: tuple[pl.DataFrame, np.ndarray]  # an even sample, with the model's classes or -1
 
 
 def score_model(
@@ -40,13 +41,14 @@ def score_model(
     weights: np.ndarray | None = None,
 ) -> Outcome:
     """`weights` says how many rows each stands for, where the rows are a sample."""
-    sample, parts, seconds = Sample(0, SAMPLE_CELLS), [], 0.0
+    sample, even, parts, seconds = Sample(0, SAMPLE_CELLS), Sample(0, SAMPLE_CELLS), [], 0.0
     for frame, labels in batches:
         began = time.perf_counter()
         verdicts = model.predict(frame)
         seconds += time.perf_counter() - began
         parts.append(verdicts.with_columns(label=labels, seen=model.trained_on(frame)))
         sample.add(frame, labels)
+        even.add(frame, labels.clear(len(labels)))
     every = pl.concat(parts)
     rows = every.drop_nulls("label")
     if rows.is_empty():
@@ -57,7 +59,12 @@ def score_model(
     metrics |= {"copies_of_training_rows": rows["seen"].sum(), "predict_seconds": round(seconds, 3)}
     notes = _notes(model, metrics, every.height - rows.height)
     is_attack = ~truth.is_in(normal_names).to_numpy()
-    return Outcome(model, metrics, notes, is_attack, scores, weights, sample.finish()[0])
+    frame, _, numbers = even.finish()
+    classes = np.full(every.height, -1)
+    indices = {name: index for index, name in enumerate(model.classes)}
+    classes[every["label"].is_not_null().to_numpy()] = truth.replace_strict(indices, default=-1)
+    spread = frame, classes[numbers]
+    return Outcome(model, metrics, notes, is_attack, scores, weights, sample.finish()[0], spread)
 
 
 def _in_the_model_s_words(

@@ -8,6 +8,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 from sklearn.metrics import precision_recall_curve, roc_curve
 
+from flowwarden.classify.evaluation.curves import add_feature_curves, add_training_curves
 from flowwarden.classify.evaluation.outcome import Outcome, features_that_matter
 from flowwarden.reports.html_page import BLUE, GREY, Report, new_figure
 from flowwarden.reports.result_wording import (
@@ -35,6 +36,8 @@ def evaluation_report(outcome: Outcome, result: dict[str, Any], subject: str) ->
         "What each class's rows were called. The shade is the share of the true class.",
     )
     _add_curves(report, [outcome])
+    add_training_curves(report, outcome, "Training and validation")
+    add_feature_curves(report, {result["detector"]: result.get("feature_curve", ())})
     report.heading("The features that matter")
     report.figure(
         _features(features_that_matter(outcome)),
@@ -43,9 +46,9 @@ def evaluation_report(outcome: Outcome, result: dict[str, Any], subject: str) ->
     report.heading("All figures")
     report.table(metric_rows(result))
     if trials := outcome.model.facts.get("trials"):
-        report.heading("How the classifier that names attacks was picked")
+        report.heading("How the classifiers were picked")
         report.paragraph("On validation rows. A slower classifier must be clearly better to win.")
-        report.table(trials)
+        report.table([{k: v for k, v in trial.items() if v is not None} for trial in trials])
     return report
 
 
@@ -56,6 +59,7 @@ def comparison_report(
     report.table([with_intervals(row) for row in table])
     report.notes(notes)
     _add_curves(report, outcomes)
+    add_feature_curves(report, {_name(o): o.metrics.get("feature_curve", ()) for o in outcomes})
     report.heading("F1 of each class")
     rows = [{"class": c["class"], "rows": c["rows"]} for c in outcomes[0].metrics["classes"]]
     for outcome in outcomes:
@@ -68,7 +72,36 @@ def comparison_report(
             _confusion(outcome.metrics["confusion"]), "What each class's rows were called."
         )
         report.figure(_features(features_that_matter(outcome)), "The features that matter.")
+        add_training_curves(report, outcome)
     return report
+
+
+def leave_out_report(table: list[dict[str, Any]], notes: list[str], subject: str) -> Report:
+    report = Report("Attacks left out of training", subject)
+    report.table([with_intervals(row) for row in table])
+    report.notes(notes)
+    report.figure(_recalls(table), "Recall on each family, at the same false alarms.")
+    return report
+
+
+def _recalls(table: list[dict[str, Any]]) -> Figure:
+    bars: dict[str, list[float]] = {}
+    for row in table:
+        bars.setdefault(row["detector"], []).append(row["matched_recall"] or 0)
+    first = [row for row in table if row["detector"] == table[0]["detector"]]
+    nearest = [row["nearest_recall"] or 0 for row in first]
+    figure = new_figure(9, 1.2 + len(first) * (0.25 + 0.14 * len(bars)))
+    axes, height = figure.subplots(), 0.8 / (len(bars) + 1)
+    middles = np.arange(len(first))
+    for index, (name, recalls) in enumerate(bars.items()):
+        axes.barh(middles + index * height, recalls, height, label=_short(name))
+    axes.barh(middles + len(bars) * height, nearest, height, color="#c3c9d1", label="nearest row")
+    axes.set_yticks(middles + len(bars) * height / 2, [_short(row["left_out"]) for row in first])
+    axes.set(xlabel="Attacks caught", xlim=(0, 1))
+    axes.xaxis.set_major_formatter(PercentFormatter(1))
+    axes.invert_yaxis()
+    figure.legend(frameon=False, fontsize=9, loc="outside right upper")
+    return figure
 
 
 def _name(outcome: Outcome) -> str:

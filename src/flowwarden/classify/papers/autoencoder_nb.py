@@ -26,7 +26,9 @@ from flowwarden.tables.table_reading import read_table
 TITLE = "(e) Closed-form autoencoder with naive Bayes"
 METHOD = "autoencoder-nb"
 TRAINING_FILE = ("KDDTrain+.*", "KDDTrain+*")
+AS_PUBLISHED: Record = {"gaussians": 1}
 VARIANTS: dict[str, Record] = {
+    "64 Gaussians for each class": {"gaussians": 64},
     "sine": {"activation": "sine"},
     "no noise": {"noise": 0},
     "codes not decorrelated": {"decorrelate": False, "smoothing": 1e-9},
@@ -75,10 +77,10 @@ def by_category(data: Split) -> Split:
 def _compare(rows: Rows, seed: int) -> Iterator[Record]:
     data = by_category(split(rows, PAPER, seed))
     raw = by_category(split(rows, PAPER, seed, signed_log=False))
-    yield data.score(METHOD, seed) | {"method": METHOD}
-    yield raw.score(METHOD, seed) | {"method": f"{METHOD}, no signed log"}
+    yield data.score(METHOD, seed, **AS_PUBLISHED) | {"method": METHOD}
+    yield raw.score(METHOD, seed, **AS_PUBLISHED) | {"method": f"{METHOD}, no signed log"}
     for name, settings in VARIANTS.items():
-        yield data.score(METHOD, seed, **settings) | {"method": f"{METHOD}, {name}"}
+        yield data.score(METHOD, seed, **AS_PUBLISHED | settings) | {"method": f"{METHOD}, {name}"}
     for name in BASELINES:
         yield data.score(name, seed) | {"method": name}
 
@@ -86,14 +88,17 @@ def _compare(rows: Rows, seed: int) -> Iterator[Record]:
 def _at_share(rows: Rows, percent: int, seed: int) -> Record:
     log.info("... %d%% for training, seed %d", percent, seed)
     data = Split.of(rows, choose_test(rows, PAPER, seed, 1 - percent / 100))
-    return data.score(METHOD, seed) | {"method": METHOD, "training_percent": percent}
+    return data.score(METHOD, seed, **AS_PUBLISHED) | {
+        "method": METHOD,
+        "training_percent": percent,
+    }
 
 
 def _unseen_attacks(data: Split, seed: int) -> Iterator[Record]:
     held = hold_out(data.labels, np.arange(len(data.labels)), 0.2, seed)
     rest = replace(data, train=data.train[~held], labels=data.labels[~held])
-    for name in (METHOD, "lightgbm"):
-        detector = rest.fit(name, seed)
+    for name, settings in ((METHOD, AS_PUBLISHED), ("lightgbm", {})):
+        detector = rest.fit(name, seed, **settings)
         normal = detector.predict_proba(data.train[held & (data.labels == 0)])
         threshold = threshold_for(normal[:, 1:].sum(axis=1), FALSE_ALARMS)
         opinion = detector.predict_proba(data.test)

@@ -1,10 +1,12 @@
 """From encoded rows to a score and a class. Plain arrays only, so `predict` starts quickly."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 
+from flowwarden.classify.training.alarm import Alarm
+from flowwarden.classify.training.known_attacks import KnownAttacks
 from flowwarden.classify.training.panel import (
     CONFIDENT,
     SURE,
@@ -13,57 +15,14 @@ from flowwarden.classify.training.panel import (
     checked_scorer,
     packed_parts,
 )
+from flowwarden.classify.training.reserve import DistanceReserve
 from flowwarden.classify.training.row_novelty import remoteness
 from flowwarden.detectors.plain.layers import Chain
 from flowwarden.detectors.plain.prototypes import Prototypes
 from flowwarden.detectors.plain.scorer import require
-from flowwarden.learning.calibration import Calibration, threshold_for
 from flowwarden.packing import Packed
 
 UNKNOWN = -1  # an attack of no known class
-
-
-@dataclass(frozen=True)
-class Alarm:
-    """Puts raw scores on one scale, -log10 of the share of normal rows as high, and cuts it."""
-
-    calibration: Calibration
-    threshold: float
-
-    @classmethod
-    def fit(cls, normal_scores: np.ndarray, false_alarms: float, furthest: float = np.inf) -> Self:
-        """From few normal rows a threshold is extrapolated, but no further than `furthest`."""
-        threshold = threshold_for(normal_scores, false_alarms)
-        furthest = float(max(normal_scores.max(), furthest))
-        return cls(Calibration.fit(normal_scores), min(threshold, furthest))
-
-    def scores(self, raw: np.ndarray) -> np.ndarray:
-        return self.calibration.surprise(raw) / np.log(10)
-
-    def rings(self, raw: np.ndarray) -> np.ndarray:
-        # A row that ties with the threshold stays normal, whatever the rounding in its batch.
-        return raw > self.threshold + 1e-5 * max(1, abs(self.threshold))
-
-    def pack(self) -> Packed:
-        packed = self.calibration.pack()
-        packed.facts["threshold"] = self.threshold
-        return packed
-
-    @classmethod
-    def unpack(cls, packed: Packed) -> Self:
-        return cls(Calibration.unpack(packed), float(packed.facts["threshold"]))
-
-
-def credible(odds: np.ndarray, false_alarms: float) -> np.ndarray:
-    """Marks the held-out normal rows to set a threshold on, given the classifier's log-odds.
-
-    Where they are so few that the highest score is the threshold, one row with a wrong label
-    would put every attack below it. So one row that looks like a known attack is excused.
-    """
-    kept = np.ones(len(odds), bool)
-    if len(odds) > 1 and len(odds) * false_alarms < 2 and odds.max() > 0:
-        kept[odds.argmax()] = False
-    return kept
 
 
 def best_class(probabilities: np.ndarray, is_attack: np.ndarray, normal_count: int) -> np.ndarray:
@@ -79,13 +38,21 @@ class Single:
     classifier: Chain
     alarm: Alarm
     normal_count: int
+    known: KnownAttacks | None = None  # If given, only rows like these can be attacks.
 
     def decide(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each row's class and score."""
         probabilities = self.classifier.probabilities(rows)
         odds = attack_odds(probabilities, self.normal_count)
+        if self.known:
+            odds = self.known.tempered(odds, rows)
         classes = best_class(probabilities, self.alarm.rings(odds), self.normal_count)
         return classes, self.alarm.scores(odds)
+
+    def taught(self, classifier: Chain, rows: np.ndarray, classes: np.ndarray) -> Self:
+        """With a classifier that has learned these rows too. Their attacks are now known ones."""
+        known = self.known and self.known.with_rows(rows[classes >= self.normal_count])
+        return replace(self, classifier=classifier, known=known)
 
     def leaning(self, rows: np.ndarray) -> np.ndarray:
         """The log-odds of an attack."""
@@ -93,12 +60,15 @@ class Single:
         return odds.clip(-SURE, SURE)
 
     def pack(self) -> Packed:
-        return packed_parts("single", classifier=self.classifier, alarm=self.alarm)
+        parts = {"classifier": self.classifier, "alarm": self.alarm, "known": self.known}
+        return packed_parts("single", **parts)
 
     @classmethod
     def unpack(cls, packed: Packed, inputs: int, classes: int, normal_count: int) -> Self:
         classifier = checked_scorer(packed, "classifier", inputs, classes)
-        return cls(classifier, Alarm.unpack(packed.part("alarm")), normal_count)
+        has_known = "known" in packed.facts
+        known = KnownAttacks.unpack(packed.part("known"), inputs) if has_known else None
+        return cls(classifier, Alarm.unpack(packed.part("alarm")), normal_count, known)
 
 
 @dataclass(eq=False)
@@ -111,10 +81,13 @@ class Auto:
     namer: Chain | None = None  # None where the side settles the class
     attacks: Prototypes | None = None
     reach: float = 0.0  # An attack more remote than this from the known ones is unknown.
+    far: DistanceReserve | None = None
 
     def decide(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         odds, suspicion, novelty = self.panel.scorers.scores(rows)
         joined = self.panel.score(odds, suspicion, novelty)
+        if self.far:
+            joined = self.far.score(joined, self.far.normal.distances(rows))
         is_attack = self.alarm.rings(joined)
         known = is_attack & (odds > -CONFIDENT) if self.attacks else np.zeros_like(is_attack)
         if self.attacks and known.any():
@@ -133,7 +106,7 @@ class Auto:
         return self.panel.scorers.scores(rows)[2]
 
     def pack(self) -> Packed:
-        parts = {"alarm": self.alarm, "namer": self.namer, "attacks": self.attacks}
+        parts = {"alarm": self.alarm, "namer": self.namer, "attacks": self.attacks, "far": self.far}
         packed = packed_parts("auto", **self.panel.parts(), **parts)
         packed.facts["reach"] = self.reach
         return packed
@@ -151,6 +124,7 @@ class Auto:
             optional("namer", classes),
             optional("attacks", 1),
             float(packed.facts["reach"]),
+            DistanceReserve.unpack(packed.part("far"), inputs) if "far" in packed.facts else None,
         )
 
 

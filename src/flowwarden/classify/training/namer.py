@@ -1,6 +1,6 @@
 """Choosing and fitting the classifier that names the attacks which `auto` finds."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,7 @@ CANDIDATES: dict[str, dict[str, Any]] = {
     "lightgbm": _BOOSTING,
     "random-forest": {"trees": 40},
     "online-elm": {},
+    "ensemble": {},
 }
 MARGIN = 0.02
 MIN_CLASS_ROWS = 20  # Rarer classes in the validation rows would choose by luck.
@@ -26,8 +27,9 @@ class ClassifierTrial:
 
     task: str
     classifier: str
-    macro_f1: float
+    macro_f1: float | None  # for naming
     picked: bool = False
+    attack_recall: float | None = None  # for detecting, near the false alarms asked for
 
 
 def fit_namer(
@@ -50,14 +52,20 @@ def _try_namers(examples: Examples, held: np.ndarray, seed: int) -> list[Classif
     seen = np.unique(training.classes[training.classes >= 0])
     if len(seen) < 2:
         return [ClassifierTrial("naming", "random-forest", 0.0, picked=True)]
-    trials = []
+    scores: dict[str, float] = {}
     for name in CANDIDATES:
+        if name == "ensemble" and not _ensemble_may_win(scores):
+            continue
         classifier = _fit(name, training.matrix, training.classes, seed)
         guesses = seen[classifier.probabilities(validation.matrix).argmax(axis=1)]
-        trials.append(ClassifierTrial("naming", name, _macro_f1(validation.classes, guesses)))
-    best = max(trial.macro_f1 for trial in trials)
-    picked = next(trial for trial in trials if trial.macro_f1 >= best - MARGIN)
-    return [replace(trial, picked=trial is picked) for trial in trials]
+        scores[name] = _macro_f1(validation.classes, guesses)
+    picked = next(name for name in scores if scores[name] >= max(scores.values()) - MARGIN)
+    return [ClassifierTrial("naming", name, f1, name == picked) for name, f1 in scores.items()]
+
+
+def _ensemble_may_win(scores: dict[str, float]) -> bool:
+    """It is slow, so it is tried only where its quickest member leads and leaves room."""
+    return max(scores, key=scores.__getitem__) == "online-elm" and scores["online-elm"] < 1 - MARGIN
 
 
 def _macro_f1(truth: np.ndarray, guesses: np.ndarray) -> float:

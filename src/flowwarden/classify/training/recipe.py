@@ -1,6 +1,7 @@
 """Which detector to train, and how: one of ours by name or configured, or another classifier."""
 
 from dataclasses import dataclass
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ class Recipe:
     false_alarms: float = 0.01
     seed: int = 0
     title: str = ""  # the user's name for it
+    features: int | None = None  # how many columns to select; None for all
 
     def __post_init__(self) -> None:
         if isinstance(self.detector, str):
@@ -31,6 +33,10 @@ class Recipe:
                 f"--false-alarms is a share of the normal rows, above 0 and up to 0.5, not "
                 f"{self.false_alarms:g}; 0.01 means 1%"
             )
+        if self.features is not None and not (
+            isinstance(self.features, Integral) and self.features > 0
+        ):
+            raise InputError(f"--features is a number of columns, 1 or more, not {self.features!r}")
 
     @property
     def name(self) -> str:

@@ -1,7 +1,8 @@
-"""Keeping part of the false alarms for the classifier alone.
+"""Keeping part of the false alarms for the classifier alone, and part for distance alone.
 
 Novelty spends false alarms on the chance of a new attack. Where the known ones are hard to tell
-from normal rows, those are false alarms that the classifier needed.
+from normal rows, those are false alarms that the classifier needed. The classifier
+may then take nearly all, so a part is kept for rows that are plainly far from any normal one.
 """
 
 from dataclasses import dataclass
@@ -9,12 +10,15 @@ from typing import Self
 
 import numpy as np
 
+from flowwarden.classify.training.row_novelty import PrototypeGroups
 from flowwarden.detectors.plain.scorer import require
 from flowwarden.learning.calibration import Calibration
 from flowwarden.packing import Packed
 
 SHARES = (0.1, 0.25, 0.5, 0.7, 0.85, 0.95)
 TOLERATED_LOSS = 0.004  # of recall on held-out known attacks
+# Once the classifier takes this share of the false alarms, that share is kept for distance.
+CROWDING_SHARE, DISTANCE_SHARE = 0.7, 0.2
 _RATES = np.geomspace(0.5, 2, 9)
 Scores = tuple[np.ndarray, np.ndarray]  # the classifier's log-odds, and the joint score
 
@@ -43,6 +47,29 @@ class Reserve:
         odds, joint = (Calibration.unpack(packed.part(name)) for name in ("odds", "joint"))
         require(0 < packed.facts["share"] < 1, "the reserve is no share")
         return cls(odds, joint, float(packed.facts["share"]))
+
+
+@dataclass(frozen=True)
+class DistanceReserve:
+    normal: PrototypeGroups  # as encoded: ranks would blur how far out a row lies
+    distances: Calibration
+
+    def score(self, surprise: np.ndarray, distances: np.ndarray) -> np.ndarray:
+        """`surprise` is what `Reserve.score` gives."""
+        return np.maximum(
+            surprise + np.log1p(-DISTANCE_SHARE),
+            self.distances.surprise(distances) + np.log(DISTANCE_SHARE),
+        )
+
+    def pack(self) -> Packed:
+        packed = self.normal.pack()
+        packed.put("distances", self.distances.pack())
+        return packed
+
+    @classmethod
+    def unpack(cls, packed: Packed, inputs: int) -> Self:
+        distances = Calibration.unpack(packed.part("distances"))
+        return cls(PrototypeGroups.unpack(packed, inputs), distances)
 
 
 def fit_reserve(normal: Scores, attacks: Scores, false_alarms: float) -> Reserve | None:

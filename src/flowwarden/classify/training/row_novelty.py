@@ -15,6 +15,7 @@ KNOTS = 24
 RANK_SPAN = 2.5  # from the lowest normal value to the highest
 TIE = 1e-4  # Logarithms differ in their last bits from one processor to another.
 GAP = 1.5  # One odd feature is common in normal rows; a difference counts only up to this.
+PLAIN_GAP = 2  # the same, in standard deviations
 BEYOND = 3  # The weight, with no such cap, of what lies outside the normal range.
 NEAR = 0.05  # Distances much smaller than this are all alike.
 
@@ -48,6 +49,11 @@ class PrototypeGroups:
             inside = np.flatnonzero(groups == number)
             found[inside] = self.members[number, self._searches[number].nearest(rows[inside])]
         return self.prototypes[found]
+
+    def distances(self, rows: np.ndarray) -> np.ndarray:
+        """As logarithms. Several odd features count for more than one very odd one."""
+        gaps = np.clip(rows - self.nearest(rows), -PLAIN_GAP, PLAIN_GAP)
+        return np.log(np.sqrt(_squares(gaps)) + NEAR)
 
     def pack(self) -> Packed:
         arrays = {"prototypes": self.prototypes, "members": self.members}

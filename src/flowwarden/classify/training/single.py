@@ -1,16 +1,21 @@
 """Fitting one detector, with its threshold set on held-out normal rows."""
 
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from scipy.special import expit, logit
 
-from flowwarden.classify.training.deciders import Alarm, Single, credible
+from flowwarden.classify.training.alarm import Alarm, credible
+from flowwarden.classify.training.deciders import Single
 from flowwarden.classify.training.examples import Examples, row_marks
+from flowwarden.classify.training.known_attacks import KnownAttacks
 from flowwarden.classify.training.panel import attack_odds
+from flowwarden.detectors.plain.scorer import sample
 from flowwarden.learning.calibration import threshold_for
 
+ATTACKS = 2_000  # scored to see what a threshold would miss
 UNANIMOUS = -60  # log-odds
 Chunks = Iterable[tuple[np.ndarray, np.ndarray]]  # rows, and their classes
 Absorb = Callable[[Any, Chunks], None]
@@ -42,10 +47,21 @@ def fit_single(
     held_rows = examples.matrix[held]
     absorb(estimator, _without(more, held_rows))
     classifier = estimator.scorer()
-    odds = attack_odds(classifier.probabilities(held_rows), examples.normal_count)
-    odds = odds[credible(odds, false_alarms)]
-    alarm = Alarm.fit(odds, false_alarms, _furthest(odds, false_alarms))
-    return Single(classifier, alarm, examples.normal_count)
+    attack_rows = sample(examples.matrix[examples.is_attack], ATTACKS, np.random.default_rng(seed))
+    normal, attacks = (
+        attack_odds(classifier.probabilities(rows), examples.normal_count)
+        for rows in (held_rows, attack_rows)
+    )
+    if known := KnownAttacks.if_needed(examples, normal, held, false_alarms, seed):
+        normal, attacks = known.tempered(normal, held_rows), known.tempered(attacks, attack_rows)
+    kept = credible(normal, attacks, false_alarms)
+    alarm = Alarm.fit(normal[kept], false_alarms, _furthest(normal[kept], false_alarms))
+    if known and (caught := attacks[alarm.rings(attacks)]).size:
+        # More kinds of normal row are to come, and no new kind of attack can be found. So the
+        # threshold moves to the middle of the gap below the attacks.
+        alarm = replace(alarm, threshold=(alarm.threshold + float(np.quantile(caught, 0.01))) / 2)
+    alarm = replace(alarm, set_aside=(int((~kept).sum()), len(kept)))
+    return Single(classifier, alarm, examples.normal_count, known)
 
 
 def _furthest(odds: np.ndarray, false_alarms: float) -> float:

@@ -9,13 +9,17 @@ import polars as pl
 
 from flowwarden.classify.rows.encoding import TableEncoder
 from flowwarden.classify.rows.labelled_rows import Rows
-from flowwarden.classify.table_model import TableModel
+from flowwarden.classify.table_model import History, TableModel
 from flowwarden.classify.training.auto import fit_auto
-from flowwarden.classify.training.deciders import Decider
+from flowwarden.classify.training.deciders import Auto, Decider
 from flowwarden.classify.training.examples import Examples, row_marks
 from flowwarden.classify.training.giveaways import find_giveaways
 from flowwarden.classify.training.recipe import Recipe
+from flowwarden.classify.training.reserve import DISTANCE_SHARE
+from flowwarden.classify.training.selection import ranked_columns
 from flowwarden.classify.training.single import Absorb, absorb_in_turn, fit_single
+from flowwarden.detectors.detector_names import PAPERS
+from flowwarden.detectors.plain.layers import Stages
 from flowwarden.errors import InputError
 from flowwarden.tables.column_wording import column_key, listed
 from flowwarden.tables.label_columns import with_one_spelling
@@ -24,6 +28,7 @@ from flowwarden.text import counted, now
 MIN_NORMAL_ROWS = 3
 MAX_MARKS = 250_000
 MEDIAN_ROWS = 5000
+HISTORY_ROWS = 3000
 Labelled = Iterable[tuple[pl.DataFrame, pl.Series]]
 
 
@@ -35,18 +40,33 @@ def fit_model(
     encoder = TableEncoder.fit(rows.features[sorted(rows.features.columns, key=column_key)])
     examples = examples_of(rows, encoder)
     facts = _facts(rows, recipe)
+    if recipe.features is not None:
+        ranked = _ranked(encoder, examples, recipe.seed)
+        facts["ranked_features"] = ranked
+        encoder = TableEncoder.fit(rows.features[sorted(ranked[: recipe.features], key=column_key)])
+        examples = examples_of(rows, encoder)
     decider: Decider
     update = None
     if recipe.is_auto:
         decider, trials = fit_auto(examples, recipe.false_alarms, recipe.seed)
         facts["trials"] = [asdict(trial) for trial in trials]
         if reserve := decider.panel.reserve:
-            facts["kept_for_known_attacks"] = reserve.share
+            left = 1 - DISTANCE_SHARE if decider.far else 1
+            facts["kept_for_known_attacks"] = round(reserve.share * left, 2)
+        stages = _stages_of_auto(decider)
     else:
         chunks = _chunks(more, encoder, rows.classes)
         estimator = recipe.estimator()
         decider = fit_single(estimator, examples, recipe.false_alarms, recipe.seed, chunks, absorb)
         update = estimator.online_update() if hasattr(estimator, "online_update") else None
+        members = (
+            zip(PAPERS, estimator.members_, strict=True) if recipe.detector == "ensemble" else ()
+        )
+        fitted = {recipe.name: estimator, **dict(members)}
+        stages = {name: e.stages_ for name, e in fitted.items() if hasattr(e, "stages_")}
+        facts["known_attacks_only"] = decider.known is not None
+    if decider.alarm.set_aside[0] > 1:
+        facts["normal_rows_set_aside"] = "{} of {}".format(*decider.alarm.set_aside)
     facts["giveaways"] = [
         {"column": encoder.columns[source], "balanced_accuracy": round(accuracy, 4)}
         for source, accuracy in find_giveaways(examples, recipe.seed).items()
@@ -55,7 +75,24 @@ def fit_model(
     marks = np.unique(row_marks(examples.matrix))[:MAX_MARKS]
     normal = np.flatnonzero(examples.is_normal)
     usual = np.median(examples.matrix[normal[:: len(normal) // MEDIAN_ROWS + 1]], axis=0)
-    return TableModel(encoder, decider, rows.classes, marks, facts, usual, update)
+    step = len(examples.classes) // HISTORY_ROWS + 1
+    history = History(stages, examples.matrix[::step].copy(), examples.classes[::step])
+    return TableModel(encoder, decider, rows.classes, marks, facts, usual, update, history)
+
+
+def _ranked(encoder: TableEncoder, examples: Examples, seed: int) -> list[str]:
+    if not examples.is_attack.any():
+        raise InputError("--features picks the columns that tell classes apart; add some attacks")
+    return [encoder.columns[source] for source in ranked_columns(examples, seed)]
+
+
+def _stages_of_auto(auto: Auto) -> dict[str, Stages]:
+    from flowwarden.detectors.boosting import rounds_of
+    from flowwarden.detectors.trees.forest import Forest
+
+    classifier = auto.panel.scorers.classifier
+    is_boosted = classifier and isinstance(classifier.steps[0], Forest)
+    return {"auto's trees": rounds_of(classifier)} if classifier and is_boosted else {}
 
 
 def _caught(decider: Decider, examples: Examples) -> float | None:

@@ -1,13 +1,15 @@
 """Feed-forward networks trained by back-propagation."""
 
 from collections.abc import Sequence
+from copy import deepcopy
 from itertools import pairwise
 
 import numpy as np
 
 from flowwarden.detectors.plain.descent import Optimiser, Schedule
-from flowwarden.detectors.plain.layers import Layer
+from flowwarden.detectors.plain.layers import Chain, Layer, Stages
 
+STAGES = 25
 SLOPES = {"relu": lambda output: output > 0, "sigmoid": lambda output: output * (1 - output)}
 
 
@@ -22,6 +24,7 @@ class Network:
         dtype: type = np.float32,
     ) -> None:
         self.random = random
+        self.stages = Stages("epoch", [], [])
         # The layers are views of one vector, so that an optimiser's step is a few calls.
         self.parameters: np.ndarray = np.zeros(sum((i + 1) * o for i, o in pairwise(sizes)), dtype)
         self._gradient = np.zeros_like(self.parameters)
@@ -55,9 +58,15 @@ class Network:
     ) -> list[Layer]:
         weights = np.ones(len(rows)) if weights is None else weights
         parts = [np.asarray(part, self.parameters.dtype) for part in (rows, targets, weights)]
-        for epoch, batch in schedule.batches(len(rows), self.random):
+        epochs, per_epoch = schedule.size(len(rows))
+        # Closer together at the start, where the loss falls fastest.
+        kept = set(np.ceil(np.linspace(0, 1, STAGES + 1) ** 2 * epochs * per_epoch).tolist())
+        for update, (epoch, batch) in enumerate(schedule.batches(len(rows), self.random), 1):
             gradient = self.gradient(*(part.take(batch, axis=0) for part in parts))
             optimiser.step(self.parameters, gradient, epoch)
+            if update in kept:
+                self.stages.steps.append(update / per_epoch)
+                self.stages.classifiers.append(Chain(deepcopy(tuple(self.layers))))
         return self.layers
 
 

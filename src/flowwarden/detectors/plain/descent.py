@@ -65,14 +65,19 @@ class Schedule:
     batch: int = 100
     updates: int = 10_000
 
+    def size(self, count: int) -> tuple[int, int]:
+        """The epochs over this many rows, and the updates in each."""
+        updates = -(-count // self.batch)
+        within_budget = min(MAX_EPOCHS, max(1, self.updates // updates))
+        return within_budget if self.epochs is None else self.epochs, updates
+
     def batches(self, count: int, random: np.random.Generator) -> Iterator[tuple[int, np.ndarray]]:
         """The epoch and the row indices of each update.
 
         Meanwhile BLAS keeps to one thread: products this small are slower when shared out.
         """
-        within_budget = min(MAX_EPOCHS, max(1, self.updates // -(-count // self.batch)))
         with _libraries().limit(limits=1, user_api="blas"):
-            for epoch in range(within_budget if self.epochs is None else self.epochs):
+            for epoch in range(self.size(count)[0]):
                 order = random.permutation(count)
                 for block in blocks(count, self.batch):
                     yield epoch, order[block]

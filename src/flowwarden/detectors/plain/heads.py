@@ -1,7 +1,7 @@
 """Scoring for the heads that scikit-learn fits: naive Bayes and the SVM's kernel."""
 
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import ClassVar, Self
 
 import numpy as np
 
@@ -9,6 +9,7 @@ from flowwarden.detectors.plain.layers import softmax
 from flowwarden.detectors.plain.scorer import Scorer, require
 
 CERTAIN = 25  # log-odds
+NEVER = -1e30  # the log-likelihood of a class that has had no rows
 
 
 @dataclass(eq=False)
@@ -47,9 +48,50 @@ class RankingBayes(Bayes):
     kind = "ranking-bayes"
 
     def transform(self, rows: np.ndarray) -> np.ndarray:
-        logs = self._log_chances(rows)
-        behind = logs.max(axis=1, keepdims=True) - logs
-        return softmax(-np.minimum(behind, CERTAIN) - np.log1p(np.maximum(behind - CERTAIN, 0)))
+        return _ranking_softmax(self._log_chances(rows))
+
+
+@dataclass(eq=False)
+class Mixture(Scorer):
+    """Naive Bayes with several Gaussians for each class. It ranks as `RankingBayes` does."""
+
+    weights: np.ndarray  # turn [row², row, 1] into the log-likelihood of each Gaussian
+    starts: np.ndarray  # each class's first Gaussian
+    centre: np.ndarray  # taken off the rows first, so that the squares keep their precision
+
+    kind = "mixture"
+    axes: ClassVar = {"weights": "tg", "starts": "o", "centre": "i"}
+
+    @classmethod
+    def of(cls, bayes: Bayes, starts: np.ndarray) -> Self:
+        """From naive Bayes whose classes are the Gaussians."""
+        centre = bayes.priors @ bayes.means
+        means, precisions = bayes.means - centre, 1 / bayes.variances
+        levels = 0.5 * (np.log(precisions) - means**2 * precisions).sum(axis=1)
+        levels += np.log(bayes.priors, out=np.full_like(levels, NEVER), where=bayes.priors > 0)
+        return cls(np.vstack([-0.5 * precisions.T, (means * precisions).T, levels]), starts, centre)
+
+    def transform(self, rows: np.ndarray) -> np.ndarray:
+        centred = rows - self.centre
+        logs = self.weights.T @ np.vstack([centred.T**2, centred.T, np.ones(len(rows))])
+        classes = []
+        for own in np.split(logs, self.starts[1:]):
+            best = own.max(axis=0)
+            shares = np.exp(np.maximum(own - best, -30).astype(np.float32))
+            classes.append(best + np.log(shares.sum(axis=0)))
+        return _ranking_softmax(np.column_stack(classes))
+
+    def check(self) -> None:
+        super().check()
+        terms, gaussians = self.weights.shape
+        require(terms == 2 * self.n_inputs + 1, "the weights do not fit the rows")
+        rising = self.starts.dtype.kind == "i" and (np.diff([*self.starts, gaussians]) > 0).all()
+        require(rising and self.starts[0] == 0, "a class has no Gaussian")
+
+
+def _ranking_softmax(logs: np.ndarray) -> np.ndarray:
+    behind = logs.max(axis=1, keepdims=True) - logs
+    return softmax(-np.minimum(behind, CERTAIN) - np.log1p(np.maximum(behind - CERTAIN, 0)))
 
 
 @dataclass(eq=False)

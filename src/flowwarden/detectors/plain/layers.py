@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import ClassVar, Self
+from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -164,3 +164,15 @@ class Chain(Scorer):
         for step in self.steps:
             rows = step.transform(rows)
         return rows
+
+
+class Stages(NamedTuple):
+    """A classifier as it stood at some points of its training, for curves."""
+
+    unit: str  # of the steps
+    steps: list[float]
+    classifiers: list[Chain]
+
+    def after(self, *first: Scorer) -> "Stages":
+        """With these steps before each classifier's own."""
+        return self._replace(classifiers=[Chain((*first, *c.steps)) for c in self.classifiers])
