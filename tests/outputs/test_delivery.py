@@ -2,8 +2,11 @@ import socket
 import threading
 from contextlib import closing
 
+import pytest
+
 from flowwarden.outputs import webhook
 from flowwarden.records import address_halves
+from flowwarden.site.site_file import read_site_file
 from flowwarden.store.database import open_store
 from flowwarden.store.stored_incidents import save_incidents
 from lab.receivers import WebhookReceiver, free_port, wait_for
@@ -100,3 +103,43 @@ def test_what_a_scan_stored_first_is_still_delivered_once(deliver, tmp_path):
     with WebhookReceiver() as receiver:
         deliver(f'[webhook]\nurl = "{receiver.url}"', *REVISIONS, *REVISIONS).close()
     assert numbers(receiver) == [1, 2, 3, 4, 5]
+
+
+def hooks(*receivers, more=""):
+    return "".join(f'[[webhook]]\nurl = "{each.url}"\n{more}' for each in receivers)
+
+
+@pytest.mark.parametrize("edit", ["removed", "reordered", "named", "removed and corrected"])
+@pytest.mark.parametrize("restarts", [False, True])
+def test_an_unnamed_output_keeps_its_queue_when_the_file_is_edited(
+    deliver, tmp_path, edit, restarts
+):
+    with WebhookReceiver() as well, WebhookReceiver(answer=lambda body: 503) as down:
+        outputs = deliver(hooks(well, down), *REVISIONS)
+        wait_for(lambda: not outputs.status()[0]["waiting"])
+        text = {
+            "removed": hooks(down),
+            "reordered": hooks(down, well),
+            "named": hooks(down, more='name = "pager"'),
+            "removed and corrected": f'[[webhook]]\nurl = "{down.url}/new"',
+        }[edit]
+        if restarts:
+            outputs.close()
+            outputs = deliver(text)
+        else:
+            (tmp_path / "new.toml").write_text(text)
+            outputs.use(read_site_file(tmp_path / "new.toml").destinations())
+        down.answer = lambda body: 200
+        wait_for(lambda: not any(each["waiting"] for each in outputs.status()))
+    assert set(numbers(down)) == {1, 2, 3, 4, 5}
+    assert numbers(well) == [1, 2, 3, 4, 5]
+
+
+def test_an_output_that_is_taken_out_for_a_while_gets_its_queue_and_no_other_does(deliver, caplog):
+    with WebhookReceiver() as well, WebhookReceiver(answer=lambda body: 503) as down:
+        deliver(hooks(down, well), *REVISIONS).close()
+        deliver(hooks(well)).close()
+        assert "5 undelivered revisions" in caplog.text
+        down.answer = lambda body: 200
+        deliver(hooks(well, down)).close()
+    assert numbers(well) == numbers(down) == [1, 2, 3, 4, 5]

@@ -3,6 +3,7 @@ from contextlib import closing
 
 import pytest
 
+from flowwarden.errors import InputError
 from flowwarden.store.database import FILE_NAME, open_store
 from flowwarden.store.outbox import resume_delivery, save_delivery
 from flowwarden.store.retention import DAY, Retention, prune
@@ -77,3 +78,52 @@ def test_the_model_in_use_outlives_newer_ones(store):
     roll_back(store, 2, "ada")
     prune(store, Retention(), NOON * SECOND)
     assert column(store, "SELECT version FROM models") == [2, *range(11, 41)]
+
+
+@pytest.fixture
+def run_at(store, monkeypatch):
+    """Starts with the machine's clock some days off, stores an incident, and prunes."""
+    now = time.time_ns()
+
+    def run(days):
+        monkeypatch.setattr(time, "time_ns", lambda: now + round(days * DAY))
+        with closing(open_store(store.folder, create=True)) as again:
+            save_incidents(again, [incident(f"day {days}", status="closed")])
+            prune(again, Retention(), time.time_ns())
+        return column(store, "SELECT id FROM incidents WHERE id LIKE 'day%'")
+
+    return run
+
+
+@pytest.mark.parametrize("wrong", [365, -20_000])
+def test_a_wrong_clock_ages_nothing(store, run_at, wrong):
+    resume_delivery(store, "down")
+    report_revisions(store, [incident("queued")])
+    for days in (0, wrong, wrong + 0.5, 1):
+        kept = run_at(days)
+    assert len(kept) == 4
+    assert len(column(store, "SELECT position FROM outbox")) == 1
+
+
+def test_after_a_long_pause_age_counts_again(run_at):
+    run_at(0)
+    assert "day 0" in run_at(100)
+    for days in range(101, 150):
+        kept = run_at(days)
+    assert "day 0" not in kept and "day 100" in kept
+
+
+def test_an_emptied_store_is_refused_and_its_evidence_outlives_it(tmp_path):
+    open_store(tmp_path, create=True).close()
+    (tmp_path / "evidence").mkdir()
+    (evidence := tmp_path / "evidence/0123456789abcdef.pcapng").write_bytes(b"packets")
+    (tmp_path / FILE_NAME).write_bytes(b"")
+    for create in (False, True):
+        with pytest.raises(InputError, match="is empty"):
+            open_store(tmp_path, create)
+    (tmp_path / FILE_NAME).unlink()
+    with closing(open_store(tmp_path, create=True)) as anew:
+        prune(anew, Retention(), time.time_ns())
+        assert evidence.exists()
+        prune(anew, Retention(max_days=1e-12), time.time_ns())
+    assert not evidence.exists()

@@ -9,6 +9,7 @@ from typing import Any
 from flowwarden.io.progress import log
 from flowwarden.outputs.destination import Destination, RejectedError, RetryLaterError
 from flowwarden.outputs.own_traffic import OwnTraffic
+from flowwarden.outputs.queues import queues_of
 from flowwarden.store.database import Store, StoreError, open_store
 from flowwarden.store.outbox import (
     Queued,
@@ -28,9 +29,9 @@ _ROUND = 100  # revisions
 class DeliveryThread(threading.Thread):
     """Delivers to one output."""
 
-    def __init__(self, name: str, destination: Destination, store: Store, own: OwnTraffic) -> None:
-        super().__init__(name=name, daemon=True)
-        self.position = resume_delivery(store, name)
+    def __init__(self, queue: str, destination: Destination, store: Store, own: OwnTraffic) -> None:
+        super().__init__(name=queue, daemon=True)
+        self.queue, self.position = queue, resume_delivery(store, queue)
         self.destination = destination  # may be replaced at any time
         self.site = ""  # for what has no site's name yet, such as a notice of blindness
         self.error: str | None = None
@@ -122,7 +123,7 @@ class DeliveryThread(threading.Thread):
     def _save_position(self) -> None:
         # On a full disk we go on from memory, and some revisions repeat after a restart.
         with suppress(StoreError):
-            save_delivery(self._store, self.name, self.position)
+            save_delivery(self._store, self.queue, self.position)
 
 
 class _DismissedError(Exception):
@@ -136,18 +137,19 @@ class Deliveries:
         self.own_traffic = OwnTraffic()
         self._store = store
         self._threads: list[DeliveryThread] = []
-        self.use(destinations)
+        if destinations:
+            self.use(destinations)
 
     def use(self, destinations: Mapping[str, Destination], site: str = "") -> None:
-        """An output that keeps its name keeps its place in the queue."""
-        running = {thread.name: thread for thread in self._threads}
-        threads = []
+        """An output that keeps its name or its address keeps its position in the queue."""
+        running = {thread.queue: thread for thread in self._threads}
+        threads, queues = [], queues_of(destinations, self._store)
         for name, destination in destinations.items():
-            if thread := running.pop(name, None):
-                thread.destination, thread.site = destination, site
+            if thread := running.pop(queues[name], None):
+                thread.name, thread.destination, thread.site = name, destination, site
             else:
-                thread = DeliveryThread(name, destination, self._store, self.own_traffic)
-                thread.site = site
+                thread = DeliveryThread(queues[name], destination, self._store, self.own_traffic)
+                thread.name, thread.site = name, site
                 thread.start()
             threads.append(thread)
         for thread in running.values():

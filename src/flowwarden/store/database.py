@@ -13,11 +13,20 @@ from flowwarden.errors import InputError
 from flowwarden.io.files import PathLike
 from flowwarden.io.progress import log
 from flowwarden.store.sites import choose_site
-from flowwarden.store.store_errors import DAMAGED, FILE_NAME, StoreError, explained, is_locked
+from flowwarden.store.store_clock import trusted_time
+from flowwarden.store.store_errors import (
+    DAMAGED,
+    EMPTIED,
+    FILE_NAME,
+    StoreError,
+    explained,
+    is_locked,
+)
 
 FORMAT_VERSION = 3
 SCHEMA = Path(__file__).with_name("schema.sql")
 SECONDS_TO_WAIT_FOR_A_WRITER = 30
+_BEGUN = ".creating"  # a file that tells a store which is being made from one that lost its tables
 _SECONDS_A_TRY = 0.25  # SQLite's own wait is deaf to Ctrl-C
 
 
@@ -157,14 +166,19 @@ def open_store(
     file = folder / FILE_NAME
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{state}: is a file; --state names a folder")
+    begun = folder / _BEGUN
     if not file.exists():
         if not create:
             raise InputError(
                 f"{state}: holds no flowwarden store; `watch` or `scan` with --state makes one"
             )
         folder.mkdir(0o700, parents=True, exist_ok=True)
+        begun.touch(0o600)
         # SQLite gives its side files the mode of this one.
         file.touch(0o600)
+    # Before SQLite opens it, which would delete the log beside an empty file.
+    if not begun.exists() and not file.stat().st_size:
+        raise StoreError(f"{folder}: {EMPTIED}")
     try:
         store = sqlite3.connect(
             file, _SECONDS_A_TRY, isolation_level=None, check_same_thread=False, factory=Store
@@ -177,6 +191,8 @@ def open_store(
         if create:
             _try_each_table(store)
         choose_site(store, site, create, is_one_of_many)
+        if create:
+            trusted_time(store)
     except BaseException:
         store.close()
         raise
@@ -190,7 +206,10 @@ def _try_each_table(store: Store) -> None:
 
 
 def _prepare(store: Store) -> None:
+    is_new = (store.folder / _BEGUN).exists()
     version = store.value("PRAGMA user_version")
+    if not (version or is_new):
+        raise StoreError(f"{store.folder}: {DAMAGED}")
     if version > FORMAT_VERSION:
         raise InputError(
             f"{store.folder}: store format {version} is newer than this flowwarden reads "
@@ -208,4 +227,6 @@ def _prepare(store: Store) -> None:
         from flowwarden.store.migration import migrate
 
         migrate(store)
+    if is_new:
+        (store.folder / _BEGUN).unlink(missing_ok=True)
     store.execute("PRAGMA foreign_keys = ON")

@@ -15,6 +15,7 @@ from flowwarden.store.database import FORMAT_VERSION, SCHEMA, Store
 from flowwarden.store.format_1 import rebuild_format_1
 from flowwarden.store.old_secrets import quoted_tokens, wipe_old_secrets
 from flowwarden.store.sites import watched_site
+from flowwarden.store.store_clock import start_clock
 from flowwarden.store.store_errors import DAMAGED, StoreError
 from flowwarden.store.stored_incidents import index_incidents
 
@@ -31,6 +32,7 @@ def _credit_old_rows(store: Store) -> None:
 _STEPS_TO_FORMAT_3: tuple[Callable[[Store], None], ...] = (
     index_incidents,
     _credit_old_rows,
+    start_clock,
 )
 _DEFINITIONS = """
 SELECT name, sql FROM sqlite_master WHERE type = ? AND sql NOT NULL AND name NOT LIKE 'sqlite%'

@@ -76,6 +76,12 @@ def resume_delivery(store: Store, output: str) -> int:
     return position
 
 
+def delivery_positions(store: Store) -> dict[str, int]:
+    """Of every output that there has been, in the order of their names."""
+    query = "SELECT output, position FROM deliveries ORDER BY length(output), output"
+    return dict(store.execute(query).fetchall())
+
+
 def save_delivery(store: Store, output: str, position: int) -> None:
     with store.transaction():
         store.execute("REPLACE INTO deliveries VALUES (?, ?)", (output, position))

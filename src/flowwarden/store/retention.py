@@ -1,13 +1,13 @@
 """Keeping the store within an age and a size. Labels, notes and their incidents all stay."""
 
 import json
-import time
 from dataclasses import dataclass
 
 from flowwarden.io.progress import log
 from flowwarden.store.database import Store
+from flowwarden.store.store_clock import trusted_time
 from flowwarden.store.stored_models import chosen_models
-from flowwarden.store.stored_packets import prune_packets
+from flowwarden.store.stored_packets import incidents_with_packets, prune_packets
 from flowwarden.text import DAY, SECOND, counted
 
 DAYS_OF_DEVICE_MINUTES = 2
@@ -83,7 +83,8 @@ class Retention:
 
 def prune(store: Store, limits: Retention, traffic_time: int) -> None:
     """An incident's age counts from when it was stored, so an old recording's are kept too."""
-    now, age = time.time_ns(), round(limits.max_days * DAY)
+    now, age = trusted_time(store), round(limits.max_days * DAY)
+    with_packets = incidents_with_packets(store)
     traffic_time = min(traffic_time, now)  # a packet stamped far ahead must not age everything
     values = {
         "wall_limit": now - age,
@@ -115,7 +116,7 @@ def prune(store: Store, limits: Retention, traffic_time: int) -> None:
             counted(undelivered, "revision"),
         )
     store.give_back_free_pages()
-    prune_packets(store, (limits.max_megabytes - megabytes(store)) * 1e6)
+    prune_packets(store, (limits.max_megabytes - megabytes(store)) * 1e6, with_packets, now - age)
 
 
 def megabytes(store: Store) -> float:

@@ -18,7 +18,7 @@ from flowwarden.store.stored_devices import save_devices
 from flowwarden.store.stored_incidents import incident_parties, save_incidents
 from flowwarden.store.stored_labels import read_lessons
 from flowwarden.store.stored_models import add_model, choose_model
-from flowwarden.store.stored_packets import prune_packets, save_packets
+from flowwarden.store.stored_packets import incidents_with_packets, prune_packets, save_packets
 from flowwarden.store.traffic import TrafficTally
 
 
@@ -50,8 +50,9 @@ class ScanRecord:
         A second scan of the same traffic adds none, and its incidents replace the first one's.
         """
         with closing(self.store):
+            before = incidents_with_packets(self.store)
             self._save(incidents, model, devices, packets or {})
-            prune_packets(self.store, math.inf)  # of the incidents that were replaced
+            prune_packets(self.store, math.inf, before)  # of the incidents that were replaced
 
     def _save(
         self,

@@ -8,6 +8,7 @@ from flowwarden.errors import InputError
 
 FILE_NAME = "flowwarden.sqlite"
 DAMAGED = f"{FILE_NAME} is damaged, or not a flowwarden store; restore it or name another folder"
+EMPTIED = f"{FILE_NAME} is empty, so what it held is lost; restore it, or delete it to start anew"
 _FULL = "the disk is full; free some space. What was stored before is intact"
 _FAILING = "the disk refused to read or write the store; check the disk and its quota"
 _FORBIDDEN = "the store cannot be opened for writing; run as the user who owns it"

@@ -3,6 +3,7 @@
 import re
 import sqlite3
 import time
+from collections.abc import Set
 from contextlib import suppress
 from pathlib import Path
 
@@ -67,8 +68,16 @@ def is_at_the_site(store: Store, id: str) -> bool:
     return bool(store.value(query, id, AT_THE_SITE, ASKED_FOR))
 
 
-def prune_packets(store: Store, room: float) -> None:
-    """Remove the files of incidents that are gone, and then others until `room` bytes hold all."""
+def incidents_with_packets(store: Store) -> set[str]:
+    return {id for (id,) in store.execute("SELECT id FROM incident_packets WHERE bytes")}
+
+
+def prune_packets(store: Store, room: float, before: Set[str], oldest: int = 0) -> None:
+    """Remove the files of incidents that are gone, and then others until `room` bytes hold all.
+
+    `before` is what `incidents_with_packets` gave before they went. A file that the store never
+    knew may be all that is left of a lost store, and stays until it is older than `oldest`.
+    """
     if not (folder := store.folder / FOLDER_NAME).is_dir():
         return
     rows = store.execute(_LEAST_WANTED_FIRST).fetchall()
@@ -84,15 +93,16 @@ def prune_packets(store: Store, room: float) -> None:
             )
     described = {f"{id}{SUFFIX}" for id, _ in rows}
     for path in folder.iterdir():
-        if path.name not in described and _is_stray(store, path):
+        if path.name not in described and _is_stray(store, path, before, oldest):
             path.unlink(missing_ok=True)
 
 
-def _is_stray(store: Store, path: Path) -> bool:
+def _is_stray(store: Store, path: Path, before: Set[str], oldest: int) -> bool:
     """Only names like ours are touched."""
-    if FILE_NAME.fullmatch(path.name):
-        return not store.value("SELECT 1 FROM incidents WHERE id = ?", path.stem)
     with suppress(FileNotFoundError):
+        if FILE_NAME.fullmatch(path.name):
+            is_due = path.stem in before or path.stat().st_mtime_ns < oldest
+            return is_due and not store.value("SELECT 1 FROM incidents WHERE id = ?", path.stem)
         is_scratch = _OUR_SCRATCH.fullmatch(path.name)
         return bool(is_scratch) and time.time() - path.stat().st_mtime > _STRAY_SECONDS
     return False
