@@ -237,6 +237,19 @@ def test_an_address_that_several_clients_share_waits_for_approval(site, log_in, 
     assert site.start().sees(guesses(STRANGER, start=100)).states() == [(STRANGER, state)]
 
 
+@pytest.mark.parametrize(("users", "state"), [(0, "active"), (3, "waiting")])
+def test_the_idle_logins_of_a_slow_attack_are_no_clients(site, users, state):
+    traffic = attempts(Traffic(), STRANGER, 0, range(1, users + 1), code=0)
+    for user in range(users):
+        traffic.event(2, EventKind.PUBLISH, STRANGER, "a/b", src_port=41000 + user)
+    for step in range(400):
+        at, port = 20 + step / 10, {"src_port": 30000 + step}
+        traffic.flow(at, STRANGER, BROKER, 1883, SHAKEN & ~CLOSED, service=Service.MQTT, **port)
+        traffic.event(at, EventKind.CONNECT, STRANGER, f"z{step}", 65535, **port)
+        traffic.event(at, EventKind.CONNACK, STRANGER, **port)
+    assert site.start().sees(traffic).states() == [(STRANGER, state)]
+
+
 def test_an_address_from_a_header_or_a_log_waits_for_approval(site):
     site.start().sees(guesses(STRANGER, marks=SHAKEN & ~PROVEN | REPORTED))
     assert (site.states(), "proxy" in site.why()) == ([(STRANGER, "waiting")], True)

@@ -38,7 +38,7 @@ class Blocker:
         """`devices` is the running judge's, and knows what that knows."""
         self._store, self._devices = store, devices
         self._tables: dict[str, BlockTable] = {}
-        self._shared = SharedAddresses(store.fact("shared addresses") or {})
+        self._shared = SharedAddresses(store.fact("shared addresses"))
         self._handshakes = Handshakes(self._shared)
         self._servers = SeenServers(store.fact("servers") or {})
         self._lists = ListFiles()
@@ -184,7 +184,7 @@ class Blocker:
     def _need_of_approval(self, incident: Incident, source: str, table: BlockTable) -> str:
         if table.devices == "ask" and self._is_device(source):
             return "it is a device of the site"
-        if self._shared.was_shared(source, incident.start // SECOND):
+        if self._shared.was_shared(source, incident):
             return "several clients logged in through it before the incident"
         return ""
 

@@ -58,6 +58,7 @@ _ACTS = {
     EventKind.TLS_HELLO: Act.NAME,
     EventKind.HTTP_REQUEST: Act.NAME,
 }
+_WORK_KINDS = (EventKind.PUBLISH, EventKind.SUBSCRIBE)
 _LOGIN_KINDS = (EventKind.CONNECT, EventKind.CONNACK, EventKind.LOGIN_RESULT)
 
 
@@ -92,6 +93,7 @@ class _Connection:
     is_reported: bool
     credentials: int = 0  # of its latest CONNECT
     client_id: int = 0
+    is_at_work: bool = False  # whether it has published or subscribed
 
 
 class _Step(NamedTuple):
@@ -131,6 +133,9 @@ class Handshakes:
             connection = self._connections.get(step.connection)
             if connection and step.kind in _LOGIN_KINDS:
                 self._login(events[step.order], connection, tally)
+            elif connection and not connection.is_at_work and step.kind in _WORK_KINDS:
+                connection.is_at_work = True
+                self._shared.note_client("at work", events[step.order], connection.client_id)
             if act := _ACTS[EventKind(step.kind)]:
                 (tally.proven if connection else tally.unproven)[act] += step.value
                 tally.has_reported |= bool(connection and connection.is_reported)
@@ -216,7 +221,7 @@ class Handshakes:
             return
         credentials = connection.credentials if kind == EventKind.CONNACK else credentials
         if event["value"] == 0:
-            self._shared.note_client(event, connection.client_id or credentials, int(event["tick"]))
+            self._shared.note_client("logged in", event, connection.client_id or credentials)
             return
         is_refused = kind == EventKind.LOGIN_RESULT or event["value"] in _REFUSED_LOGINS
         if is_refused and len(tally.refused) < KEPT_LOGINS:

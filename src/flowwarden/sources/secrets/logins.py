@@ -56,6 +56,7 @@ def _tokens(credential: bytes) -> tuple[Secret, ...]:
     return tuple(Secret(token.lower(), 0, True) for token in tokens_in(credential))
 
 
+@lru_cache(1 << 12)
 def secrets_of(user: bytes, password: bytes, user_hash: int) -> tuple[Secret, ...]:
     if of_password := _tokens(password):
         return _tokens(user) + of_password

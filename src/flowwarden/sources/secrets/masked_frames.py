@@ -5,16 +5,33 @@ from functools import partial
 
 import polars as pl
 
-from flowwarden.sources.secrets.key_shapes import KEY_RUN, SHORTEST_TOKEN, without_keys
+from flowwarden.sources.secrets.key_shapes import KEY_RUN, without_keys
 from flowwarden.sources.secrets.logins import Logins, Secret, secrets_of
 
 LOGIN_COLUMNS = ("password", "user_hash")  # A capture's messages have them, until they are masked.
 _TEXTS = ("client_id", "topic", "will_topic", "filters")
-_MAX_WATCHED = 2000  # secrets that Polars searches for; with more, each distinct text gets a look
+_LOOKED_AT = (
+    "type",
+    "code",
+    "src_ip",
+    "src_port",
+    "from_client",
+    *_TEXTS,
+    "user_name",
+    *LOGIN_COLUMNS,
+)
+_IS_LOGIN = pl.col("type").is_in(["CONNECT", "CONNACK"])
+_MAX_BACKLOG = 500_000  # rows
+_MAX_WATCHED = 20_000  # secrets that Polars searches for; with more, each distinct text gets a look
 
 
 def keyless(texts: pl.Series, with_hex: bool = True) -> pl.Series:
     """Of text, or of lists of text."""
+    return _keyless(texts, with_hex)[0]
+
+
+def _keyless(texts: pl.Series, with_hex: bool) -> tuple[pl.Series, pl.Series]:
+    """Also its distinct texts."""
     distinct = _distinct(texts)
     changes = {
         text: new
@@ -22,60 +39,57 @@ def keyless(texts: pl.Series, with_hex: bool = True) -> pl.Series:
         if (new := without_keys(text.encode(), with_hex).decode()) != text
     }
     if not changes:
-        return texts
+        return texts, distinct
     is_list = texts.dtype == pl.List
-    return texts.list.eval(pl.element().replace(changes)) if is_list else texts.replace(changes)
+    texts = texts.list.eval(pl.element().replace(changes)) if is_list else texts.replace(changes)
+    return texts, distinct.replace(changes)
 
 
 def masked_messages(frames: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
     """Frames of MQTT messages, in the order of the traffic."""
     logins, watched = Logins(), set[str]()
+    backlog: list[pl.DataFrame] = []  # logins, which are gone through only once a text needs them
     for frame in frames:
-        frame = frame.with_columns(keyless(frame[name]) for name in _TEXTS[1:])
+        paths = [_keyless(frame[name], with_hex=True) for name in _TEXTS[1:]]
+        frame = frame.with_columns(texts for texts, _ in paths)
         if "password" not in frame.columns:
-            frame = frame.with_columns(
-                keyless(frame["client_id"], False), password=None, user_hash=0
-            )
-        secrets = _secrets_by_row(frame)
+            ids = keyless(frame["client_id"], with_hex=False)
+            frame = frame.with_columns(ids, password=pl.lit(None, pl.String), user_hash=0)
+        of_logins = frame.filter(_IS_LOGIN).select(_LOOKED_AT)
         if len(watched) <= _MAX_WATCHED:
-            watched |= {_text(each.lowered) for some in secrets.values() for each in some}
+            for login in of_logins.select("user_name", *LOGIN_COLUMNS).unique().iter_rows():
+                watched.update(_text(secret.lowered) for secret in _secrets(*login))
         if watched:
-            frame = _without_secrets(frame, logins, secrets, watched)
+            suspects = pl.concat([_distinct(frame["client_id"]), *(each for _, each in paths)])
+            if len(watched) <= _MAX_WATCHED:
+                holds = suspects.str.contains_any(list(watched), ascii_case_insensitive=True)
+                suspects = suspects.filter(holds)
+            if len(suspects) or sum(map(len, backlog)) > _MAX_BACKLOG:
+                while backlog:
+                    _without_secrets(backlog.pop(0), logins, suspects.clear())
+                frame = _without_secrets(frame, logins, suspects)
+            else:
+                backlog.append(of_logins)
         yield frame.drop(LOGIN_COLUMNS)
 
 
-def _secrets_by_row(frame: pl.DataFrame) -> dict[int, tuple[Secret, ...]]:
-    rows = frame.select("user_name", *LOGIN_COLUMNS).with_row_index()
-    is_long = pl.col("user_name").str.len_bytes() >= SHORTEST_TOKEN
-    found = {
-        index: secrets_of((user or "").encode(), (password or "").encode(), user_hash)
-        for index, user, password, user_hash in rows.filter(
-            is_long | pl.col("password").is_not_null()
-        ).iter_rows()
-    }
-    return {index: secrets for index, secrets in found.items() if secrets}
+def _secrets(user: str | None, password: str | None, user_hash: int) -> tuple[Secret, ...]:
+    return secrets_of((user or "").encode(), (password or "").encode(), user_hash)
 
 
-def _without_secrets(
-    frame: pl.DataFrame, logins: Logins, secrets: dict[int, tuple[Secret, ...]], watched: set[str]
-) -> pl.DataFrame:
-    suspects = pl.concat(_distinct(frame[name]) for name in _TEXTS)
-    if len(watched) <= _MAX_WATCHED:
-        is_suspect = suspects.str.contains_any(list(watched), ascii_case_insensitive=True)
-        suspects = suspects.filter(is_suspect)
+def _without_secrets(frame: pl.DataFrame, logins: Logins, suspects: pl.Series) -> pl.DataFrame:
     listed = suspects.implode()
-    needs_look = pl.any_horizontal(
-        pl.col("type").is_in(["CONNECT", "CONNACK"]),
+    is_suspect = pl.any_horizontal(
         pl.col(_TEXTS[:3]).is_in(listed),
         pl.col("filters").list.eval(pl.element().is_in(listed)).list.any(),
     )
-    names = "type", "code", "src_ip", "src_port", "from_client", *_TEXTS
-    rows = frame.select(names).with_row_index().filter(needs_look)
+    rows = frame.select(*_LOOKED_AT, is_suspect=is_suspect.fill_null(False)).with_row_index()
     changes: dict[str, dict[int, object]] = {name: {} for name in _TEXTS}
-    for index, kind, code, client, port, is_client, *texts in rows.iter_rows():
+    for row in rows.filter(_IS_LOGIN | pl.col("is_suspect")).iter_rows():
+        index, kind, code, client, port, is_client, *texts, user, password, salt, needs_look = row
         if kind == "CONNECT":
-            logins.begin((client, port), secrets.get(index, ()))
-        for name, text in zip(_TEXTS, texts, strict=True):
+            logins.begin((client, port), _secrets(user, password, salt))
+        for name, text in zip(_TEXTS, texts, strict=True) if needs_look else ():
             is_own = is_client or name == "client_id"
             new = _each(
                 text, partial(logins.masked, connection=(client, port), is_from_client=is_own)

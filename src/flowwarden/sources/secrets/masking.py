@@ -28,6 +28,7 @@ _PUBLISH, _SUBSCRIBE = EventKind.PUBLISH.value, EventKind.SUBSCRIBE.value
 _OPERATION, _HOST_NAME = EventKind.OPERATION.value, EventKind.HOST_NAME.value
 _COAP = Application.COAP.value
 _SLOTS = 1 << 16  # of each cache. A slot holds the hash of a text or login that needs no look.
+_LOGINS_AT_ONCE = 512  # Once those are settled, their repeats in the same batch are skipped.
 _MAX_WATCHED, _MAX_ALIKE = 200_000, 8  # secrets in all, and in one bucket
 _LOWER = np.frombuffer(bytes(range(256)).lower(), np.uint8).astype(np.int64)
 _IN_KEYS = np.array([(chr(n).isascii() and chr(n).isalnum()) or n in b"_+=-" for n in range(256)])
@@ -84,25 +85,28 @@ def _find_texts(
 @entry
 def _find_logins(
     events: np.ndarray, text: np.ndarray, settled: np.ndarray, found: np.ndarray, keys: np.ndarray
-) -> tuple[int, bool]:
-    """The CONNECTs that may bring a new secret, with a hash of each; and if any has a password."""
+) -> tuple[int, int, bool]:
+    """The CONNECTs that may bring a new secret, with a hash of each, until `keys` is full.
+
+    Returns their number, how many events it looked at, and whether any of those has a password.
+    """
     count, has_password = 0, False
     for index in range(len(events)):
         event = events[index]
         if event.kind != _CONNECT:
             continue
+        if count == len(keys):
+            return count, index, has_password
         has_password |= event.unit > 0
         if event.unit < SHORTEST_SECRET and event.detail_size < SHORTEST_TOKEN:
             continue
-        key = mix(mix(event.src_high, event.src_low), event.unit)
-        for letter in text[
-            event.detail_start : event.detail_start + event.detail_size + event.unit
-        ]:
+        key, start = mix(mix(event.src_high, event.src_low), event.unit), event.detail_start
+        for letter in text[start : start + event.detail_size + event.unit]:
             key = mix(key, letter)
         if settled[key & _SLOTS - 1] != key:
             found[count], keys[count] = index, key
             count += 1
-    return count, has_password
+    return count, len(events), has_password
 
 
 @entry
@@ -135,16 +139,18 @@ class Masker:
 
     def mask(self, batch: Batch) -> Batch:
         """The batch's own arrays are changed."""
-        if not len(events := batch.events):
-            return batch
-        found, keys = np.empty((2, len(events)), np.int64)
-        count, has_password = _find_logins(events, batch.text, self._settled, found, keys)
-        logins = self._new_logins(batch, found[:count], keys[:count].tolist()) if count else {}
-        if has_password:
-            _wipe_passwords(events, batch.text)
-        batch = self._without_keys(batch, found)
-        if self._watched or self._logins.sizes:
-            batch = self._without_secrets(batch, found, logins)
+        events, done = batch.events, 0
+        found, keys = np.empty(len(events), np.int64), np.empty(_LOGINS_AT_ONCE, np.int64)
+        while len(rest := events[done:]):
+            count, size, has_password = _find_logins(rest, batch.text, self._settled, found, keys)
+            part, done = replace(batch, events=rest[:size]), done + size
+            logins = self._new_logins(part, found[:count], keys[:count].tolist()) if count else {}
+            if has_password:
+                _wipe_passwords(part.events, part.text)
+            part = self._without_keys(part, found)
+            if self._watched or self._logins.sizes:
+                part = self._without_secrets(part, found, logins)
+            batch = replace(part, events=events)
         return batch
 
     def _new_logins(
@@ -155,16 +161,13 @@ class Masker:
             self._forget_refused()
         names = "detail_start", "detail_size", "unit", "code"
         columns = (batch.events[name][indices].tolist() for name in names)
-        text, logins, by_key = batch.text.tobytes(), {}, dict[int, tuple[Secret, ...]]()
+        text, logins, by_key = batch.text.data, {}, dict[int, tuple[Secret, ...]]()
         for index, key, start, size, more, salt in zip(
             indices.tolist(), keys, *columns, strict=True
         ):
             if (secrets := by_key.get(key)) is None:
-                user, password = (
-                    text[start : start + size],
-                    text[start + size : start + size + more],
-                )
-                secrets = by_key[key] = secrets_of(user, password, salt)
+                login = bytes(text[start : start + size + more])
+                secrets = by_key[key] = secrets_of(login[:size], login[size:], salt)
             if secrets:
                 logins[index] = key, secrets
             else:
@@ -191,6 +194,8 @@ class Masker:
 
     def _without_keys(self, batch: Batch, found: np.ndarray) -> Batch:
         count = _find_texts(batch.events, batch.text, self._keyless, self._buckets[:0], found)
+        if not count:
+            return batch
         is_id = batch.events["kind"][found[:count]] == _CONNECT
         for indices, with_hex in ((found[:count][is_id], False), (found[:count][~is_id], True)):
             if len(indices):
@@ -207,8 +212,7 @@ class Masker:
         self, batch: Batch, found: np.ndarray, logins: dict[int, tuple[int, tuple[Secret, ...]]]
     ) -> Batch:
         events, texts_at = batch.events, self._suspects(batch, found)
-        awaits_answers = logins or self._logins.unanswered
-        answers = np.flatnonzero(events["kind"] == _CONNACK).tolist() if awaits_answers else []
+        answers = self._awaited_answers(events, list(logins))
         if not (indices := sorted({*texts_at, *logins, *answers})):
             return batch
         names = "kind", "value", "from_client", "src_high", "src_low", "src_port"
@@ -228,6 +232,16 @@ class Masker:
                 changed[index] = new
         chosen = np.fromiter(changed, np.int64)
         return _with_texts(batch, chosen, list(changed.values()), np.arange(len(chosen)))
+
+    def _awaited_answers(self, events: np.ndarray, logins: list[int]) -> list[int]:
+        unanswered = self._logins.unanswered
+        if not (logins or unanswered):
+            return []
+        answers = np.flatnonzero(events["kind"] == _CONNACK)
+        if len(unanswered) < len(answers):
+            ports = [*events["src_port"][logins].tolist(), *(port for _, port in unanswered)]
+            answers = answers[np.isin(events["src_port"][answers], ports)]
+        return answers.tolist()
 
     def _suspects(self, batch: Batch, found: np.ndarray) -> dict[int, bytes]:
         """By event, the texts that hold the secret of some login."""
