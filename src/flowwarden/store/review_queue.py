@@ -90,8 +90,10 @@ def _member(record: dict[str, Any], case: Signature) -> Member:
 def contradicting_labels(store: Store, scope: Scope = EVERYTHING) -> list[tuple[sqlite3.Row, str]]:
     """Labels that lie among those of another kind, with that kind; one for each answer."""
     by_answer: dict[int, tuple[sqlite3.Row, str]] = {}
-    for site in scope.sites(store):
-        rows = _latest_labels(store, Scope(site))
+    by_site: dict[int, list[sqlite3.Row]] = {}
+    for row in _latest_labels(store, scope):
+        by_site.setdefault(row["site"], []).append(row)
+    for rows in by_site.values():
         found = contradictions([as_label(store, row) for row in rows])
         by_answer |= {rows[place]["answer"]: (rows[place], kind) for place, kind in found.items()}
     return list(by_answer.values())[-MAX_CONTRADICTIONS:]

@@ -49,8 +49,10 @@ def waiting_sides(store: Store, scope: Scope) -> list[Sides]:
         "CROSS JOIN incident_addresses a ON a.id = incidents.id",
         (json.dumps(most_urgent(store, scope, MAX_MARKED)),),
     ).fetchall()
-    named = {row[4] for row in rows}
-    held = {site: leases(store, site, named) for site in {row[1] for row in rows}}
+    named: dict[int, set[str]] = {}
+    for row in rows:
+        named.setdefault(row["site"], set()).add(row["address"])
+    held = {site: leases(store, site, addresses) for site, addresses in named.items()}
     found: dict[int, Sides] = {}
     for place, site, start, severity, address, role in rows:
         if place not in found:

@@ -44,7 +44,8 @@ async function json(method, path, options) {
 }
 
 function inWords(status, detail) {
-  if (status === LOCKED) return "the console has a new token. Open the address that it printed.";
+  if (status === LOCKED && detail?.includes("the console's token"))
+    return "the console has a new token. Open the address that it printed.";
   if (Array.isArray(detail)) return `${detail[0].loc.at(-1)}: ${detail[0].msg}`;
   return detail ?? `the console failed (status ${status}). The terminal that runs it says why.`;
 }

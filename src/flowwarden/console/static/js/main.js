@@ -3,6 +3,7 @@
 import { get, LOCKED, NO_ANSWER, Refusal, signIn } from "./api.js";
 import { fill, html } from "./dom.js";
 import { compact } from "./format.js";
+import { accountPage, auditPage } from "./pages/account.js";
 import { blocksPage } from "./pages/blocks.js";
 import { devicePage } from "./pages/device.js";
 import { devicesPage } from "./pages/devices.js";
@@ -16,6 +17,7 @@ import { triagePage } from "./pages/triage.js";
 import { card, empty, toast } from "./parts.js";
 import { link, rememberedTop, rememberPlace, route, scope } from "./router.js";
 import { showScope } from "./scope-bar.js";
+import { backFromProvider, showAccount, signInForm } from "./signing-in.js";
 
 // Each returns {element, refresh}, `onkey` if it has keyboard shortcuts, and `follows` if it heeds
 // less than both the "site" and the "time".
@@ -27,6 +29,8 @@ const LISTS = {
   labels: labelsPage,
   blocks: blocksPage,
   models: modelsPage,
+  audit: auditPage,
+  account: accountPage,
 };
 const ITEMS = { incidents: incidentPage, devices: devicePage };
 const POLL_MS = 2000;
@@ -79,13 +83,16 @@ async function refresh(cause) {
     await Promise.all([showStatus(), shown.refresh(cause)]);
     if (shown === page && !shown.element.isConnected) fill(main, shown.element);
   } catch (error) {
-    if (shown === page) fill(main, card(null, explain(error)));
+    const why = card(null, explain(error));
+    const form = error.status === LOCKED && (await signInForm().catch(() => null));
+    if (shown === page && !form?.isConnected) fill(main, form || why);
   }
 }
 
 async function navigate(event) {
   if (event?.oldURL) rememberPlace(new URL(event.oldURL).hash);
   await signIn().catch((error) => toast(error.message));
+  showAccount().catch(() => {}); // the page itself says what is wrong
   const { page: name, item } = route();
   page = ((item ? ITEMS : LISTS)[name] ?? overviewPage)(item);
   for (const each of document.querySelectorAll("nav a")) {
@@ -117,5 +124,6 @@ addEventListener("keydown", (event) => {
   if (!typing && !modified && page?.element.isConnected) page.onkey?.(event);
 });
 
+await backFromProvider();
 await navigate();
 setTimeout(poll, POLL_MS);

@@ -13,17 +13,19 @@ import {
   toast,
 } from "../parts.js";
 import { reload } from "../router.js";
+import { siteCards } from "../sites.js";
 
 export function blocksPage() {
-  const blocks = region(() => get("blocks"), drawBlocks);
+  const load = () => Promise.all(["blocks", "sites", "sites/blocks"].map((path) => get(path)));
+  const blocks = region(load, drawBlocks);
   const allowed = region(() => get("allowed"), drawAllowed);
   const element = html("div.stack", heading("Blocked and allowed"), blocks.element, allowed.element);
   const refresh = (cause) => Promise.all([blocks.refresh(cause), allowed.refresh(cause)]);
   return { element, refresh, follows: [] };
 }
 
-function drawBlocks({ items, configured, unenforced }) {
-  const none = configured
+function drawBlocks([{ items, configured, unenforced }, sites, ofSites]) {
+  const none = configured || sites.length
     ? empty("Nobody has been blocked", "Blocks, and who was spared one, appear here.")
     : empty("Blocking is off", "A ", html("code", "[[block]]"), " table in the site file starts it.");
   return [
@@ -34,7 +36,8 @@ function drawBlocks({ items, configured, unenforced }) {
         html("code", "flowwarden enforce"),
         " is not running.",
       ),
-    blockCard("Blocks", items) || card("Blocks", none),
+    blockCard("Blocks", items) || (!ofSites.length && card("Blocks", none)),
+    siteCards({ blocks: ofSites }),
   ];
 }
 

@@ -23,6 +23,7 @@ import {
   toast,
 } from "../parts.js";
 import { lastAddress } from "../router.js";
+import { askForPackets, loadSitesOf, siteCards } from "../sites.js";
 import { answerPanel, termList, undo } from "../teaching.js";
 import { blockCard } from "./blocks.js";
 import { storyCard } from "./triage.js";
@@ -33,8 +34,8 @@ const PROTOCOLS = { 1: "ICMP", 6: "TCP", 17: "UDP", 58: "ICMPv6", 255: "ARP" };
 export function incidentPage(id) {
   const path = `incidents/${encodeURIComponent(id)}`;
   const [answers, notes] = [answerPanel(), notesCard(path)];
-  const load = () => Promise.all([get(path), get("blocks", { incident: id })]);
-  const draw = ([detail, blocks]) => {
+  const load = () => Promise.all([get(path), get("blocks", { incident: id }), loadSitesOf(id)]);
+  const draw = ([detail, blocks, hub]) => {
     const { incident, advice, picture, stories } = detail;
     const steps = html(
       "ol.steps",
@@ -43,6 +44,7 @@ export function incidentPage(id) {
     return [
       header(detail),
       blockCard("Blocks", blocks.items),
+      siteCards(hub),
       html(
         "div.columns",
         html(
@@ -53,7 +55,7 @@ export function incidentPage(id) {
           ),
           stories.map((story) => storyCard(story, id)),
           card("What to check next", steps),
-          card("Evidence", packets(detail), wireshark(incident)),
+          card("Evidence", packets(detail), askForPackets(detail), wireshark(incident)),
         ),
         html(
           "div.stack",

@@ -5,6 +5,7 @@ import { html, region } from "../dom.js";
 import { counted, fullMoment, number } from "../format.js";
 import { card, empty, heading, legend, SEVERITIES, mapTitle } from "../parts.js";
 import { link, scope } from "../router.js";
+import { loadSites, siteCards } from "../sites.js";
 import { blockCard, needsSomeone } from "./blocks.js";
 import { groupList, storyCard } from "./triage.js";
 
@@ -12,13 +13,19 @@ const STORIES_SHOWN = 2;
 
 export function overviewPage() {
   const body = region(
-    () => Promise.all([get("overview", scope()), get("map", { ...scope(), most: 19 }), get("blocks")]),
+    () =>
+      Promise.all([
+        get("overview", scope()),
+        get("map", { ...scope(), most: 19 }),
+        get("blocks"),
+        loadSites(),
+      ]),
     draw,
   );
   return { element: html("div.stack", heading("Overview"), body.element), refresh: body.refresh };
 }
 
-function draw([overview, map, blocks]) {
+function draw([overview, map, blocks, hub]) {
   const { health, timeline, groups, stories } = overview;
   const rest = overview.groups_total - groups.length;
   const all = html("a", { href: link("triage") }, rest ? `${counted(rest, "more group")} in Triage` : "Triage");
@@ -29,6 +36,7 @@ function draw([overview, map, blocks]) {
     health.warnings.map((warning) => html("p.notice.warn", warning)),
     tiles(overview),
     blockCard("Blocks that need you", blocks.items.filter(needsSomeone)),
+    siteCards(hub),
     timeline ? timelineCard(timeline) : card(null, gettingStarted()),
     timeline &&
       html(
