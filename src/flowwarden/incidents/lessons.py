@@ -51,7 +51,7 @@ class Label:
     expires: int | None = None  # traffic time
 
 
-class Excuse(NamedTuple):
+class Grant(NamedTuple):
     """One thing that a normal label keeps from being reported."""
 
     subject: str
@@ -72,7 +72,7 @@ class Lessons:
         self.labels = labels
 
     @cached_property
-    def _excuses(self) -> dict[tuple[str, str], list[tuple[Excuse, int | None]]]:
+    def _excuses(self) -> dict[tuple[str, str], list[tuple[Grant, int | None]]]:
         """By subject and feature, each with the time at which it expires."""
         excuses = defaultdict(list)
         for label in self.labels:
@@ -165,18 +165,18 @@ class Lessons:
         """What is normal for one device says nothing about the name of another's attack."""
         return Lessons([label for label in self.labels if label.kind != NORMAL]).namer
 
-    def _standing(self, subject: str, feature: str, time: int) -> Iterator[Excuse]:
+    def _standing(self, subject: str, feature: str, time: int) -> Iterator[Grant]:
         for excuse, expires in self._excuses.get((subject, feature), ()):
             if expires is None or time < expires:
                 yield excuse
 
 
-def excuses_of(case: Signature) -> Iterator[Excuse]:
+def excuses_of(case: Signature) -> Iterator[Grant]:
     """All that calling this case normal excuses."""
     for deed in case.deeds:
         limits = target_limit(case, deed), frozenset(deed.objects)
         for feature, times in _spoken_for(deed.feature):
-            yield Excuse(deed.subject, feature, times * excused_amount(deed), *limits)
+            yield Grant(deed.subject, feature, times * excused_amount(deed), *limits)
 
 
 def expected_sources(case: Signature) -> list[str]:
