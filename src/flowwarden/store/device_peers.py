@@ -23,7 +23,7 @@ Key = tuple[str, str, str, int]  # direction, peer, protocol and port
 
 
 @dataclass
-class Member:
+class GroupMember:
     """One address, port or topic."""
 
     text: str
@@ -33,18 +33,18 @@ class Member:
 
 
 @dataclass
-class Totals:
+class GroupTotals:
     first_seen: datetime | None  # None if it was learned, and has not been seen here
     last_seen: datetime | None
     learned: bool | None  # None for what the judge keeps no habit of
     count: int | None  # packets, or messages; None if they were not counted
     bytes: int | None
-    members: list[Member]
+    members: list[GroupMember]
     member_count: int
 
 
 @dataclass
-class PeerGroup(Totals):
+class PeerGroup(GroupTotals):
     direction: str  # "out" where the device is the client
     peer: str  # an address, or what several have in common
     peer_name: str
@@ -56,7 +56,7 @@ class PeerGroup(Totals):
 
 
 @dataclass
-class NameGroup(Totals):
+class NameGroup(GroupTotals):
     sort: str
     name: str  # with * for what varies
 
@@ -67,12 +67,16 @@ class _Group:
     rows: list[sqlite3.Row] = field(default_factory=list)  # of `links` or `topics`
 
     @property
+    def seen(self) -> list[sqlite3.Row]:
+        return self.rows or ([self.habit] if self.habit else [])
+
+    @property
     def is_answered(self) -> bool:
-        return any(row["answered"] for row in self.rows or [self.habit] if row)
+        return any(row["answered"] for row in self.seen)
 
     @property
     def first(self) -> int:
-        return min((row["first_seen"] or 0 for row in self.rows or [self.habit] if row), default=0)
+        return min((row["first_seen"] or 0 for row in self.seen), default=0)
 
 
 def peer_groups(store: Store, device: int, scope: Scope, most: int) -> tuple[list[PeerGroup], int]:
@@ -201,11 +205,11 @@ def _peer_group(store: Store, device: int, key: Key, group: _Group) -> PeerGroup
 
 
 def _totals(group: _Group, unit: str, by_port: bool = False) -> dict[str, Any]:
-    def member(row: sqlite3.Row) -> Member:
+    def member(row: sqlite3.Row) -> GroupMember:
         if unit == "messages":
-            return Member(row["topic"], "", row[unit], row["bytes"])
+            return GroupMember(row["topic"], "", row[unit], row["bytes"])
         text = f"port {row['port']}" if by_port else row["address"]
-        return Member(text, row["name"], row[unit], row["bytes"])
+        return GroupMember(text, row["name"], row[unit], row["bytes"])
 
     habit, rows = group.habit, group.rows
     totals = {

@@ -30,7 +30,7 @@ WHERE label IS NULL AND {{scope}} ORDER BY start DESC LIMIT ?
 
 
 @dataclass
-class Member:
+class LookAlike:
     """One of the look-alikes that a question is about."""
 
     id: str
@@ -42,7 +42,7 @@ class Member:
 @dataclass
 class Question:
     incident: Incident  # the most typical of its group
-    look_alikes: list[Member]  # with itself
+    look_alikes: list[LookAlike]  # with itself
     why: str
     kinds: list[str]  # names to offer
 
@@ -82,9 +82,9 @@ def review_queue(store: Store, length: int = QUEUE_LENGTH, scope: Scope = EVERYT
     return Queue(questions, len(pool))
 
 
-def _member(record: dict[str, Any], case: Signature) -> Member:
+def _member(record: dict[str, Any], case: Signature) -> LookAlike:
     text = record["reasons"][0]["text"] if record["reasons"] else record["summary"]
-    return Member(record["id"], record["start"], text, Offer.of(record, case))
+    return LookAlike(record["id"], record["start"], text, Offer.of(record, case))
 
 
 def contradicting_labels(store: Store, scope: Scope = EVERYTHING) -> list[tuple[sqlite3.Row, str]]:

@@ -23,7 +23,7 @@ WHERE acknowledged_at IS NOT NULL AND {} GROUP BY 1 ORDER BY 1 DESC LIMIT ? OFFS
 
 
 @dataclass
-class Group:
+class AlikeGroup:
     """Waiting incidents of one site, kind, severity and cause."""
 
     key: str
@@ -36,7 +36,7 @@ class Group:
     end: int
     newest: int  # the row number of the one that was stored last
 
-    def joined(self, other: "Group") -> "Group":
+    def joined(self, other: "AlikeGroup") -> "AlikeGroup":
         return replace(
             self,
             critical=self.critical or other.critical,
@@ -56,17 +56,17 @@ class Acknowledged:
     newest: int
 
 
-def waiting_groups(store: Store, scope: Scope) -> list[Group]:
+def waiting_groups(store: Store, scope: Scope) -> list[AlikeGroup]:
     """What is rare comes first, so that no crowd hides it; but all that is low comes last."""
-    groups: dict[str, Group] = {}
+    groups: dict[str, AlikeGroup] = {}
     for row in store.execute(_GROUPS.format(scope.incidents)):
-        group = Group(*row)  # A label may have given it the kind that another has anyway.
+        group = AlikeGroup(*row)  # A label may have given it the kind that another has anyway.
         groups[group.key] = group.joined(groups[group.key]) if group.key in groups else group
     of_kind: Counter[str] = Counter()
     for group in groups.values():
         of_kind[group.kind] += group.count
 
-    def rank(group: Group) -> tuple[int, ...]:
+    def rank(group: AlikeGroup) -> tuple[int, ...]:
         level = SEVERITIES.index(group.severity)
         commonness = group.count > RARE_GROUP, of_kind[group.kind] > RARE_KIND
         return not level, *commonness, -level, not group.critical, group.count, -group.end

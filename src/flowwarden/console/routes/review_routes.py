@@ -3,7 +3,7 @@ from pydantic import BaseModel, Field
 
 from flowwarden.console.routes.common import IncidentBody, InScope, LabelRow, OpenStore, label_rows
 from flowwarden.store.incident_pictures import Picture, picture_of
-from flowwarden.store.review_queue import Member, contradicting_labels, review_queue
+from flowwarden.store.review_queue import LookAlike, contradicting_labels, review_queue
 from flowwarden.store.sites import site_number
 
 router = APIRouter(tags=["review"])
@@ -12,7 +12,7 @@ router = APIRouter(tags=["review"])
 class QuestionBody(BaseModel):
     incident: IncidentBody = Field(description="The most typical of the group.")
     members: list[str] = Field(description="The ids of all its look-alikes, with its own.")
-    look_alikes: list[Member] = Field(description="The same, each with what `normal` excuses.")
+    look_alikes: list[LookAlike] = Field(description="The same, each with what `normal` excuses.")
     picture: Picture | None
     why: str
     kinds: list[str]

@@ -65,7 +65,7 @@ class AcknowledgedRow(BaseModel):
     incident: IncidentRow
 
 
-def group_rows(store: Store, groups: list[triage.Group]) -> list[GroupRow]:
+def group_rows(store: Store, groups: list[triage.AlikeGroup]) -> list[GroupRow]:
     newest = incident_rows(store, [group.newest for group in groups])
     return [
         GroupRow.model_validate(
