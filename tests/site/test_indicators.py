@@ -211,6 +211,8 @@ def test_the_index_agrees_with_the_standard_library():
         ("198.51.100.0 255.255.255.0", {"198.51.100.0/24"}),
         ("198.51.100.0\t198.51.100.255\t24\t310\tA name", {"198.51.100.0/24"}),
         ('{"cidr":"198.51.100.0/24","sblid":"SBL1","rir":"arin"}', {"198.51.100.0/24"}),
+        ('{"url": "https://a.example/", "results": [{"ioc": "evil.example"}]}', {"evil.example"}),
+        ("# address, reason\n198.51.100.1 # scanner, seen often", {"198.51.100.1"}),
         ('["evil.example", "bad.example"]', {"evil.example", "bad.example"}),
         ('{"ip":"198.51.100.1","by":"a.example"}\n{"type":"metadata"}', {"198.51.100.1"}),
         ('{\n "from": "a.example",\n "data": [{"ipAddress": "198.51.100.1"}]\n}', {"198.51.100.1"}),
@@ -256,6 +258,8 @@ def test_a_table_that_does_not_say_where_its_entries_are_needs_a_column(listing,
     [
         '# id,url,reporter\n"1","http://198.51.100.1/a.sh","abuse.example"',
         "shop.example##.banner",
+        "198.51.100.1,2027-01-01,who reported it",
+        '{"objects": [{"pattern": "x", "references": [{"url": "https://a.example"}]}]}',
         '{"ip": "198.51.100.1",',
     ],
 )

@@ -83,8 +83,10 @@ class _Pair:
 
     def tally(self, tick: int) -> Tally:
         if (period := tick // PERIOD) not in self.tallies:
+            self.tallies = {
+                at: old for at, old in self.tallies.items() if abs(period - at) < PERIODS_KEPT
+            }
             self.tallies[period] = Tally()
-            drop_oldest(self.tallies, PERIODS_KEPT)
         return self.tallies[period]
 
 

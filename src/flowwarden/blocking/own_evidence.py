@@ -45,7 +45,9 @@ class OwnEvidence:
         if self._kind in (CONNECTION_FLOOD, "publish-flood"):
             since = max(since, handshakes.tick - PERIOD)  # or an ordinary client's would add up
         targets = [*incident.targets, *incident.more_targets]
-        self.tallies = {source: handshakes.tally(source, targets, since) for source in sources}
+        self.tallies: dict[str, Tally | None] = dict.fromkeys(sources)
+        if self._kind in BLOCKABLE_KINDS:
+            self.tallies = {source: handshakes.tally(source, targets, since) for source in sources}
 
     def doubt(self, source: str) -> str | None:
         """Why the source must not be blocked, if it must not."""

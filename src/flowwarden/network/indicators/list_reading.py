@@ -27,7 +27,7 @@ from flowwarden.text import counted
 MAX_INDICATORS = 10_000_000  # in one list
 MAX_JSON_CHARACTERS = 256 << 20
 MAX_LINE = 1 << 16
-_TITLE_LINES, _HEAD_LINES = 3, 200
+_TITLE_LINES, _HEAD_LINES, _JSON_DEPTH = 3, 200, 8
 # Names that say "this is the indicator". Where there are several, the first sort wins.
 _FIELDS = (
     {"indicator", "indicators", "ioc", "iocs", "iocvalue", "indicatorvalue"},
@@ -70,7 +70,8 @@ class _Reading:
         self.first_unread = self.first_unread or f'{where}, "{text[:60]}"'
 
     def take_line(self, number: int, line: str) -> None:
-        if self.found.add(line.removeprefix("0.0.0.0 ")):
+        is_rule = line[:2] == "||" and line[-1:] == "^"
+        if self.found.add(line[2:-1] if is_rule else line.removeprefix("0.0.0.0 ")):
             return
         line = _WHOLE_HOST_OPTIONS.sub("", line)
         if _PARTIAL_RULE.match(line):
@@ -135,7 +136,8 @@ def read_indicators(
         )
         if reading.unread > max(len(found), _TITLE_LINES if len(found) else 0):
             raise InputError(
-                f"{fault}. Give one entry a line; for a table, set `column` in [[indicators]] to "
+                f"{fault}. A URL with a path is none, since its host may serve anyone. Give one "
+                "entry a line; for a table, set `column` in [[indicators]] to "
                 "the name or the number of the column that has them"
             )
         log.warning("%s. The rest is used.", fault)
@@ -193,7 +195,7 @@ def _add_line(found: IndicatorList, line: str) -> bool:
         return not words
     others = sum(map(rest.add_as_written, words[1:]))
     if re.search("[,;\t]", line):  # In a row of a table, a domain may be the reporter's.
-        is_clear = len(words) == 1 or not (others or first.domains)
+        is_clear = len(words) == 1 or not (others or first.domains or re.search("[,;].*[,;]", line))
     else:
         is_clear = not others or (bool(first.prefixes) and not rest.prefixes)
     return is_clear and found.add_as_written(words[0])
@@ -219,14 +221,14 @@ def _table_layout(head: list[str], column: str | int | None) -> tuple[int, str, 
 
     A header may be a remark, as Zeek and abuse.ch write theirs. It comes before any entry.
     """
-    rows = [line for line in head if _REMARK.sub("", line).strip()]
+    rows = [bare for line in head if (bare := _REMARK.sub("", line).strip())]
     separator = max(_SEPARATORS, key=lambda each: sum(each in line for line in rows))
     if isinstance(column, int):
         return 0, separator, column - 1
     widths = {len(_cells(line, separator)) for line in rows}
     for number, line in enumerate(head, 1):
         names = _cells(re.sub(r"^#fields\s+|^[#;/]+\s*", "", line), separator)
-        is_entry = line in rows and any(map(IndicatorList("").add_as_written, names))
+        is_entry = not _REMARK.match(line) and any(map(IndicatorList("").add_as_written, names))
         if is_entry:
             break
         is_like_rows = len(names) in widths and (len(names) > 1 or bool(column))
@@ -272,17 +274,22 @@ def _read_json(reading: _Reading, text: str, column: str | int | None) -> None:
 
 
 def _json_field(level: list[Any], column: str | int | None) -> list[Any]:
-    """The values of the shallowest field that is named as the entries, or by `column`."""
-    while records := [each for each in _flat(level) if isinstance(each, dict)]:
-        names = {
-            name
-            for record in records
-            for name, value in record.items()
-            if isinstance(next(_flat([value]), None), str)
-        }
-        if (name := _chosen_field(names, column)) is not None:
-            return list(_flat(record.get(name) for record in records))
-        level = [value for record in records for value in record.values()]
+    """The values of the field that `column` names, or else of one that is named as the entries.
+
+    Without `column` it looks no deeper than into one wrapper, and takes no URL: those are links.
+    """
+    records: list[dict[str, Any]] = []
+    for _ in range(_JSON_DEPTH if column else 2):
+        records += (found := [each for each in _flat(level) if isinstance(each, dict)])
+        level = [value for record in found for value in record.values()]
+    names = {
+        name
+        for record in records
+        for name, value in record.items()
+        if isinstance(next(_flat([value]), None), str) and (column or "url" not in name.lower())
+    }
+    if (name := _chosen_field(names, column)) is not None:
+        return list(_flat(record[name] for record in records if name in record))
     raise _UnreadableError(
         f"has no field {column}"
         if column
