@@ -190,9 +190,9 @@ class EventKind(IntEnum):
     )
     RESULT = 24  # the reply: code and effect as in the request; value: the error, or 0
     POLLED_VALUE = 25  # the point in numbers or text; value: a float64, see `polled_values`
-    # text: the name of a protocol that is seen but not read. Outside IP the ends and `protocol`
-    # are 0, and the value is the sender's MAC address. code: 1 if the protocol is one that is read,
-    # and this connection had a message that could not be
+    # text: the name of a protocol that is seen but not read. Outside IP `protocol` is 0, and
+    # the value is the sender's MAC address. code: 1 if the protocol is one that is read, and this
+    # connection had a message that could not be
     UNREAD_PROTOCOL = 26
     LOGIN_RESULT = 27  # a plain-text login; value: 0 if accepted, else 1; code: the reply code
     # An ICMP echo or its reply. value: the payload's size; text_hash: of the payload after its
@@ -201,11 +201,11 @@ class EventKind(IntEnum):
     # A PROXY header names the client for whom `src` connects. Anyone can send one.
     PROXIED_CLIENT = 29  # detail: its address, 16 bytes in network order; value: its port
     DNS_ALIAS = 39  # text: a name that an answer's CNAME leads to; detail: the name asked
-    # `src` described itself. code: a `Stated`; text: what it said; unit and area: the module or
-    # station that it spoke of, or 0
+    # `src` described itself. code: a `Stated`; text: what it said, or value: the address that it
+    # gave; unit and area: the module or service that it spoke of, or 0
     STATEMENT = 40
-    # A packet of `src` came in a frame from this MAC address, which may be a router's.
-    # value: the address; code: the packet's TTL
+    # `src` sent a packet that shows no sign of a router, in a frame from this MAC address. It is
+    # told at a flow's start, about once a minute. value: the address
     FRAME_SOURCE = 41
     # A numbered message to a group, such as GOOSE. text: the stream; transaction: its state number;
     # address: its sequence number; value: a hash of its values; code: its configuration's revision;

@@ -36,7 +36,8 @@ def test_merging_keeps_each_event_its_text_and_the_order_of_ticks():
 def test_two_addresses_can_change_places_and_the_original_is_untouched():
     batch = recording("brute-force")
     swapped = overlay.readdressed(batch, {"10.3.0.66": "10.3.0.10", "10.3.0.10": "10.3.0.66"})
-    assert pairs(swapped.events) == {("10.3.0.10", "10.3.0.66")}
+    messages = swapped.events[swapped.events["kind"] != EventKind.FRAME_SOURCE]
+    assert pairs(messages) == {("10.3.0.10", "10.3.0.66")}
     assert pairs(batch.activity[batch.activity["protocol"] == TCP]) == {("10.3.0.66", "10.3.0.10")}
 
 

@@ -10,8 +10,8 @@ from flowwarden.network.judge import Judge
 from flowwarden.packing import Packed
 from flowwarden.sources.pcap.capture_source import CaptureSource
 from tests.industrial import messages as m
-from tests.industrial.industrial_samples import S7_PLUS
 from tests.industrial.messages import saved
+from tests.industrial.substation_messages import iso
 from tests.packets.build import MAC, START, Connection, arp, datagram, ethernet
 from tests.packets.test_names import dhcp
 
@@ -291,9 +291,12 @@ def test_the_inventory_has_each_devices_operations(tmp_path, model):
 
 
 def test_the_inventory_names_what_is_not_read(tmp_path):
-    goose = MAC + MAC + b"\x88\xb8" + bytes(50)
-    s7_plus = Connection(102, client=MASTER, server=WELL).open().send(S7_PLUS)
-    path = saved(tmp_path, *polling(0, 9), s7_plus, [(0, arp(1, TANK, MASTER)), (1, goose)])
+    ethercat = MAC + MAC + b"\x88\xa4" + bytes(50)
+    s7_plus = Connection(102, client=MASTER, server=WELL).open().send(iso(b"\x17\3\3" + bytes(9)))
+    path = saved(tmp_path, *polling(0, 9), s7_plus, [(0, arp(1, TANK, MASTER)), (1, ethercat)])
     protocols = dict(flowwarden.devices(path).select("address", "protocols").rows())
-    assert {"GOOSE (not read)", "modbus"} <= set(protocols[TANK])
-    assert "S7comm-plus (not read)" in protocols[WELL] and "GOOSE (not read)" not in protocols[WELL]
+    assert {"EtherCAT (not read)", "modbus"} <= set(protocols[TANK])
+    assert (
+        "Encrypted S7comm-plus (not read)" in protocols[WELL]
+        and "EtherCAT (not read)" not in protocols[WELL]
+    )

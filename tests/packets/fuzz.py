@@ -1,6 +1,7 @@
 """Feeds the engine damaged captures: `python -m tests.packets.fuzz TARGET SECONDS [SEED]`.
 
-Any exception but InputError is a fault, and so is a packet that is neither counted nor skipped.
+SECONDS are of CPU time, compiling aside. Any exception but InputError is a fault, and so is a
+packet that is neither counted nor skipped.
 """
 
 import gzip
@@ -86,15 +87,17 @@ def check(make, seed, path):
 
 
 def run(target, make, seconds, first_seed="0"):
-    deadline, read = time.monotonic() + float(seconds), 0
     with tempfile.TemporaryDirectory() as folder:
+        for seed in range(2):
+            check(make, seed, Path(folder) / "fuzzed.pcap")
+        deadline, read = time.process_time() + float(seconds), 0
         for done, seed in enumerate(count(int(first_seed)), 1):
             try:
                 read += check(make, seed, Path(folder) / "fuzzed.pcap")
             except BaseException as error:
                 error.add_note(f"seed {seed}")
                 raise
-            if time.monotonic() > deadline:
+            if time.process_time() > deadline:
                 print(f"{target}: {done:,} captures, {read:,} packets, no fault")
                 return
 

@@ -9,12 +9,15 @@ from flowwarden.records import ACTIVITY, EventKind, address_text
 from flowwarden.sources.pcap.capture_source import CaptureSource
 
 
-def events_of(batches):
-    """Each as a dictionary, with its text and addresses spelled out."""
+def events_of(batches, of_frames=False):
+    """Each as a dictionary, with its text and addresses spelled out.
+
+    Who sent each frame is kept apart from what the messages said.
+    """
     found = []
     for batch in batches:
         text = batch.text.tobytes()
-        for event in batch.events:
+        for event in batch.events[(batch.events["kind"] == EventKind.FRAME_SOURCE) == of_frames]:
             fields = dict(zip(event.dtype.names, event.item(), strict=True))
             for span in ("text", "detail"):
                 start, size = fields.pop(f"{span}_start"), fields.pop(f"{span}_size")

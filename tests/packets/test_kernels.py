@@ -29,5 +29,5 @@ def test_a_second_run_loads_neither_the_compiler_nor_polars(read):
     )
     done = subprocess.run([sys.executable, "-c", program, *reading.paths], capture_output=True)
     events, *modules = done.stdout.decode().split()
-    assert events == "2"
+    assert int(events) == len(reading.batches[0].events)
     assert not {"polars", "scipy.linalg", "numba.np.linalg"} & set(modules)

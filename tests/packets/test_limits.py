@@ -62,10 +62,8 @@ def test_a_table_full_of_idle_connections_still_lets_handshakes_finish(read):
 
 def test_distinct_topics_are_all_reported(read):
     batches = read(distinct_topics(3 * MAX_TICK_ROWS, START)).batches
-    assert (
-        len(np.unique(np.concatenate([b.events["text_hash"] for b in batches])))
-        == 3 * MAX_TICK_ROWS
-    )
+    topics = np.concatenate([b.events["text_hash"][b.events["text_size"] > 0] for b in batches])
+    assert len(np.unique(topics)) == 3 * MAX_TICK_ROWS
 
 
 def offloaded(connection, payloads):

@@ -101,21 +101,16 @@ def test_a_row_says_whether_it_had_fragments(read):
 
 
 def test_other_frames_are_named_and_those_of_a_plant_have_their_sender(read):
-    goose = [(time, ethernet(bytes(30), 0x88B8, vlans=[5])) for time in (0, 1, 61)]
+    samples = [(time, ethernet(bytes(30), 0x88BA, vlans=[5])) for time in (0, 1, 61)]
     others = [ethernet(bytes(30), 0x8892), ethernet(b"\x42" * 30, 30), ethernet(bytes(30), 0x7777)]
-    reading = read([*goose, *((62, frame) for frame in others)])
+    reading = read([*samples, *((62, frame) for frame in others)])
     assert reading.summary.lines()[0] == (
-        "Read 6 packets; skipped 6 (3 GOOSE, 1 PROFINET, 1 spanning tree, 1 not IP)."
+        "Read 6 packets; skipped 6 (3 IEC 61850 sampled values, 1 PROFINET RT, 1 spanning tree,"
+        " 1 not IP)."
     )
     sender = int.from_bytes(MAC)
     assert reading.of(EventKind.UNREAD_PROTOCOL, "text", "value", "vlan") == [
-        ("GOOSE", sender, 5),
-        ("GOOSE", sender, 5),
-        ("PROFINET", sender, 0),
+        ("IEC 61850 sampled values", sender, 5),
+        ("IEC 61850 sampled values", sender, 5),
+        ("PROFINET RT", sender, 0),
     ]
-
-
-def test_opc_ua_is_named_on_any_port(read):
-    reading = read(Connection(53530).send(*[b"MSGF\x20\0\0\0" + bytes(24)] * 2))
-    assert reading.of(EventKind.UNREAD_PROTOCOL, "text", "src") == [("OPC UA", CLIENT)]
-    assert "OPC UA was seen on 1 connection, but its messages are not read." in reading.notes

@@ -180,9 +180,9 @@ def test_fragments_do_not_hide_a_message(read):
 
 def test_the_summary_says_what_was_skipped_and_why(read):
     damaged = ethernet(b"\x41" + INNER[1:])
-    frames = [FRAME, ethernet(bytes(40), 0x88CC), FRAME[:20], damaged]
+    frames = [FRAME, ethernet(bytes(40), 0x888E), FRAME[:20], damaged]
     assert read([(0, frame) for frame in frames]).summary.lines() == [
-        "Read 4 packets; skipped 3 (1 LLDP, 1 cut before their IP addresses,"
+        "Read 4 packets; skipped 3 (1 EAPOL, 1 cut before their IP addresses,"
         " 1 with a damaged header)."
     ]
 

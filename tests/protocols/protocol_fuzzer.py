@@ -1,8 +1,8 @@
 """Fuzzes a registered protocol: `python -m tests.protocols.protocol_fuzzer NAME SECONDS [SEED]`.
 
-NAME may be `all`, which gives each protocol that long. Conversations come from `samples.py`, and
-from the public captures if FLOWWARDEN_DATA is set. They are damaged, split, repeated, reordered,
-joined midway and cut short.
+NAME may be `all`, which gives each protocol that much CPU time. Conversations come from
+`samples.py`, and from the public captures if FLOWWARDEN_DATA is set. They are damaged, split,
+repeated, reordered, joined midway and cut short.
 """
 
 import os
@@ -15,10 +15,11 @@ import numpy as np
 
 from flowwarden.packets.decode import DECODER, decode_frames
 from flowwarden.packets.engine import Engine
+from flowwarden.packets.ethertypes import install_ethertypes
 from flowwarden.packets.packet import PACKET
 from flowwarden.packets.packet_limits import MAX_EARLY_FRAGMENTS
 from flowwarden.protocols.registry import PROTOCOLS
-from flowwarden.records import TCP, UDP
+from flowwarden.records import TCP
 from flowwarden.sources.pcap.capture_source import CaptureSource
 from tests.packets import fuzz
 from tests.packets.build import Connection, pcap
@@ -33,7 +34,10 @@ _MESSAGES_AT_ONCE = 12
 def conversations(data=None):
     """By the name of their protocol."""
     found = defaultdict(list, {name: list(samples) for name, samples in SAMPLES.items()})
-    for path in sorted(data.glob("captures/industrial/*.pcap*")) if data else ():
+    folders = (
+        [data / "captures" / name for name in ("industrial", "more-protocols")] if data else []
+    )
+    for path in sorted(path for folder in folders for path in folder.glob("*.pcap*")):
         for name, conversation in _conversations_in(path):
             found[name].append(conversation)
     return found
@@ -49,7 +53,9 @@ def _conversations_in(path):
     for *ends, transport, number in rows[[*_ENDS, "protocol", "application"]].tolist():
         flows[tuple(ends)] = names[number], Conversation(transport, (ends[1], ends[3]), [])
     packets = np.zeros(2 * len(frames) + MAX_EARLY_FRAGMENTS, PACKET)
-    for packet in packets[: decode_frames(np.zeros(1, DECODER), data, frames, packets)]:
+    decoders = np.zeros(1, DECODER)
+    install_ethertypes(decoders[0]["ethertypes"], PROTOCOLS)
+    for packet in packets[: decode_frames(decoders, data, frames, packets)]:
         a, a_port, b, b_port = (int(packet["ends"][name]) % 2**64 for name in _ENDS)
         payload = data[packet["payload_at"] :][: packet["payload_seen"]].tobytes()
         for side, ends in enumerate([(a, a_port, b, b_port), (b, b_port, a, a_port)]):
@@ -71,9 +77,8 @@ def _session(chance, conversation, client):
     start = chance.choice([0, chance.randrange(len(messages))])
     chosen = messages[:1] * (start > 0) + messages[start : start + _MESSAGES_AT_ONCE]
     chosen = [(side ^ (chance.random() < 0.05), _damaged(chance, data)) for side, data in chosen]
-    if transport == UDP:
+    if transport != TCP:
         return packets_of(conversation._replace(messages=chosen), client)
-    assert transport == TCP
     connection = Connection(port, client=client, client_port=client_port).open()
     for side, data in chosen:
         connection.seq[side] += chance.choice([0] * 40 + [-9, 3, 2**31])

@@ -3,8 +3,9 @@
 import struct
 from typing import NamedTuple
 
-from flowwarden.records import TCP, UDP
+from flowwarden.records import ETHER, TCP, UDP
 from tests.industrial import industrial_samples
+from tests.industrial import substation_messages as substation
 from tests.industrial.messages import DATAGRAMS, EXCHANGES
 from tests.packets import build, test_names, test_streams
 from tests.packets.build import message, packed
@@ -135,7 +136,11 @@ SAMPLES = {
     ],
     "dns": [alternating(53, *_DNS, transport=UDP), alternating(53, *(vector(2, m) for m in _DNS))],
     "mdns": [
-        alternating(5353, test_names.mdns(0x8400)[_PAYLOAD_AT:], transport=UDP, client_port=5353)
+        alternating(5353, response, transport=UDP, client_port=5353)
+        for response in (
+            test_names.mdns(0x8400)[_PAYLOAD_AT:],
+            substation.mdns_text(b"model=C-8", b"fw_ver=2.1", b"flag", b"sn="),
+        )
     ],
     "dhcp": [
         alternating(
@@ -165,8 +170,14 @@ SAMPLES = {
     "telnet": [TELNET_SESSION],
     "ssh": [alternating(22, b"SSH-2.0-a\r\n", b"SSH-2.0-b\r\n")],
     "vnc": [alternating(5900, b"RFB 003.008\n", b"RFB 003.008\n", first=1)],
-    "opcua": [alternating(4840, b"HELF\x20\0\0\0" + bytes(24))],
-    "s7plus": [alternating(102, industrial_samples.S7_PLUS, b"\3\0\0\x0b\2\xf0\x80\1\0\1\0")],
+    "opcua": [alternating(port, *substation.OPCUA_SESSION) for port in (4840, 9_999)],
+    "s7plus": [alternating(port, *substation.S7PLUS_SESSION) for port in (102, 9_999)],
+    "mms": [alternating(port, *substation.MMS_SESSION) for port in (102, 9_999)],
+    "ssdp": [alternating(1900, substation.SSDP_NOTICE, transport=UDP)],
+    **{
+        name: [alternating(ethertype, *sent, transport=ETHER, client_port=ethertype)]
+        for name, (ethertype, *sent) in substation.FRAMES.items()
+    },
 }
 for _transport, _exchanges in ((TCP, EXCHANGES), (UDP, DATAGRAMS)):
     for _name, ((_port, *_sent), _) in _exchanges.items():
@@ -183,6 +194,9 @@ def packets_of(conversation, client=build.CLIENT, at=0.0):
         for side, payload in messages:
             connection.send(payload, side=side)
         return connection.packets
+    if transport == ETHER:
+        macs = f"02:00:{build.packed(client).hex(':')}", substation.RELAY
+        return [(at, substation.frame(port, data, macs[s], macs[1 - s])) for s, data in messages]
     ways = (
         (client, build.SERVER, (client_port, port)),
         (build.SERVER, client, (port, client_port)),

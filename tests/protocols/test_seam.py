@@ -108,7 +108,8 @@ def test_a_read_beyond_the_message_is_an_error(read):
 def test_one_packet_cannot_overflow_the_events(read):
     reading = read(Connection(7000).open().send(toy("v" * 200, NOISY), toy("later")))
     assert [len(batch.events) for batch in reading.batches] == [MAX_TICK_EVENTS, 1]
-    assert f"{10**6 - MAX_TICK_EVENTS:,} messages went unread" in reading.notes
+    senders = 2  # Each has an event, too.
+    assert f"{10**6 + senders - MAX_TICK_EVENTS:,} messages went unread" in reading.notes
 
 
 @pytest.mark.parametrize(

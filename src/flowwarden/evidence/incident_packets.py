@@ -12,7 +12,7 @@ from flowwarden.evidence.packet_ring import RingBlock
 from flowwarden.evidence.packet_sets import PacketSet
 from flowwarden.incidents.incident import Incident
 from flowwarden.jit import entry, kernel
-from flowwarden.records import address_halves
+from flowwarden.records import address_halves, is_mac
 from flowwarden.text import SECOND, is_address
 
 LEAD_IN, LEAD_OUT = 30 * SECOND, 5 * SECOND
@@ -71,7 +71,8 @@ class Selector:
 
 
 def _keys(parties: Iterable[str]) -> tuple[int, ...]:
-    return tuple(sorted({address_key(*address_halves(p)) for p in parties if is_address(p)}))
+    addresses = (party for party in parties if is_address(party) or is_mac(party))
+    return tuple(sorted({address_key(*address_halves(address)) for address in addresses}))
 
 
 @kernel

@@ -10,6 +10,7 @@ import numpy as np
 from flowwarden.jit import entry, kernel
 from flowwarden.kernels.hashing import mix
 from flowwarden.packets.decode import start_frame, walk_headers
+from flowwarden.packets.ethertypes import ETHERTYPES
 from flowwarden.packets.link import LINK_ETHERNET
 from flowwarden.packets.packet import ANY_IP, CURSOR, ERROR, PACKET, Bytes, Record, layout
 from flowwarden.packets.packet_limits import MAX_TUNNELS
@@ -46,6 +47,7 @@ _COUNT = layout(key="i8", minute="i4", count="i4")
 INTAKE = layout(
     cursor=CURSOR,
     detects="?",
+    ethertypes=ETHERTYPES,
     packet=PACKET,
     quote=PACKET,
     keeps_whole="?",

@@ -10,7 +10,9 @@ import numpy as np
 
 from flowwarden.evidence.packet_intake import INTAKE, KEPT, take_frames
 from flowwarden.evidence.packet_sets import PacketSet
+from flowwarden.packets.ethertypes import install_ethertypes
 from flowwarden.packets.packet import Bytes
+from flowwarden.protocols.registry import PROTOCOLS
 from flowwarden.records import end_to_end
 
 _BLOCK_PACKETS, _BLOCK_BYTES = 8192, 1 << 20
@@ -43,6 +45,7 @@ class PacketRing:
         self._states = np.zeros(1, INTAKE)
         self._states["detects"], self._states["keeps_whole"] = True, keeps_whole
         self._states["samples"] = samples
+        install_ethertypes(self._states[0]["ethertypes"], PROTOCOLS)
         self._filled = self._states[0]["filled"]
         self._packets = np.empty((2, _BLOCK_PACKETS), KEPT)
         self._stores = np.empty((2, _BLOCK_BYTES), np.uint8)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from flowwarden.jit import entry, kernel
-from flowwarden.packets import ip, link, transport, tunnels
+from flowwarden.packets import ethertypes, ip, link, transport, tunnels
 from flowwarden.packets.fragments import FRAGMENTS, place_fragment, release_overdue
 from flowwarden.packets.packet import (
     ANY_IP,
@@ -44,6 +44,7 @@ DECODER = layout(
     unknown_link="i8",  # the last one met
     unread=UNREAD_FRAMES,
     detects="?",  # Exports have no use for ARP and other frames that are not IP.
+    ethertypes=ethertypes.ETHERTYPES,
     fragments=FRAGMENTS,
 )
 
@@ -63,7 +64,7 @@ def _network_layer(data: Bytes, cursor: Record, packet: Record, layer: int) -> i
     if layer == BRIDGE_PORT_TAG:  # IEEE 802.1BR
         return link.typed_header(data, cursor, 6, 8)
     if layer == ETHERNET:
-        return link.typed_header(data, cursor, 12, 14)
+        return link.ethernet(data, cursor)
     if layer == ANY_IP:
         return link.any_ip(data, cursor)
     if layer in (MPLS, MPLS_MULTICAST):
@@ -113,6 +114,8 @@ def walk_headers(decoder: Record, data: Bytes, packet: Record, layer: int) -> in
     fill_record(packet, 0)
     for _ in range(MAX_HEADERS):
         if layer < 0:
+            if layer == NOT_IP and ethertypes.is_read(decoder.ethertypes, data, cursor, packet):
+                return ethertypes.frame_as_packet(data, cursor, packet)
             return layer
         if IP_PAYLOAD <= layer < ANY_IP:
             layer = _ip_payload(data, cursor, packet, layer - IP_PAYLOAD)

@@ -9,6 +9,7 @@ import numpy as np
 
 from flowwarden.packets import engine_state, protocol_calls, recognition
 from flowwarden.packets.decode import DECODER, decode_frames, release_fragments
+from flowwarden.packets.ethertypes import install_ethertypes
 from flowwarden.packets.frame_decoder import FrameDecoder
 from flowwarden.packets.packet import END, FRAME, HEARTBEAT
 from flowwarden.packets.protocol import Protocol
@@ -42,6 +43,8 @@ class _Stages(FrameDecoder):
             self._state["links"][queue] = (queue, queue)
         self._state["secret_key"] = _SECRET_KEY
         recognition.install(self._state, self.protocols)
+        if purpose == engine_state.DETECTING:
+            install_ethertypes(self._decoder["ethertypes"], self.protocols)
 
     @property
     def counters(self) -> dict[str, int]:

@@ -158,6 +158,7 @@ _RECOGNITION = layout(
     loose="i8",  # the openings that begin with any byte at all
     owners=("i1", packet_limits.MAX_OPENINGS),
     ports=("i1", (2, 1 << 16)),  # the readers of UDP's, and of TCP's
+    ethertypes=("i1", 1 << 16),
     tls_ports=("i1", 1 << 16),
 )
 
@@ -271,6 +272,7 @@ ENGINE = layout(
     spare_framer=_FRAMER,  # for a segment that is read alone
     readers=(_READER, packet_limits.MAX_PROTOCOLS + 1),
     recognition=_RECOGNITION,
+    frame_sources=layout(tick="i8", count="i8", told=("i8", packet_limits.MAX_FRAME_SOURCES)),
     probers=(layout(key="i8", tick="i8", probes="i8"), packet_limits.MAX_PROBERS),
     buckets=(layout(first="i4"), BUCKETS),
     links=(_LINK, SLOTS),

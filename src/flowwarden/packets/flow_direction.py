@@ -21,7 +21,7 @@ def _port_rank(engine: Record, packet: Record, port: int) -> int:
 
 
 @kernel
-def _goes_to_many(ends: Record) -> bool:
+def goes_to_many(ends: Record) -> bool:
     """Multicast, or what is likely a broadcast."""
     if ends.dst_high == 0 and ends.dst_low >> 32 == IPV4_PREFIX >> 32:
         return ends.dst_low >> 24 & 0xFF >= 224 or ends.dst_low & 0xFF == 0xFF
@@ -53,7 +53,7 @@ def first_sender(engine: Record, data: Bytes, packet: Record) -> int:
         is_prober = source == 2 and is_syn_ack_probe(engine, packet, is_to_a_service)
         return CLIENT if is_prober else SERVER
     if packet.protocol == UDP:
-        replies = source == 0 and target > 0 and not _goes_to_many(packet.ends)
+        replies = source == 0 and target > 0 and not goes_to_many(packet.ends)
         is_empty = not packet.payload_size and not packet.fragmented  # as only a probe is
         if not replies or is_empty:
             return CLIENT

@@ -9,7 +9,7 @@ from flowwarden.packets.engine_state import DETECTING
 from flowwarden.packets.packet import Record
 from flowwarden.packets.packet_limits import MAX_FLOWS, SNAPSHOT_DELAY, SNAPSHOT_EVERY
 from flowwarden.packets.wire import copy_record
-from flowwarden.records import ARP
+from flowwarden.records import ARP, ETHER
 from flowwarden.text import SECOND
 
 NONE_DUE = 1 << 62
@@ -19,8 +19,9 @@ NONE_DUE = 1 << 62
 def copy_flow(engine: Record, flow: Record) -> None:
     """As it stands, unless it has had no packet since its last copy."""
     statistics = engine.statistics[flow.slot]
-    is_arp = flow.protocol == ARP and engine.purpose == DETECTING  # In an export it is IP's 255.
-    if statistics.copied_packets == flow.packets or is_arp:
+    # In an export these numbers are IP's own.
+    lacks_ip = flow.protocol in (ARP, ETHER) and engine.purpose == DETECTING
+    if statistics.copied_packets == flow.packets or lacks_ip:
         return
     statistics.copied_packets = flow.packets
     copy = engine.finished[engine.flow_count]

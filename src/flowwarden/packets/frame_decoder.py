@@ -34,6 +34,11 @@ class FrameDecoder:
         return dict(zip(FRAME_NAMES, self._decoder["unread"]["counts"].tolist(), strict=True))
 
     @property
+    def unknown_ethertype(self) -> int:
+        """The last one of a frame that was skipped without a name, or 0."""
+        return int(self._decoder["unread"]["unknown_type"])
+
+    @property
     def unknown_link(self) -> int:
         """The last link type that could not be read."""
         return int(self._decoder["unknown_link"])

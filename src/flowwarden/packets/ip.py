@@ -26,7 +26,7 @@ def _enter(cursor: Record, packet: Record, size: int, header_size: int) -> None:
     cursor.sent_end = cursor.at + size
     cursor.end = min(cursor.end, cursor.sent_end)
     cursor.depth += 1
-    packet.size, packet.vlans = size, cursor.vlans
+    packet.size, packet.vlans, packet.sender_at = size, cursor.vlans, cursor.sender_at
     packet.ends.src_port = packet.ends.dst_port = NO_PORT
     set_payload(cursor, packet, cursor.at + header_size)
 
@@ -60,6 +60,7 @@ def ipv4(data: Bytes, cursor: Record, packet: Record) -> int:
     ends.src_high, ends.src_low = 0, IPV4_PREFIX | be32(data, at + 12)
     ends.dst_high, ends.dst_low = 0, IPV4_PREFIX | be32(data, at + 16)
     packet.protocol = protocol = byte(data, at + 9)
+    packet.hop_limit = byte(data, at + 8)
     _enter(cursor, packet, size, header_size)
     place = be16(data, at + 6)
     if place & 0x3FFF:
@@ -80,6 +81,7 @@ def ipv6(data: Bytes, cursor: Record, packet: Record) -> int:
     ends.src_high, ends.src_low = be64(data, at + 8), be64(data, at + 16)
     ends.dst_high, ends.dst_low = be64(data, at + 24), be64(data, at + 32)
     packet.protocol = protocol = byte(data, at + 6)
+    packet.hop_limit = byte(data, at + 7)
     length = be16(data, at + 4)
     stated = length > 0 or protocol == NO_NEXT_HEADER
     _enter(cursor, packet, 40 + length if stated else cursor.sent_end - at, 40)

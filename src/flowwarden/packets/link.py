@@ -46,13 +46,27 @@ def typed_header(data: Bytes, cursor: Record, type_at: int, size: int) -> int:
 
 
 @kernel
+def ethernet(data: Bytes, cursor: Record) -> int:
+    cursor.sender_at, cursor.names_receiver = cursor.at + 6, True
+    return typed_header(data, cursor, 12, 14)
+
+
+@kernel
+def _cooked(data: Bytes, cursor: Record, size_at: int, type_at: int, size: int) -> int:
+    """Linux's own header, which has the sender's address after its size."""
+    if cursor.at + size <= cursor.end and byte(data, cursor.at + size_at) == 6:
+        cursor.sender_at = cursor.at + size_at + 1
+    return typed_header(data, cursor, type_at, size)
+
+
+@kernel
 def link_header(data: Bytes, cursor: Record, link: int) -> int:
     if link == LINK_ETHERNET:
-        return typed_header(data, cursor, 12, 14)
+        return ethernet(data, cursor)
     if link == LINK_COOKED:
-        return typed_header(data, cursor, 14, 16)
+        return _cooked(data, cursor, 5, 14, 16)
     if link == LINK_COOKED_2:
-        return typed_header(data, cursor, 0, 20)
+        return _cooked(data, cursor, 11, 0, 20)
     if link in LINKS_LOOPBACK:
         cursor.at += 4  # an address family, whose number depends on the system
         return ANY_IP
@@ -134,7 +148,7 @@ def arp(data: Bytes, cursor: Record, packet: Record) -> int:
     ends.dst_high, ends.dst_low = 0, IPV4_PREFIX | target
     ends.src_port, ends.dst_port = 2 - operation, operation - 1
     packet.protocol, packet.vlans, packet.size = ARP, cursor.vlans, 0
-    packet.payload_at, packet.payload_size = at + 8, 0
+    packet.sender_at, packet.payload_at, packet.payload_size = at + 8, at + 8, 0
     packet.payload_seen = 6 if sender else 0
     if sender == 0 or sender == target:
         packet.role = ANNOUNCEMENT

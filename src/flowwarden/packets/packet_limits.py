@@ -22,9 +22,11 @@ SNAPSHOT_DELAY = 3  # seconds from a packet to the copy of its flow that a train
 SNAPSHOT_EVERY = 60  # seconds, at most, until a busy flow is copied again
 LATE_SECONDS = 5  # time that goes back further has jumped
 
+MAX_FRAME_SOURCES = 4096  # that are told of in one tick, and remembered as told
 MAX_UNREAD_SENDERS = 4096  # of frames that are not IP; past it, one is told of more often
 
 MAX_PROTOCOLS = 62
+MAX_ETHERTYPES = 16  # that are read, of all protocols together
 MAX_OPENINGS = 63  # of all protocols together
 OPENING_BYTES = 8
 MAX_PUT_BACK = 11  # bytes that are too few to read, and are read again with the next

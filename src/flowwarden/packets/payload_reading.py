@@ -15,7 +15,7 @@ from flowwarden.packets.packet_limits import MAX_PAYLOAD, MAX_UNCLAIMED_SEGMENTS
 from flowwarden.packets.protocol import DONE_READING, HAND_ON, KEEP_READING, UNSURE
 from flowwarden.packets.protocol_calls import call_read, claim
 from flowwarden.packets.wire import be16, fill_record, zero_bytes
-from flowwarden.records import MIDSTREAM, TCP, UDP, Service
+from flowwarden.records import ETHER, MIDSTREAM, TCP, UDP, Service
 
 _TLS = Service.TLS.value
 
@@ -38,7 +38,7 @@ def take_payload(engine: Record, data: Bytes, packet: Record, flow: Record, side
         return
     if flow.protocol == TCP:
         tcp_stream.place_segment(engine, data, packet, flow, side)
-    elif flow.protocol == UDP:
+    elif flow.protocol in (UDP, ETHER):
         fill_record(segment, 0)
         size, seen = packet.payload_size, min(packet.payload_seen, MAX_PAYLOAD)
         if packet.fragmented and seen:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import KW_ONLY, dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -46,6 +47,13 @@ class Opening:
         self.sender, self.first, self.transports = sender, first, transports
 
 
+class EtherType(NamedTuple):
+    """Frames without IP. Each is read as a datagram is, in a flow between two MAC addresses."""
+
+    number: int
+    starts: range = range(1 << 16)  # the first two bytes of those that are this protocol's
+
+
 @dataclass(frozen=True)
 class Protocol:
     """One application protocol. Its kernels are compiled when a flow is first offered to it.
@@ -66,6 +74,7 @@ class Protocol:
     title: str = ""  # as the summary writes it, if not the name in capitals
     tcp: tuple[int, ...] = ()  # ports whose flows are offered whatever they begin with
     udp: tuple[int, ...] = ()
+    ethertypes: tuple[EtherType, ...] = ()
     tls: tuple[int, ...] = ()  # ports on which it is encrypted, for the summary
     openings: tuple[Opening, ...] = ()
     read: Callable[[Record, Record, Record, Bytes, int], int] | None = None

@@ -16,7 +16,7 @@ from flowwarden.packets.packet_limits import OPENING_BYTES
 from flowwarden.packets.protocol import ANY_BYTE, Opening, Protocol
 from flowwarden.packets.protocol_calls import measures_with_state
 from flowwarden.packets.wire import CACHE_LINE, byte, lowest_bit
-from flowwarden.records import MIDSTREAM, TCP, UDP
+from flowwarden.records import ETHER, MIDSTREAM, TCP, UDP
 
 
 def check_protocols(protocols: Sequence[Protocol]) -> None:
@@ -28,6 +28,7 @@ def check_protocols(protocols: Sequence[Protocol]) -> None:
     for what, count, limit in (
         ("protocols", len(protocols), packet_limits.MAX_PROTOCOLS),
         ("openings", len(openings), packet_limits.MAX_OPENINGS),
+        ("EtherTypes", sum(len(p.ethertypes) for p in protocols), packet_limits.MAX_ETHERTYPES),
         ("bytes in an opening", max((len(o.places) for o in openings), default=0), OPENING_BYTES),
         (
             "bytes of state",
@@ -63,8 +64,8 @@ def install(engine: Record, protocols: Sequence[Protocol]) -> None:
         reader["shared_start"] = shared_start = shared_end + -shared_end % CACHE_LINE
         reader["shared_end"] = shared_end = shared_start + protocol.shared.itemsize
         for owners, ports in zip(
-            (*tables["ports"], tables["tls_ports"]),
-            (protocol.udp, protocol.tcp, protocol.tls),
+            (*tables["ports"], tables["tls_ports"], tables["ethertypes"]),
+            (protocol.udp, protocol.tcp, protocol.tls, [t.number for t in protocol.ethertypes]),
             strict=True,
         ):
             owners[[port for port in ports if not owners[port]]] = index
@@ -113,6 +114,8 @@ def sender_by_content(engine: Record, payload: Bytes) -> int:
 @kernel
 def port_owner(engine: Record, flow: Record) -> int:
     """With no handshake the ends may be the wrong way round, so either port will do."""
+    if flow.protocol == ETHER:
+        return engine.recognition.ethertypes[flow.ends.dst_port]
     owners, is_tcp = engine.recognition.ports, int(flow.protocol == TCP)
     owner = owners[is_tcp, flow.ends.dst_port]
     if not owner and (flow.protocol == UDP or flow.marks & MIDSTREAM):
@@ -141,6 +144,7 @@ def next_candidate(engine: Record, flow: Record, payload: Bytes) -> int:
         return UNDECIDED
     fits = _fitting_openings(engine, payload, BYTE_MAY_FOLLOW if segment.opens else NO_BYTE)
     fits &= tables.senders[int(flow.protocol == TCP), segment.side, int(segment.opens)]
+    fits = 0 if flow.protocol == ETHER else fits
     by_port = port_owner(engine, flow)
     by_port = UNDECIDED if segment.declined >> by_port & 1 else by_port
     return _first_owner(engine, fits & ~tables.loose if by_port else fits) or by_port

@@ -14,7 +14,7 @@ from flowwarden.packets import (
     waiting_segments,
 )
 from flowwarden.packets.batch_writing import activity_row, count_packet, is_overfull
-from flowwarden.packets.engine_state import DETECTING, EITHER_WAITS, NOT_READ
+from flowwarden.packets.engine_state import DETECTING, EITHER_WAITS, NOT_READ, UNSEEN
 from flowwarden.packets.flow_direction import first_sender
 from flowwarden.packets.packet import (
     ANNOUNCEMENT,
@@ -82,6 +82,8 @@ def _flow_of(engine: Record, data: Bytes, packet: Record, slot: int, side: int) 
 
 @kernel
 def _add_to_flow(engine: Record, data: Bytes, packet: Record, flow: Record, side: int) -> None:
+    if flow.vlans[side] == UNSEEN and engine.purpose == DETECTING:
+        address_owners.note_sender(engine, data, packet)
     flow.packets += 1
     flow.vlans[side] = packet.vlans
     tcp = flow_life.is_tcp(packet)
@@ -126,7 +128,7 @@ def _track(engine: Record, data: Bytes, packet: Record) -> bool:
     """False: segments that waited come before it, so call again when those are read."""
     _set_time(engine, packet.time)
     if packet.role == UNREAD:
-        report_frame(engine, data, packet)
+        report_frame(engine, packet)
         return True
     slot, side = flow_table.find(engine, packet)
     if slot and engine.flows[slot].shown & EITHER_WAITS and packet.role != QUOTE:

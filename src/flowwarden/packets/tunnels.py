@@ -15,7 +15,7 @@ _TZSP_PADDING, _TZSP_END = 0, 1
 @kernel
 def enter_tunnel(cursor: Record, header_size: int, layer: int) -> int:
     cursor.at += header_size
-    cursor.vlans = 0  # those were the carrying network's
+    cursor.vlans = cursor.sender_at = 0  # those were the carrying network's
     return layer
 
 

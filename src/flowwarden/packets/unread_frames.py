@@ -1,11 +1,12 @@
-"""Naming the frames that are not IP, and telling who sends those of a plant."""
+"""Naming the frames that are not read, and telling who sends those of a plant."""
 
 import numpy as np
 
 from flowwarden.jit import kernel
 from flowwarden.kernels.hashing import mix
 from flowwarden.packets.batch_writing import add_packet_event, set_text
-from flowwarden.packets.link import LINK_COOKED, LINK_COOKED_2, LINK_ETHERNET, LLC
+from flowwarden.packets.ethertypes import set_mac_ends
+from flowwarden.packets.link import LLC
 from flowwarden.packets.packet import ARP_FRAME, UNREAD, Bytes, Record, layout
 from flowwarden.packets.packet_limits import MAX_UNREAD_SENDERS
 from flowwarden.packets.wire import be48, constant
@@ -13,9 +14,8 @@ from flowwarden.records import EventKind
 from flowwarden.text import SECOND
 
 _OF_A_PLANT = {
-    0x88B8: "GOOSE",
     0x88BA: "IEC 61850 sampled values",
-    0x8892: "PROFINET",
+    0x8892: "PROFINET RT",
     0x88A4: "EtherCAT",
     0x88AB: "POWERLINK",
     0x88CD: "SERCOS III",
@@ -24,7 +24,9 @@ _OF_A_PLANT = {
 }
 _NAMES = _OF_A_PLANT | {
     ARP_FRAME: "ARP",
+    0x88B8: "GOOSE",  # These three are skipped by exports of flows.
     0x88CC: "LLDP",
+    0x2000: "CDP",
     0x888E: "EAPOL",
     0x88F7: "PTP",
     0x88E3: "MRP",
@@ -41,6 +43,7 @@ _NAMES = _OF_A_PLANT | {
 FRAME_NAMES = (*_NAMES.values(), "not IP")
 UNREAD_FRAMES = layout(
     counts=("i8", len(FRAME_NAMES)),
+    unknown_type="i8",  # the last EtherType met that has no name here
     told=("i8", MAX_UNREAD_SENDERS),  # hashes of a sender, a protocol and a minute
 )
 
@@ -48,7 +51,7 @@ _LAYERS, _PLANT_COUNT = np.array(list(_NAMES)), len(_OF_A_PLANT)
 _TEXT = constant("".join(_OF_A_PLANT.values()).encode())
 _TEXT_STARTS = np.cumsum([0, *map(len, _OF_A_PLANT.values())])
 _UNREAD_PROTOCOL = EventKind.UNREAD_PROTOCOL.value
-_MINUTE = 60 * SECOND
+_MINUTE, _LONGEST_802_3 = 60 * SECOND, 1500
 
 
 @kernel
@@ -58,20 +61,22 @@ def note_frame(unread: Record, data: Bytes, frame: Record, cursor: Record, packe
     while index < len(_LAYERS) and _LAYERS[index] != cursor.unread_layer:
         index += 1
     unread.counts[index] += 1
-    if index >= _PLANT_COUNT or frame.link not in (LINK_ETHERNET, LINK_COOKED, LINK_COOKED_2):
+    if index == len(_LAYERS) and _LONGEST_802_3 < cursor.unread_layer < 1 << 16:
+        unread.unknown_type = cursor.unread_layer
+    if index >= _PLANT_COUNT or not cursor.sender_at:
         return False
-    at = frame.offset + (12 if frame.link == LINK_COOKED_2 else 6)
-    sender = mix(be48(data, at), index)
+    sender = mix(be48(data, cursor.sender_at), index)
     place, telling = sender % MAX_UNREAD_SENDERS, mix(sender, frame.time // _MINUTE)
     if unread.told[place] == telling:
         return False
     unread.told[place] = telling
-    packet.role, packet.payload_at, packet.flags, packet.vlans = UNREAD, at, index, cursor.vlans
+    set_mac_ends(data, cursor, packet)
+    packet.role, packet.flags = UNREAD, index
     return True
 
 
 @kernel
-def report_frame(engine: Record, data: Bytes, packet: Record) -> None:
-    event = add_packet_event(engine, packet, _UNREAD_PROTOCOL, be48(data, packet.payload_at))
+def report_frame(engine: Record, packet: Record) -> None:
+    event = add_packet_event(engine, packet, _UNREAD_PROTOCOL, packet.ends.src_low)
     start, end = _TEXT_STARTS[packet.flags], _TEXT_STARTS[packet.flags + 1]
     set_text(engine, event, _TEXT, start, end - start)

@@ -16,7 +16,7 @@ wide = cast(Callable[[Any], int], np.int64)
 
 
 @kernel
-def _ieee754(bits: int, exponent_bits: int, fraction_bits: int) -> float:
+def ieee754(bits: int, exponent_bits: int, fraction_bits: int) -> float:
     """NaN for what is not finite."""
     largest = (1 << exponent_bits) - 1
     exponent, fraction = bits >> fraction_bits & largest, bits & (1 << fraction_bits) - 1
@@ -36,9 +36,9 @@ def signed(number: int, bits: int) -> int:
 @kernel
 def number_at(data: Bytes, at: int, kind: int) -> float:
     if kind == FLOAT64:
-        return _ieee754(le64(data, at), 11, 52)
+        return ieee754(le64(data, at), 11, 52)
     if kind == FLOAT32:
-        return _ieee754(le32(data, at), 8, 23)
+        return ieee754(le32(data, at), 8, 23)
     if kind == INT32:
         return float(signed(le32(data, at), 32))
     if kind == INT16:

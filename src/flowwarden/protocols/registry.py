@@ -14,12 +14,14 @@ from flowwarden.protocols.iec104.iec104_parser import IEC104
 from flowwarden.protocols.logins.line_logins import FTP, IMAP, POP3
 from flowwarden.protocols.logins.terminals import SSH, TELNET, VNC
 from flowwarden.protocols.mdns.mdns import MDNS
+from flowwarden.protocols.mms.mms_parser import MMS
 from flowwarden.protocols.modbus.modbus_parser import MODBUS
 from flowwarden.protocols.mqtt.mqtt import MQTT
-from flowwarden.protocols.opcua.opcua import OPCUA
+from flowwarden.protocols.opcua.opcua_parser import OPCUA
 from flowwarden.protocols.proxy.proxy_header import PROXY
-from flowwarden.protocols.s7.iso_neighbours import S7_PLUS
 from flowwarden.protocols.s7.s7_parser import S7
+from flowwarden.protocols.s7plus.s7plus_parser import S7_PLUS
+from flowwarden.protocols.ssdp.ssdp import SSDP
 from flowwarden.protocols.tls.tls import TLS
 
 # A flow that fits several is offered to them in this order. The surer openings come first.
@@ -37,6 +39,7 @@ PROTOCOLS: list[Protocol] = [
     DNP3,
     S7,
     S7_PLUS,
+    MMS,
     ENIP,
     IEC104,
     MODBUS,
@@ -45,6 +48,7 @@ PROTOCOLS: list[Protocol] = [
     DNS,
     MDNS,
     DHCP,
+    SSDP,
     COAP,
 ]
 

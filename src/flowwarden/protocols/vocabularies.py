@@ -7,9 +7,14 @@ from flowwarden.protocols.bacnet.bacnet_vocabulary import BACNET_VOCABULARY
 from flowwarden.protocols.coap.coap_vocabulary import COAP_VOCABULARY
 from flowwarden.protocols.dnp3.dnp3_vocabulary import DNP3_VOCABULARY
 from flowwarden.protocols.enip.enip_vocabulary import ENIP_VOCABULARY
+from flowwarden.protocols.goose.goose_vocabulary import GOOSE_VOCABULARY
 from flowwarden.protocols.iec104.iec104_vocabulary import IEC104_VOCABULARY
+from flowwarden.protocols.mms.mms_vocabulary import MMS_VOCABULARY
 from flowwarden.protocols.modbus.modbus_vocabulary import MODBUS_VOCABULARY
+from flowwarden.protocols.opcua.opcua_vocabulary import OPCUA_VOCABULARY
+from flowwarden.protocols.profinet.profinet_vocabulary import PROFINET_VOCABULARY
 from flowwarden.protocols.s7.s7_vocabulary import S7_VOCABULARY
+from flowwarden.protocols.s7plus.s7plus_vocabulary import S7PLUS_VOCABULARY
 from flowwarden.protocols.vocabulary import Subject, Vocabulary
 
 _ALL = (
@@ -20,6 +25,11 @@ _ALL = (
     ENIP_VOCABULARY,
     BACNET_VOCABULARY,
     COAP_VOCABULARY,
+    MMS_VOCABULARY,
+    GOOSE_VOCABULARY,
+    S7PLUS_VOCABULARY,
+    OPCUA_VOCABULARY,
+    PROFINET_VOCABULARY,
 )
 VOCABULARIES = {int(each.application): each for each in _ALL}
 

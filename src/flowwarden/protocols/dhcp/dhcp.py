@@ -1,17 +1,20 @@
 """RFC 2131. The request has the name, but only the answer settles the address."""
 
+import numpy as np
+
 from flowwarden.jit import kernel
 from flowwarden.packets.batch_writing import add_announcement, set_text
 from flowwarden.packets.packet import Bytes, Record, layout
 from flowwarden.packets.protocol import KEEP_READING, NOT_MINE, Protocol
 from flowwarden.packets.protocol_calls import shared_memory
 from flowwarden.packets.wire import be32, be48, byte, copy_bytes
-from flowwarden.records import IPV4_PREFIX, Application, EventKind
+from flowwarden.protocols.statement_writing import DESCRIPTION, state_text
+from flowwarden.records import IPV4_PREFIX, MAC_HIGH, Application, EventKind
 
 _HARDWARE, _HOST_NAME = EventKind.HARDWARE.value, EventKind.HOST_NAME.value
-_PORTS = (67, 68)
+_PORTS, _MAC_HIGH = (67, 68), np.uint64(MAC_HIGH)
 _COOKIE, _OPTIONS_AT = 0x63825363, 240
-_OPTION_HOST_NAME, _OPTION_MESSAGE_TYPE, _OPTION_END = 12, 53, 255
+_OPTION_HOST_NAME, _OPTION_MESSAGE_TYPE, _OPTION_VENDOR_CLASS, _OPTION_END = 12, 53, 60, 255
 _REQUEST, _ACK = 3, 5
 # A request and its answer have no address in common, and so are not in one flow.
 _SHARED = layout(leases=(layout(transaction="i8", size="i8", name=("u1", 64)), 256))
@@ -46,6 +49,10 @@ def read(engine: Record, flow: Record, state: Record, message: Bytes, side: int)
         size -= byte(message, at + size - 1) == 0
         lease.transaction, lease.size = transaction, min(size, len(lease.name))
         copy_bytes(lease.name, 0, message, at, lease.size)
+    at, size = _option(message, _OPTION_VENDOR_CLASS)
+    if size and kind == _REQUEST:  # It may have no IP address yet, and a relay may speak for it.
+        event = state_text(engine, flow, side, DESCRIPTION, message[at : at + size])
+        event.src_high, event.src_low = _MAC_HIGH, mac
     address = be32(message, 16 if kind == _ACK else 12)
     if address and kind == _ACK:
         add_announcement(engine, flow, _HARDWARE, side, 0, IPV4_PREFIX | address).value = mac

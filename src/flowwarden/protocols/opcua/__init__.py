@@ -1,1 +1,1 @@
-"""OPC UA, which is named but not read."""
+"""OPC UA in its binary encoding."""

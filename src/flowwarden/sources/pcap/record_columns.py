@@ -6,7 +6,7 @@ from functools import cache
 import numpy as np
 import polars as pl
 
-from flowwarden.records import IPV4_PREFIX
+from flowwarden.records import GROUP_MAC_HIGH, IPV4_PREFIX, MAC_HIGH
 
 
 def present(values: np.ndarray, seen: np.ndarray) -> pl.Series:
@@ -47,8 +47,13 @@ def _addresses(high: np.ndarray, low: np.ndarray) -> pl.Series:
     if not is_v6.any():
         return text
     packed = np.column_stack((high[is_v6], low[is_v6])).astype(">i8").view("V16").ravel().tolist()
-    spelled = {address: socket.inet_ntop(socket.AF_INET6, address) for address in set(packed)}
+    spelled = {address: _spelled(address) for address in set(packed)}
     return text.scatter(np.flatnonzero(is_v6), pl.Series([spelled[address] for address in packed]))
+
+
+def _spelled(address: bytes) -> str:
+    is_mac = int.from_bytes(address[:10]) in (MAC_HIGH << 16, GROUP_MAC_HIGH << 16)
+    return address[10:].hex(":") if is_mac else socket.inet_ntop(socket.AF_INET6, address)
 
 
 @cache

@@ -1,0 +1,1 @@
+"""The Cisco Discovery Protocol."""

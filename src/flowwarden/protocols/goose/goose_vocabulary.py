@@ -1,0 +1,23 @@
+"""GOOSE asks for nothing: a relay publishes, and each subscriber decides what to do."""
+
+from flowwarden.protocols.vocabulary import Operation, Subject, Vocabulary
+from flowwarden.records import Application, Effect
+
+PUBLISH, PUBLISH_TEST = 1, 2
+VALUE = 1  # the area of a reading
+
+_OPERATIONS = {
+    PUBLISH: Operation("publish", Effect.NONE, "take its state", is_upkeep=True),
+    # A subscriber in test mode acts on these in place of the true ones.
+    PUBLISH_TEST: Operation("publish test values", Effect.WRITE, "take simulated values"),
+}
+
+
+def _spell(subject: Subject) -> str:
+    """A message is about its control block, and a reading is a data set's nth value."""
+    if subject.area == VALUE:
+        return f"APPID 0x{subject.unit:04x} value {subject.address}"
+    return subject.text
+
+
+GOOSE_VOCABULARY = Vocabulary(Application.GOOSE, "GOOSE", _OPERATIONS, {}, _spell)

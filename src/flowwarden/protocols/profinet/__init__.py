@@ -1,0 +1,1 @@
+"""PROFINET DCP, which finds devices and gives them their names and addresses."""

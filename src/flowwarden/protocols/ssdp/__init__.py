@@ -1,0 +1,1 @@
+"""SSDP, the discovery protocol of UPnP."""
