@@ -44,7 +44,10 @@ def carry_out(store: Store, decision: Decision) -> None:
         case AcknowledgementDecision():
             _acknowledge(store, row, body)
         case PacketRequest():
-            record_action(store, body.by, "asked for packets", "", store.site, incident.id)
+            # Once for an incident, or a hub could fill the disk by asking.
+            query = "SELECT 1 FROM audit WHERE incident = ? AND action = ?"
+            if not store.value(query, incident.id, asked := "asked for packets"):
+                record_action(store, f"{body.by}, says the hub", asked, "", store.site, incident.id)
             mark(store, "packets", incident.id)
     mark(store, "incident", incident.id)  # so that the hub sees what came of it
 
@@ -59,9 +62,9 @@ def _label(store: Store, incident: Incident, label: SharedLabel) -> None:
     if stored and label.undone and label.undone_by and not stored["undone"]:
         with suppress(AlreadyUndone):
             undo_answer(store, stored["answer"], label.undone_by)
-            query = "UPDATE labels SET undone = ? WHERE answer = ?"
+            query = "UPDATE labels SET undone = ?, undone_from = 'the hub' WHERE answer = ?"
             store.execute(query, (label.undone, stored["answer"]))
-    merge_label(store, incident.id, label)
+    merge_label(store, incident.id, label, "the hub")
     show_label(store, incident)
     withdraw_names(store)
 

@@ -17,7 +17,14 @@ from pydantic import ValidationError
 from flowwarden.hub import unsent
 from flowwarden.hub.hub_decisions import carry_out
 from flowwarden.hub.hub_tables import HubTable
-from flowwarden.hub.parcels import MALFORMED, MAX_ITEMS, MAX_MESSAGE_BYTES, Receipt, fault_of
+from flowwarden.hub.parcels import (
+    MALFORMED,
+    MAX_ITEMS,
+    MAX_MESSAGE_BYTES,
+    MAX_SHORT_TEXT,
+    Receipt,
+    fault_of,
+)
 from flowwarden.io.progress import log
 from flowwarden.outputs.delivery import FIRST_PAUSE, SECONDS_TO_FINISH
 from flowwarden.outputs.destination import RetryLaterError
@@ -34,6 +41,7 @@ PARCEL_BYTES = 128 << 10  # and one item more
 # Devices and totals change all the time. They go in rounds, with pauses that hold them to a rate.
 SECONDS_BETWEEN_ROUNDS, ROUND_BYTES_A_SECOND = (10, 300), 5_000
 _SECONDS_FOR_A_CALL = 30
+_SECONDS_BETWEEN_RESENDS = 60
 _TAKEN = "hub decisions"  # in the store's facts
 _URGENT = "SELECT * FROM unsent WHERE sort = ? ORDER BY position DESC LIMIT ?"
 _ROUND = """
@@ -58,6 +66,7 @@ class HubLink(threading.Thread):
         self._health_sent: int | None = None  # its `updated_at`
         self._blocks_sent: list[unsent.Body] | None = None
         self._round_due, self._round_position, self._round_bytes = 0.0, 0, 0
+        self._next_resend = 0.0
         self._upload: _Upload | None = None
 
     def wake(self) -> None:
@@ -140,6 +149,9 @@ class HubLink(threading.Thread):
         for refusal in receipt.refused[:3]:
             log.warning("The hub refused %s.", printable(refusal))
         if receipt.resend:
+            if time.monotonic() < self._next_resend:  # which keeps `watch` from its store a while
+                raise ConnectionError("it asks for everything again; do two sites use one key?")
+            self._next_resend = time.monotonic() + _SECONDS_BETWEEN_RESENDS
             log.info("The hub lacks some of what it had, so everything is sent again.")
             unsent.mark_everything(store)
             self._round_due = self._round_position = 0
@@ -178,8 +190,9 @@ class HubLink(threading.Thread):
                 body, is_done = unsent.item_body(self._store, sort, key), True
             item = {"sort": sort, "key": key, "body": body}
             entries += [entry] * is_done
-            if (length := len(_encoded(item))) > MAX_MESSAGE_BYTES * 3 // 4:
-                log.warning("The %s %s is too large for the hub.", sort, printable(key))
+            length = len(_encoded(item))
+            if length > MAX_MESSAGE_BYTES * 3 // 4 or len(key) > MAX_SHORT_TEXT:
+                log.warning("The %s %s is too large for the hub.", sort, printable(key[:64]))
                 continue
             items.append(item)
             size += length

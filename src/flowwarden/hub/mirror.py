@@ -42,6 +42,7 @@ _NAMES = TypeAdapter(list[str])
 _IS_WORKED_ON = """
 SELECT 1 FROM labels WHERE incident = ?1 UNION ALL SELECT 1 FROM notes WHERE incident = ?1
 """
+_BYTES_OF_LABELS = "SELECT coalesce(sum(length(evidence)), 0) FROM labels WHERE incident = ?"
 _PENDING = """
 SELECT 1 FROM decisions WHERE site = ? AND incident = ? AND json_extract(body, '$.sort') = ?
 """
@@ -73,17 +74,19 @@ class Mirror:
             self._packets(key, body)
             return
         text, value = json.dumps(body), None
+        size = len(text)
         match item.sort:
             case "incident" if body is None:
                 if not self._drop_incident(key):
                     return
             case "incident":
                 value = self._incident(key, SharedIncident.model_validate(plain_json(text)))
+                size += self._store.value(_BYTES_OF_LABELS, value)  # They outlive any one item.
             case "device":
                 self._device(key, body)
             case "traffic":
                 self._traffic(key, body)
-        self._account(item.sort, key, None if body is None else len(text), value)
+        self._account(item.sort, key, None if body is None else size, value)
         if item.sort == "incident" and body is None:
             self._account("packets", key, None)
 
@@ -130,7 +133,7 @@ class Mirror:
         store, last = self._store, 0
         for label in shared.labels:
             checked_label(label)
-            id = merge_label(store, incident.id, label)
+            id = merge_label(store, incident.id, label, "the site")
             if id < last:
                 last = store.value("SELECT max(id) + 1 FROM labels")
                 store.execute("UPDATE labels SET id = ? WHERE id = ?", (last, id))

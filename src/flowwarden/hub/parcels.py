@@ -19,6 +19,7 @@ MAX_ITEMS = 200  # in a parcel, and decisions in a receipt
 MAX_MESSAGE_BYTES = 4 << 20
 MAX_PACKET_FILE_BYTES = 20 << 20
 MAX_LABELS = 100  # of one incident: the latest
+MAX_SHORT_TEXT = 300  # characters
 MAX_BLOCKS = 500
 MAX_DAYS_AHEAD = 2
 # What checking and storing something malformed can raise.
@@ -34,7 +35,7 @@ def not_far_ahead(nanoseconds: int) -> int:
 
 Whole = Annotated[int, Field(ge=0, lt=1 << 62)]
 PastTime = Annotated[int, AfterValidator(not_far_ahead)]
-ShortText = Annotated[str, Field(max_length=300)]
+ShortText = Annotated[str, Field(max_length=MAX_SHORT_TEXT)]
 Sentences = Annotated[str, Field(max_length=4000)]
 
 

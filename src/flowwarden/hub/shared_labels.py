@@ -6,7 +6,7 @@ from dataclasses import fields
 
 from pydantic import TypeAdapter
 
-from flowwarden.hub.parcels import SharedLabel, plain_json
+from flowwarden.hub.parcels import MAX_LABELS, SharedLabel, plain_json
 from flowwarden.incidents.lessons import Label, Lessons
 from flowwarden.incidents.signatures import Signature, case_rows
 from flowwarden.store.answers import kind_name
@@ -16,8 +16,8 @@ MAX_PARTS = 200  # of a signature's sources, targets and findings, whose product
 _COLUMNS = tuple(SharedLabel.model_fields)
 _SIGNATURE = TypeAdapter(Signature)
 _INSERT = f"""
-INSERT INTO labels (site, incident, answer, {", ".join(_COLUMNS)})
-VALUES (:site, :incident, coalesce(
+INSERT INTO labels (site, incident, given_from, undone_from, answer, {", ".join(_COLUMNS)})
+VALUES (:site, :incident, :sender, iif(:undone, :sender, NULL), coalesce(
     (SELECT answer FROM labels WHERE created = :created AND site = :site AND author = :author),
     (SELECT max(answer) FROM labels) + 1, 1), :{", :".join(_COLUMNS)})
 """
@@ -52,12 +52,14 @@ def find_label(store: Store, incident: str, created: int) -> sqlite3.Row | None:
     return store.execute(query, (incident, created)).fetchone()
 
 
-def merge_label(store: Store, incident: str, label: SharedLabel) -> int:
+def merge_label(store: Store, incident: str, label: SharedLabel, sender: str) -> int:
     """Returns its id. Once it is stored, all that the other end can do to it is undo it."""
     if not (row := find_label(store, incident, label.created)):
-        values = label.model_dump() | {"site": store.site, "incident": incident}
+        if store.value("SELECT count(*) FROM labels WHERE incident = ?", incident) >= MAX_LABELS:
+            raise ValueError(f"the incident has its {MAX_LABELS} labels")
+        values = label.model_dump() | {"site": store.site, "incident": incident, "sender": sender}
         return store.execute(_INSERT, values).lastrowid or 0
     if label.undone and not row["undone"]:
-        query = "UPDATE labels SET undone = ?, undone_by = ? WHERE id = ?"
-        store.execute(query, (label.undone, label.undone_by, row["id"]))
+        query = "UPDATE labels SET undone = ?, undone_by = ?, undone_from = ? WHERE id = ?"
+        store.execute(query, (label.undone, label.undone_by, sender, row["id"]))
     return row["id"]

@@ -7,7 +7,7 @@ not copies, so an incident that changes a thousand times while the hub is away w
 import sqlite3
 from typing import Any
 
-from flowwarden.hub.parcels import MAX_BLOCKS, MAX_LABELS, SharedBlock
+from flowwarden.hub.parcels import MAX_BLOCKS, MAX_LABELS, MAX_SHORT_TEXT, SharedBlock
 from flowwarden.hub.shared_labels import as_shared
 from flowwarden.store import stored_blocks
 from flowwarden.store.database import Store
@@ -135,7 +135,8 @@ def block_bodies(store: Store) -> list[Body]:
     blocks = stored_blocks.read_blocks(store, most)
     return [
         {name: getattr(block, name, None) for name in SharedBlock.model_fields}
-        | {"summary": block.summary[:300], "why": (enforced.problem or block.why)[:300]}
+        | {"summary": block.summary[:MAX_SHORT_TEXT]}
+        | {"why": (enforced.problem or block.why)[:MAX_SHORT_TEXT]}
         | {"status": stored_blocks.block_status(block, enforced)}
         for block, enforced in zip(blocks, stored_blocks.enforcements(store, blocks), strict=True)
     ]

@@ -8,11 +8,13 @@ from flowwarden.store.database import Store
 _ENTRIES = """
 SELECT time, author, site, action, subject, incident FROM audit
 UNION ALL
-SELECT created, author, site, 'labelled', kind, incident FROM labels
+SELECT created, author || coalesce(', says ' || given_from, ''), site, 'labelled', kind, incident
+FROM labels
 UNION ALL
-SELECT undone, undone_by, site, 'undid a label', kind, incident FROM labels WHERE undone NOT NULL
+SELECT undone, undone_by || coalesce(', says ' || undone_from, ''), site, 'undid a label', kind,
+    incident FROM labels WHERE undone NOT NULL
 """
-_WANTED = f"FROM ({_ENTRIES}) WHERE (?1 IS NULL OR site = ?1) AND (?2 = '' OR author = ?2)"
+_WANTED = f"FROM ({_ENTRIES}) WHERE (?1 IS NULL OR site = ?1) AND instr(lower(author), lower(?2))"
 
 
 def record_action(

@@ -258,6 +258,9 @@ CREATE TABLE labels (
     expires INTEGER,
     undone INTEGER,  -- wall clock
     undone_by TEXT,
+    -- 'the site' or 'the hub', if it came over their link, so that its author is only their word.
+    given_from TEXT,
+    undone_from TEXT,
     evidence TEXT NOT NULL  -- JSON: device, features, reasons, summary
 );
 CREATE INDEX labels_by_incident ON labels (incident, undone);
