@@ -25,6 +25,18 @@ def recording(request, tmp_path_factory):
         yield capture, api
 
 
+PUBLIC = ("everyday/waze.pcap.xz", "labelled/zeek-nmap-vsn.pcap", "mqtt/zeek-mqtt.pcap")
+
+
+def test_the_same_holds_for_public_captures(data, tmp_path):
+    for number, capture in enumerate(data / "captures" / name for name in PUBLIC):
+        flowwarden.scan(capture, state=tmp_path / str(number))
+        with client_of(tmp_path / str(number)) as api:
+            test_a_devices_conversations_add_up_to_its_flows((capture, api))
+            test_a_devices_topics_are_those_that_it_published_on((capture, api))
+            test_every_incident_has_a_picture_and_a_commands_marks_what_is_new((capture, api))
+
+
 def client_of(state):
     guard = Guard()
     headers = {"Authorization": f"Bearer {guard.token}"}

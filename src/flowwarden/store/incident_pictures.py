@@ -95,7 +95,11 @@ def _names(store: Store, incident: Incident, device: int) -> Picture | None:
     sort, _, pattern = incident.reasons[0].feature.partition(":") if incident.reasons else ("",) * 3
     if sort not in _HABITS:
         return None
-    query = "SELECT * FROM habits WHERE device = ? ORDER BY sort != ?, first_seen"
+    query = (  # A habit is not noted again while it is in steady use, but a topic's totals are.
+        "SELECT sort, name, learned, h.first_seen, coalesce(t.last_seen, h.last_seen) AS last_seen "
+        "FROM habits h LEFT JOIN topics t ON (t.device, topic, 'topic') = (h.device, name, sort) "
+        "WHERE h.device = ? ORDER BY sort != ?, h.first_seen"
+    )
     lanes = _lanes(
         store.execute(query, (device, sort)).fetchall(),
         incident,

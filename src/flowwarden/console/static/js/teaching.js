@@ -185,7 +185,7 @@ export function answerPanel({ skip, showsKeys } = {}) {
     };
     fill(
       covered,
-      html("small", "“Normal” stops the alerts for this, and for nothing else:"),
+      html("small", "“Normal” stops the alerts for this, also when it recurs, and for nothing else:"),
       list,
       terms.some((term) => term.targets.length) && widen("any_target", "Also towards any other address"),
       terms.some((term) => term.deeds.some((deed) => deed.objects.length)) &&

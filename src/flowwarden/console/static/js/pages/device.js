@@ -111,7 +111,7 @@ function identity(device) {
 /** The addresses or topics that a row stands for, unless it is just the one that it names. */
 function members({ members: listed, member_count: count }, title, unit) {
   const [only] = listed;
-  if (count === 1 && !only.name && only.text === title)
+  if (!count || (count === 1 && !only.name && only.text === title))
     return null;
   const line = ({ text, name, count: amount, bytes: size }) =>
     html("li", html("code", text), name && ` ${name}`, count > 1 && `: ${counted(amount, unit)}, ${bytes(size)}`);

@@ -146,7 +146,7 @@ function verdict({ incident, label, kinds, offer }, answers) {
     label &&
     html("p.notice.warn", "It was labelled normal, but has since gone beyond what that covers.");
   if (!incident.label)
-    return card("Teach the detector", outgrown, answers.ask([offer], kinds));
+    return card("Is this normal?", outgrown, answers.ask([offer], kinds));
   const said = html(
     "p.grow",
     "Labelled ",
@@ -164,7 +164,7 @@ function verdict({ incident, label, kinds, offer }, answers) {
     : "";
   const effect = label.kind === "normal" ? excused : named;
   return card(
-    "Taught",
+    "Label",
     html(
       "div.row.apart",
       said,

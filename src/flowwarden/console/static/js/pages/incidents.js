@@ -47,7 +47,7 @@ export function incidentsPage() {
     ),
     html(
       "div.row",
-      searchBox("Search names, reasons, addresses, networks or address:port", search, (text) =>
+      searchBox("Search: a name, an address[:port], a network", search, (text) =>
         setFilters({ search: text }),
       ),
       device && only(`Only ${device}`, "device"),

@@ -64,7 +64,7 @@ export function reviewPage() {
               "div.stack",
               answerCard(question, chosen(question), answers),
               card(
-                ["Queue", note],
+                ["Questions", note],
                 html(
                   "div",
                   questions.map((each, index) =>
@@ -83,7 +83,7 @@ export function reviewPage() {
           ),
       contradictions.length > 0 &&
         card(
-          "Labels that contradict their neighbours",
+          "Labels that contradict those of similar incidents",
           html("ul.list", contradictions.map(contradiction)),
         ),
     ];
