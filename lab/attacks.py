@@ -10,6 +10,7 @@ from lab import services, wire
 from lab.devices import Device
 from lab.network import Network
 from lab.site import PASSWORD
+from lab.transport import Transport, WebSocket
 from lab.waterworks import Waterworks
 
 
@@ -26,6 +27,7 @@ class Run:
     device: Device | None  # the attacker, if it is a sensor
     victim: Device | None  # the sensor that it imitates
     network: Network
+    transport: Transport
     waterworks: Waterworks | None
 
 
@@ -36,9 +38,8 @@ def wait_out(run: Run) -> None:
 
 def _session(
     run: Run, client_id: str, password: str = PASSWORD, keep_alive: int = 60
-) -> socket.socket:
-    peer = socket.create_connection(run.target, services.TIMEOUT)
-    peer.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+) -> socket.socket | WebSocket:
+    peer = run.transport.connect(run.target, services.TIMEOUT)
     peer.sendall(wire.connect(client_id, run.user, password, keep_alive))
     peer.recv(4)
     return peer

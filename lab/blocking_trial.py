@@ -14,7 +14,8 @@ from lab.devices import connected, new_client
 from lab.network import MIRROR, SWITCH, program, stop
 from lab.plant import Lab
 from lab.receivers import wait_for
-from lab.site import BROKER, INTRUDER, LAPTOP, MQTT_PORT, SERVER, Site
+from lab.site import BROKER, INTRUDER, LAPTOP, SERVER, Site
+from lab.transport import MQTT_PORT
 from lab.watching import FLOWWARDEN, Watch
 
 MAX_GUESSES = 600

@@ -12,14 +12,25 @@ from paho.mqtt.client import CallbackAPIVersion, Client, MQTTProtocolVersion
 from paho.mqtt.packettypes import PacketTypes
 from paho.mqtt.properties import Properties
 
-from lab.site import MQTT_PORT, PASSWORD, Quantity, Sensor
+from lab.site import PASSWORD, Quantity, Sensor
+from lab.transport import PLAIN, Transport
 
 CYCLE_MESSAGES = 150  # the length of a quantity's slow cycle
 
 
-def new_client(user: str, client_id: str, version: int, topics: list[str]) -> Client:
+def new_client(
+    user: str, client_id: str, version: int, topics: list[str], transport: Transport = PLAIN
+) -> Client:
     """A client that subscribes to `topics` whenever it has connected."""
-    client = Client(CallbackAPIVersion.VERSION2, client_id, protocol=MQTTProtocolVersion(version))
+    client = Client(
+        CallbackAPIVersion.VERSION2,
+        client_id,
+        protocol=MQTTProtocolVersion(version),
+        transport="websockets" if transport.websockets else "tcp",
+    )
+    client.port = transport.port
+    if transport.tls:
+        client.tls_set_context(transport.context())
     client.username_pw_set(user, PASSWORD)
     client.reconnect_delay_set(1, 4)
     if topics:
@@ -30,7 +41,7 @@ def new_client(user: str, client_id: str, version: int, topics: list[str]) -> Cl
 @contextmanager
 def connected(client: Client, broker: str, keep_alive: int = 60) -> Iterator[None]:
     """Keeps a client connected, through restarts of the broker too."""
-    client.connect_async(broker, MQTT_PORT, keep_alive)
+    client.connect_async(broker, client.port, keep_alive)
     client.loop_start()
     try:
         deadline = time.monotonic() + 10
@@ -54,7 +65,9 @@ def readings(quantity: Quantity, chance: random.Random) -> Iterator[float]:
 class Device:
     """A running sensor."""
 
-    def __init__(self, sensor: Sensor, broker: str, chance: random.Random) -> None:
+    def __init__(
+        self, sensor: Sensor, broker: str, chance: random.Random, transport: Transport = PLAIN
+    ) -> None:
         self.sensor = sensor
         self.forge: Callable[[Quantity, float], float] | None = None  # replaces each reading
         self.ready = Event()
@@ -62,7 +75,7 @@ class Device:
         self._readings = {q: readings(q, chance) for q in sensor.quantities}
         self._job = chance.randrange(100_000, 800_000)
         commands = [f"commands/{sensor.name}/+"] if sensor.qos and sensor.habit != "sleepy" else []
-        self.client = new_client(sensor.name, sensor.client_id, sensor.version, commands)
+        self.client = new_client(sensor.name, sensor.client_id, sensor.version, commands, transport)
 
     def run(self, stopping: Event) -> None:
         if self.sensor.habit == "sleepy":

@@ -11,7 +11,8 @@ from flowwarden.text import rfc3339
 from lab import attacks, controllers, infections, services, water_attacks
 from lab.network import GATEWAY
 from lab.plant import Lab
-from lab.site import BROKER, DOSING, INTRUDER, MASTER, MQTT_PORT, SERVER, STRANGER, TANK, WELL
+from lab.site import BROKER, DOSING, INTRUDER, MASTER, SERVER, STRANGER, TANK, WELL
+from lab.transport import MQTT_PORT
 
 MAX_SECONDS = 900
 MAX_STEPS = 50_000
@@ -99,6 +100,8 @@ def start(lab: Lab, plan: Exercise) -> Future:
     """Begin an exercise. The result is its label, once it has ended."""
     for host in (plan.attacker, plan.target):
         lab.network.namespace(host)  # refuses what is no host of this lab
+    if (plan.target, plan.port) == (BROKER, MQTT_PORT):  # the way that its other clients take
+        plan = replace(plan, target=lab.site.entrance, port=lab.site.transport.port)
     # A tunnel leaves through the gateway's name server; all else passes it, to a stranger.
     is_outside = plan.target == GATEWAY and plan.port != services.DNS
     run = attacks.Run(
@@ -111,6 +114,7 @@ def start(lab: Lab, plan: Exercise) -> Future:
         device=lab.devices.get(plan.attacker),
         victim=lab.devices[plan.victim] if plan.victim else None,
         network=lab.network,
+        transport=lab.site.transport,
         waterworks=lab.waterworks,
     )
     return lab.spawn(plan.attacker, _perform, plan, run)

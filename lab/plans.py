@@ -8,11 +8,14 @@ from pathlib import Path
 from lab import services
 from lab.exercises import EXERCISES, WATER_EXERCISES, Exercise, exercise
 from lab.site import BROKER, INTRUDER, PUMPS, SERVER, Site
+from lab.transport import SETTINGS
 
 ROOT = Path(__file__).parent.parent
 FOLDERS = {
     "train": ROOT / "lab/recordings/train",
     "water": ROOT / "lab/recordings/water",
+    "hours": ROOT / "build/hours",  # too large to keep
+    "exercises": ROOT / "build/exercises",
     "demo": ROOT / "src/flowwarden/data/demo",
     "drill": ROOT / "src/flowwarden/data/drill",
 }
@@ -136,6 +139,13 @@ _OTHER_WATER_EXERCISES = (
     (220, exercise("write-flood")),
     (400, exercise("wild-setpoint")),
 )
+_MQTT_EXERCISES = (
+    (20, exercise("brute-force", rate=5, seconds=20, attacker="door")),
+    (60, exercise("malformed", rate=2, seconds=20, attacker="laptop")),
+    (100, exercise("publish-flood", seconds=10, attacker="scale")),
+    (130, exercise("connect-flood", rate=30, seconds=10, attacker="pump")),
+    (160, exercise("slow-dos", rate=15, seconds=60, size=200)),
+)
 
 PLANS = {
     "train/normal": _ordinary(Site(1), 660),
@@ -147,5 +157,10 @@ PLANS = {
     "demo/water-attacked": _operated(620, *_DEMO_WATERWORKS, after="demo/water-normal"),
     "water/hour": _operated(3_600),
     "water/attacked": _operated(615, *_OTHER_WATER_EXERCISES, after="demo/water-normal"),
+    **{f"hours/{name}": _ordinary(Site(6, transport=t), 3_600) for name, t in SETTINGS.items()},
+    **{
+        f"exercises/{name}": Plan(Site(6, transport=transport), 240, _MQTT_EXERCISES)
+        for name, transport in SETTINGS.items()
+    },
     **{f"drill/{each.name}": _alone(each) for each in _DRILLS},
 }

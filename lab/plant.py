@@ -1,7 +1,6 @@
 """The running lab: its broker, servers and sensors, and the bursts of ordinary life."""
 
 import random
-import socket
 import subprocess
 import tempfile
 import time
@@ -13,13 +12,13 @@ from threading import Event
 from typing import Self
 
 from lab import names, services
+from lab.brokers import Broker
 from lab.devices import Device, connected, new_client
 from lab.network import GATEWAY, MIRROR, SWITCH, Network, program, stop, why_unavailable
 from lab.site import (
     BROKER,
     HISTORIAN,
     LAPTOP,
-    MQTT_PORT,
     PASSWORD,
     SERVER,
     VENDOR,
@@ -44,8 +43,11 @@ class Lab:
         self.network = Network(self.addresses)
         self.seed = seed
         self.stopping = Event()
+        self._entrance = self.addresses[self.site.entrance]
         self.devices = {
-            sensor.name: Device(sensor, self.addresses[BROKER], self.chance(sensor.name))
+            sensor.name: Device(
+                sensor, self._entrance, self.chance(sensor.name), self.site.transport
+            )
             for sensor in self.site.sensors
         }
         self.waterworks = None
@@ -61,8 +63,7 @@ class Lab:
             self._folder = Path(self._cleanup.enter_context(tempfile.TemporaryDirectory()))
             self._cleanup.enter_context(self.network)
             self._cleanup.callback(self.finish_tasks)
-            self._configure_broker()
-            self._start_broker()
+            self._broker = Broker(self.network, self._folder, self.site.transport)
             if not self._idle:
                 self.start_hosts()
             self._cleanup = self._cleanup.pop_all()
@@ -97,9 +98,9 @@ class Lab:
                 raise RuntimeError(f"tcpdump lost packets: {counts}")
 
     def restart_broker(self, seconds_down: float = 3) -> None:
-        stop(self._broker)
+        self._broker.stop()
         self.stopping.wait(seconds_down)
-        self._start_broker()
+        self._broker.start()
 
     def download_firmware(self, host: str, size: int = 1_500_000) -> None:
         self.spawn(host, services.look_up, self.addresses[GATEWAY], "updates.example.com").result()
@@ -112,20 +113,6 @@ class Lab:
         """Someone logs in to the server, mistyping the password once."""
         server = (self.addresses[SERVER], services.SSH)
         self.spawn(LAPTOP, services.log_in, server, ["mistyped", PASSWORD], commands).result()
-
-    def _configure_broker(self) -> None:
-        users = self._folder / "users"
-        users.write_text("".join(f"{host}:{PASSWORD}\n" for host in self.addresses))
-        users.chmod(0o600)
-        subprocess.run([program("mosquitto_passwd"), "-U", users], check=True)
-        settings = f"listener {MQTT_PORT}\npassword_file {users}\nuser root\nlog_dest none\n"
-        (self._folder / "mosquitto.conf").write_text(settings)
-
-    def _start_broker(self) -> None:
-        settings = self._folder / "mosquitto.conf"
-        command = (program("mosquitto"), "-c", settings)
-        self._broker = self.network.start(BROKER, *command, stderr=subprocess.DEVNULL)
-        self.network.call(BROKER, _await_broker).result()
 
     def start_hosts(self) -> None:
         names.start_dnsmasq(self.network)
@@ -156,16 +143,18 @@ class Lab:
 
     def _historian(self) -> None:
         topics = ["plant/boiler/+", "plant/meters/+/power", "plant/line/jobs/+", "plant/tank/level"]
-        client = new_client(HISTORIAN, HISTORIAN, 4, topics)
-        with connected(client, self.addresses[BROKER]):
+        client = new_client(HISTORIAN, HISTORIAN, 4, topics, self.site.transport)
+        with connected(client, self._entrance):
             while not self.stopping.wait(40):
                 client.publish("commands/pump/speed", "1450", qos=1)
 
     def _dashboard(self, seconds: float) -> None:
         client_id = f"dashboard-{self.chance(str(time.time())).getrandbits(32):08x}"
-        client = new_client(LAPTOP, client_id, 5, ["plant/#", "commands/+/speed"])
+        client = new_client(
+            LAPTOP, client_id, 5, ["plant/#", "commands/+/speed"], self.site.transport
+        )
         services.download((self.addresses[SERVER], services.HTTP), 120_000)
-        with connected(client, self.addresses[BROKER]):
+        with connected(client, self._entrance):
             self.stopping.wait(seconds)
 
     def _chatter(self, host: str) -> None:
@@ -181,13 +170,3 @@ class Lab:
                 if chance.random() < 0.3:
                     vendor = (chance.choice(VENDOR), services.HTTP)
                     services.download(vendor, chance.randrange(200, 3_000))
-
-
-def _await_broker() -> None:
-    deadline = time.monotonic() + 30
-    while time.monotonic() < deadline:
-        with socket.socket() as probe:
-            if probe.connect_ex(("127.0.0.1", MQTT_PORT)) == 0:
-                return
-        time.sleep(0.05)
-    raise RuntimeError("Mosquitto did not start")

@@ -4,12 +4,13 @@ import random
 from dataclasses import dataclass, replace
 
 from lab.network import GATEWAY
+from lab.transport import PLAIN, Transport
 
 BROKER, SERVER, HISTORIAN, LAPTOP, INTRUDER = "broker", "server", "historian", "laptop", "intruder"
+PROXY = "proxy"
 MASTER, TANK, WELL, DOSING, PUMPS = "master", "tank-plc", "well-rtu", "dosing-plc", "pumps-rtu"
 WATERWORKS = (MASTER, TANK, WELL, DOSING, PUMPS)
 PASSWORD = "made-up-for-the-lab"  # of every user; a host's user name is its own name
-MQTT_PORT = 1883
 # Addresses that the gateway answers for.
 VENDOR = ("198.51.100.10", "198.51.100.11", "198.51.100.12")
 STRANGER = "198.51.100.200"
@@ -78,6 +79,7 @@ class Site:
     sensor_count: int = len(SENSORS)  # with none, the historian is silent too
     has_waterworks: bool = False
     is_polled: bool = True  # Otherwise the waterworks' master is off.
+    transport: Transport = PLAIN
 
     @property
     def sensors(self) -> list[Sensor]:
@@ -92,9 +94,16 @@ class Site:
         ]
 
     @property
+    def entrance(self) -> str:
+        """The host that the broker's clients connect to."""
+        return PROXY if self.transport.proxy else BROKER
+
+    @property
     def addresses(self) -> dict[str, str]:
         hosts = {GATEWAY: 1, BROKER: 10, SERVER: 11, HISTORIAN: 12, LAPTOP: 50, INTRUDER: 66}
         hosts |= {sensor.name: 101 + place for place, sensor in enumerate(self.sensors)}
+        if self.transport.proxy:
+            hosts[PROXY] = 5
         if self.has_waterworks:
             hosts |= {host: 20 + place for place, host in enumerate(WATERWORKS)}
         return {host: f"10.{self.number:d}.0.{last}" for host, last in hosts.items()}
