@@ -32,8 +32,8 @@ _OF_INCIDENTS = "JOIN incidents USING (id) WHERE site = :site"
 _OF_DEVICES = "t JOIN devices d ON number = t.device WHERE d.site = :site"
 # What a hub and a site must agree on, without the numbers that each gives out for itself.
 _COMPARED = {
-    "incidents": "SELECT id, revision, status, kind, severity, start, end, acknowledged_at, "
-    "acknowledged_by, label FROM incidents WHERE site = :site",
+    "incidents": "SELECT id, revision, status, kind, severity, start / 1000, end / 1000, "
+    "acknowledged_at, acknowledged_by, label FROM incidents WHERE site = :site",
     "records": "SELECT json_remove(record, '$.site', '$.kind') FROM incident_records "
     + _OF_INCIDENTS,
     "parties": f"SELECT id, address, role FROM incident_addresses {_OF_INCIDENTS}",

@@ -216,7 +216,7 @@ def test_each_sites_health_is_shown_and_silence_raises_blind_once(tmp_path, monk
         north.sync(), south.sync()
         shown = [(each["name"], each["health"]["state"]) for each in hub.get("sites")]
         assert shown == [("south", "Blind"), ("new", "Not connected"), ("north", "Watching")]
-        assert hub.get("status")["health"]["state"] == "1 of 3 watching"
+        assert hub.get("status")["health"]["state"] == "1 of 3 up"
         assert hub.get("status", site="south")["health"]["warnings"] == ["eth1 is down."]
         hub.store.execute("UPDATE site_links SET heard_at = ? WHERE site = 3", (1 << 62,))
         hub.store.execute("UPDATE site_links SET heard_at = 1 WHERE site = 2")

@@ -16,8 +16,11 @@ from flowwarden.store.answers import give_answer
 from flowwarden.store.database import FORMAT_VERSION
 from flowwarden.store.site_links import add_site, revoke_site
 from flowwarden.store.stored_blocks import Block, add_block, current_blocks
+from flowwarden.store.stored_incidents import save_incidents
+from flowwarden.text import DAY
 from lab.hub_trial import contents
 from tests.hub.test_catching_up import agree, fill
+from tests.store.samples import incident
 
 PAGES = ("overview", "incidents", "devices", "map", "review", "labels", "sites", "sites/sources")
 PAGES += ("audit", "export/incidents", "export/labels", "export/devices", "export/conversations")
@@ -127,6 +130,24 @@ def test_a_site_is_held_to_its_share_of_time_and_of_the_disk(hub, sites, monkeyp
         replies = [bad.send(content=parcel()) for _ in range(5)]
     assert replies[0].is_success and replies[-1].status_code == 429
     assert int(replies[-1].headers["Retry-After"]) > 0
+
+
+def test_the_audit_says_when_an_author_is_only_the_sites_word(hub, sites):
+    give_answer(sites[1].store, ["up1"], "normal", "ada")
+    hub.post("labels", incidents=["up2"], kind="normal")
+    sites[1].sync(), sites[0].sync()
+    labelled = [each for each in hub.get("audit")["items"] if each["action"] == "labelled"]
+    assert [each["author"] for each in labelled] == ["ada", "ada, says the site"]
+
+
+def test_a_clock_that_runs_ahead_loses_nothing_and_hides_no_other_site(hub):
+    for name, ahead in (("right", 0), ("wrong", 30 * DAY)):
+        site, now = hub.add(name), time.time_ns() + ahead
+        save_incidents(site.store, [incident(name, start=now, end=now, flows=[])])
+        site.sync()
+    assert hub.get("incidents")["total"] == 2
+    assert [each["id"] for each in hub.get("incidents", hours=1)["items"]] == ["right"]
+    assert hub.get("status", hours=1)["waiting_elsewhere"] == 1
 
 
 def test_a_parcel_that_was_overtaken_is_refused(sites):

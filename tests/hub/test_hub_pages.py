@@ -70,7 +70,7 @@ def test_an_admin_decides_for_a_site_and_a_viewer_only_looks(hub, program):
 
         north.sync(), south.sync()
         page.get_by_label("Name").fill("sam")
-        for password, outcome in (("wrong", "password is wrong"), (PASSWORD, "1 of 2 watching")):
+        for password, outcome in (("wrong", "password is wrong"), (PASSWORD, "1 of 2 up")):
             page.get_by_label("Password").fill(password)
             press("Sign in")
             shows(outcome)

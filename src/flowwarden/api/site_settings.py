@@ -24,7 +24,7 @@ def judge_options(site: "KnownSite | None") -> dict[str, Any]:
 
 def declare_devices(state: PathLike, config: PathLike | None) -> None:
     """Write the site file's names and roles on the devices that a state folder holds."""
-    if site := read_site(config, skips_lists=True):
+    if (site := read_site(config, skips_lists=True)) and site.file.device:
         from flowwarden.store.database import open_store
         from flowwarden.store.sites import site_names
 

@@ -17,8 +17,8 @@ from flowwarden.hub.parcels import (
     PacketPart,
     ParcelItem,
     SharedIncident,
-    not_far_ahead,
     plain_json,
+    storable_time,
 )
 from flowwarden.hub.shared_labels import check_signature, checked_label, merge_label
 from flowwarden.hub.unsent import MAX_LIST_ROWS, Body, device_tables, traffic_key
@@ -179,7 +179,7 @@ class Mirror:
             raise ValueError(
                 "a site's totals are by the minute or hour, and a device's by the hour"
             )
-        not_far_ahead(start)
+        storable_time(start)
         if body is None:
             query = "DELETE FROM traffic WHERE site = ? AND span = ? AND device = ? AND start = ?"
             self._store.execute(query, place)
@@ -241,7 +241,7 @@ def _checked_incident(shared: SharedIncident) -> Incident:
         raise ValueError("its severity or status is unknown")
     plotted = [point[0] for reason in incident.reasons for point in reason.series]
     for time in (incident.start, incident.end, incident.detected_at, *plotted):
-        not_far_ahead(time)
+        storable_time(time)
     counts = (incident.revision, incident.source_count, incident.target_count)
     if not all(0 <= count < _MAX_COUNT for count in counts) or not 0 < len(incident.kind) <= 200:
         raise ValueError("its kind, or a count, is out of range")
@@ -256,7 +256,7 @@ def _cell(column: sqlite3.Row, row: Body) -> Any:
     if value is None and not column["notnull"]:
         return None
     if column["type"] == "INTEGER" and isinstance(value, int) and abs(value) < 1 << 62:
-        return not_far_ahead(value) if name.endswith("_seen") else value
+        return storable_time(value) if name.endswith("_seen") else value
     if column["type"] == "TEXT" and isinstance(value, str) and len(value) <= MAX_TEXT:
         is_json = column["dflt_value"] in ("'[]'", "'{}'")
         if not is_json or type(plain_json(value)) is type(json.loads(column["dflt_value"][1:-1])):

@@ -6,14 +6,14 @@ of one thing, so taking it twice does no harm.
 
 import json
 import math
-import time
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, Base64Bytes, BaseModel, ConfigDict, Field, ValidationError
+from pydantic import Base64Bytes, BaseModel, ConfigDict, Field, ValidationError
 
 from flowwarden.errors import InputError
+from flowwarden.store.scope import EARLIEST, LATEST
 from flowwarden.store.stored_blocks import BlockState
-from flowwarden.text import DAY, printable
+from flowwarden.text import printable
 
 MAX_ITEMS = 200  # in a parcel, and decisions in a receipt
 MAX_MESSAGE_BYTES = 4 << 20
@@ -21,20 +21,18 @@ MAX_PACKET_FILE_BYTES = 20 << 20
 MAX_LABELS = 100  # of one incident: the latest
 MAX_SHORT_TEXT = 300  # characters
 MAX_BLOCKS = 500
-MAX_DAYS_AHEAD = 2
 # What checking and storing something malformed can raise.
 MALFORMED = (ValueError, TypeError, LookupError, AttributeError, ArithmeticError, InputError)
 
 
-def not_far_ahead(nanoseconds: int) -> int:
-    """One site's wrong clock would stretch the charts of all."""
-    if not 0 <= nanoseconds <= time.time_ns() + MAX_DAYS_AHEAD * DAY:
-        raise ValueError(f"a time is before 1970, or more than {MAX_DAYS_AHEAD} days ahead")
+def storable_time(nanoseconds: int) -> int:
+    """A wrong clock is no reason to lose an incident, so any time that can be searched will do."""
+    if not EARLIEST < nanoseconds < LATEST:
+        raise ValueError("a time is out of range")
     return nanoseconds
 
 
 Whole = Annotated[int, Field(ge=0, lt=1 << 62)]
-PastTime = Annotated[int, AfterValidator(not_far_ahead)]
 ShortText = Annotated[str, Field(max_length=MAX_SHORT_TEXT)]
 Sentences = Annotated[str, Field(max_length=4000)]
 

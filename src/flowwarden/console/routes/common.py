@@ -19,13 +19,14 @@ from flowwarden.store.confinement import confine
 from flowwarden.store.database import Store, open_store
 from flowwarden.store.plot_units import plot_unit
 from flowwarden.store.scope import Scope
-from flowwarden.store.sites import site_names
+from flowwarden.store.sites import linked_sites, site_names
 from flowwarden.store.stored_labels import as_label, standing_label
 from flowwarden.store.traffic_history import traffic_span
 from flowwarden.text import SECOND, moment
 
 Item = TypeVar("Item")
 MAX_NUMBER = 1 << 62
+_SKEW = 300 * SECOND  # between the clocks of a hub and its sites
 
 
 def _store(request: Request) -> Iterator[Store]:
@@ -52,7 +53,10 @@ def _scope(
 ) -> Scope:
     scope = Scope.of(store, site, since, until)
     if hours and (span := traffic_span(store, scope)):
-        end = min(span[1], time.time_ns())  # A clock that runs ahead must not hide other sites.
+        end, soon = span[1], time.time_ns() + _SKEW
+        # At a hub, one site whose clock runs ahead must not push all others out of view.
+        if end > soon and not scope.site and linked_sites(store):
+            scope, end = replace(scope, until=min(scope.until, soon)), soon - _SKEW
         return replace(scope, since=end - round(hours * 3600 * SECOND))
     return scope
 

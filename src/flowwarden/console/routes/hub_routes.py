@@ -22,9 +22,10 @@ from flowwarden.errors import InputError
 from flowwarden.hub.mirror import hub_id
 from flowwarden.hub.parcels import Receipt
 from flowwarden.hub.reception import SITE_BLOCKS, ParcelRefused, Reception
+from flowwarden.incidents.incident import SEVERITIES
 from flowwarden.store.audit import record_action
 from flowwarden.store.database import Store, open_store
-from flowwarden.store.search import SEVERITY_COUNTS, WAITING
+from flowwarden.store.search import WAITING
 from flowwarden.store.shared_sources import SharedSource, shared_sources
 from flowwarden.store.site_links import queue_decision
 from flowwarden.store.sites import linked_sites, site_names, site_number
@@ -114,16 +115,16 @@ def sites(store: OpenStore, scope: InScope) -> list[SiteRow]:
     if not described:
         return []
     query = (
-        f"SELECT site, {SEVERITY_COUNTS} FROM incidents INDEXED BY incidents_waiting "
-        f"WHERE {WAITING} AND {scope.incidents} GROUP BY site"
+        "SELECT site, severity, count(*) FROM incidents INDEXED BY incidents_by_cause "
+        f"WHERE {WAITING} AND {scope.incidents} GROUP BY site, severity"
     )
-    waiting = {row["site"]: dict(row) for row in store.execute(query)}
+    waiting = {(site, severity): count for site, severity, count in store.execute(query)}
     queued = dict(store.execute("SELECT site, count(*) FROM decisions GROUP BY 1").fetchall())
     return [
         SiteRow(
             name=names[site],
             health=health,
-            waiting={key: n for key, n in waiting.get(site, {}).items() if key != "site"},
+            waiting={each: waiting.get((site, each), 0) for each in SEVERITIES},
             decisions=queued.get(site, 0),
         )
         for site, health in described.items()

@@ -103,7 +103,7 @@ export function auditPage() {
     return get("audit", { site: scope().site, author, offset });
   };
   const body = region(load, draw);
-  const whose = searchBox("Only this name", route().filters.author, (author) =>
+  const whose = searchBox("Search by name", route().filters.author, (author) =>
     setFilters({ author }),
   );
   const element = html("div.stack", heading("Audit", whose), body.element);
