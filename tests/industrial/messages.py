@@ -13,18 +13,26 @@ def modbus(function, *words, transaction=1, unit=1, data=b""):
     return struct.pack("!HHH", transaction, 0, len(body)) + body
 
 
+def rtu(function, *words, data=b""):
+    return _checked(modbus(function, *words, data=data)[6:], 0xA001, 0xFFFF, 0)
+
+
+def umas(code, data=b"", signed=False):
+    inner = bytes([1, code]) + data
+    return modbus(90, data=b"\1\x38\1" + bytes(32) + b"\x5a" + inner if signed else inner)
+
+
 def registers(*values, function=3, **header):
     return modbus(
         function, data=struct.pack(f"!B{len(values)}H", 2 * len(values), *values), **header
     )
 
 
-def _checked(block):
+def _checked(block, polynomial=0xA6BC, remainder=0, inverted=0xFFFF):
     """Bit by bit, unlike the parser's table."""
-    remainder = 0
     for bit in (value >> place & 1 for value in block for place in range(8)):
-        remainder = remainder >> 1 ^ (0xA6BC if (remainder ^ bit) & 1 else 0)
-    return block + struct.pack("<H", remainder ^ 0xFFFF)
+        remainder = remainder >> 1 ^ (polynomial if (remainder ^ bit) & 1 else 0)
+    return block + struct.pack("<H", remainder ^ inverted)
 
 
 def dnp3(function, objects=b"", *, sequence=0, outstation=4, cut=249):
@@ -42,6 +50,10 @@ def dnp3(function, objects=b"", *, sequence=0, outstation=4, cut=249):
     return frames
 
 
+def dnp3_link(control, destination, source):
+    return _checked(struct.pack("<BBBBHH", 5, 0x64, 5, control, destination, source))
+
+
 def iec104(kind, cause, address, data=b"", *, count=1, station=7):
     unit = struct.pack("<BBHH", kind, count, cause, station) + address.to_bytes(3, "little") + data
     return bytes([0x68, 4 + len(unit)]) + bytes(4) + unit
@@ -56,6 +68,11 @@ def s7(parameters, data=b"", *, role=1):
 def enip(cip):
     items = struct.pack("<IHHHHHH", 0, 0, 2, 0, 0, 0xB2, len(cip)) + cip
     return struct.pack("<HHII8sI", 0x6F, len(items), 77, 0, b"context!", 0) + items
+
+
+def pccc(command, rest=b"", status=0):
+    head = b"\xcb\0\0\0" if command & 0x40 else b"\x4b\2\x20\x67\x24\1"
+    return enip(head + b"\7" + bytes(6) + bytes([command, status, 1, 0]) + rest)
 
 
 def tag_request(service, *names):

@@ -21,15 +21,16 @@ FIELDS = [
         "s7comm.param.userdata.subfunc",
     ),
     *("iec60870_asdu.typeid", "iec60870_asdu.causetx", "cip.service", "enip.command", "coap.code"),
-    *("bacapp.type", "bacapp.confirmed_service", "bacapp.unconfirmed_service"),
+    *("bacapp.type", "bacapp.confirmed_service", "bacapp.unconfirmed_service", "bvlc.function"),
 ]
 # What flowwarden counts more (+) or less (-) than tshark.
 DIFFERENCES = {
     # A cold restart that the outstation acknowledged before the capture shows it. tshark calls it a
     # spurious retransmission and passes it over, but its bytes are there only once.
     "qut-dnp3-injection": {("dnp3", 13): +1},
-    # tshark reads a fast retransmission of a confirmation as a second one.
-    "qut-dnp3-mitm": {("dnp3", 0): -1},
+    # A man in the middle sends other bytes under the same sequence numbers, such as a freeze in
+    # place of a read. tshark takes those for retransmissions.
+    "qut-dnp3-mitm": {("dnp3", 0): +2, ("dnp3", 1): +23, ("dnp3", 8): +3},
 }
 
 
@@ -53,6 +54,9 @@ def requests_in(fields):
     if fields["bacapp.type"] == [0]:
         yield "bacnet", fields["bacapp.confirmed_service"][0]
     yield from (("bacnet", 256 + code) for code in fields["bacapp.unconfirmed_service"])
+    yield from (
+        ("bacnet", 512 + code) for code in fields["bvlc.function"] if code in (1, 2, 5, 6, 8)
+    )
     yield from (("coap", code) for code in fields["coap.code"] if 0 < code < 32)
 
 

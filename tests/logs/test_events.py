@@ -119,6 +119,20 @@ def test_eves_enip(log):
     ]
 
 
+def test_what_eve_does_not_show_is_not_understood(log):
+    passed_on = {"service": "Read Data Fragmented", "path": [{"segment_type": "class", "value": 6}]}
+    path = log(
+        eve("enip", {"request": {"command": "send_rr_data", "cip": passed_on}}),
+        eve("enip", {"request": {"command": "send_unit_data"}}),
+        *(
+            eve("modbus", {"request": {"function_raw": 90, "data": data}})
+            for data in ("\\xf7A\\xff\0", "\0" + "8\1" + "\\x90" * 32 + "Z\1" + "0", "\0\\xee")
+        ),
+    )
+    effects = sorted(Effect(event["effect"]).name for _, event in events_of(path))
+    assert effects == ["CONTROL", "PROGRAM", "UNKNOWN", "UNKNOWN", "UNKNOWN"]
+
+
 @pytest.mark.parametrize(
     ("name", "kind", "shown", "field"),
     [

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from flowwarden.records import ETHER, TCP, UDP
 from tests.industrial import industrial_samples
 from tests.industrial import substation_messages as substation
-from tests.industrial.messages import DATAGRAMS, EXCHANGES
+from tests.industrial.messages import DATAGRAMS, EXCHANGES, rtu
 from tests.packets import build, test_names, test_streams
 from tests.packets.build import message, packed
 
@@ -185,6 +185,17 @@ for _transport, _exchanges in ((TCP, EXCHANGES), (UDP, DATAGRAMS)):
         SAMPLES.setdefault(_name, []).extend(
             alternating(port, *_sent, transport=_transport) for port in (_port, 9_999)
         )
+_RTU = [
+    rtu(3, 0, 2),
+    rtu(3, data=b"\4\0\1\0\2"),
+    rtu(16, 0, 20, data=b"\x28" + bytes(40)),
+    rtu(16, 0, 20),
+]
+SAMPLES["modbus"] += [
+    alternating(port, *_RTU, transport=transport)
+    for port in (502, 4001)
+    for transport in (TCP, UDP)
+]
 
 
 def packets_of(conversation, client=build.CLIENT, at=0.0):

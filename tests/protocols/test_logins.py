@@ -17,10 +17,17 @@ RESULT = EventKind.LOGIN_RESULT
         (samples.FTP_SESSION, Application.FTP, [(1, 530), (1, 530), (0, 230)]),
         (samples.SMTP_SESSION, Application.SMTP, [(1, 535), (0, 235)]),
         (samples.POP3_SESSION, Application.POP3, [(1, 0), (0, 0)]),
+        (
+            samples.alternating(
+                110, b"+OK <1@h>\r\n", b"APOP ann guess-1\r\n", b"-ERR\r\n", first=1
+            ),
+            Application.POP3,
+            [(1, 0)],
+        ),
         (samples.IMAP_SESSION, Application.IMAP, [(1, 0), (0, 0)]),
         (samples.TELNET_SESSION, Application.TELNET, [(1, 0)]),
     ],
-    ids=["ftp", "smtp", "pop3", "imap", "telnet"],
+    ids=["ftp", "smtp", "pop3", "apop", "imap", "telnet"],
 )
 def test_each_attempt_has_one_result(read, session, application, results):
     reading = read(packets_of(session))

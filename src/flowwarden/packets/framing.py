@@ -10,10 +10,11 @@ from flowwarden.packets.packet import Bytes, Record
 from flowwarden.packets.packet_limits import MAX_HEADER, MAX_HELD_MESSAGE, MAX_RESYNC_BYTES
 from flowwarden.packets.protocol import DONE_READING, KEEP_READING, NEED_MORE, NOT_MINE, UNSURE
 from flowwarden.packets.protocol_calls import call_measure, call_read, claim
-from flowwarden.packets.recognition import port_owner
 from flowwarden.packets.wire import byte, fill_record, zero_bytes
+from flowwarden.records import TCP
 
 _LONGEST_CHAIN = 8
+_MOST_STRAY_BYTES = 8  # before the first message of a connection
 
 
 @kernel
@@ -23,7 +24,7 @@ def _is_expected(engine: Record, reader: Record, flow: Record) -> bool:
         return False
     if flow.application:
         return flow.application == reader.application
-    return port_owner(engine, flow) == engine.reader
+    return engine.recognition.ports[int(flow.protocol == TCP), flow.ends.dst_port] == engine.reader
 
 
 @kernel
@@ -162,7 +163,9 @@ def read_messages(engine: Record, reader: Record, flow: Record, payload: Bytes) 
                 break
         elif size == NOT_MINE:
             piece.at = _first_message(engine, reader, payload, piece.at)
-            if piece.at < 0:
+            # In a long run of noise, some message would fit by chance.
+            is_believed = flow.application or (piece.opens and piece.at <= _MOST_STRAY_BYTES)
+            if piece.at < 0 or not is_believed:
                 break
         elif said == UNSURE:  # such as the framing's own greeting, which proves nothing yet
             verdict = KEEP_READING

@@ -158,6 +158,14 @@ def constant(text: bytes) -> np.ndarray:
     return np.frombuffer(text, np.uint8)
 
 
+def checksum_steps(polynomial: int) -> np.ndarray:
+    """The table of a 16-bit CRC that takes the lowest bit first."""
+    steps = np.arange(256)
+    for _ in range(8):
+        steps = np.where(steps & 1, steps >> 1 ^ polynomial, steps >> 1)
+    return steps
+
+
 def slicing_kernel(function: Function) -> Function:
     """A kernel that returns a slice. Numba allows that only if it is merged into its caller."""
     return cast(Function, njit(inline="always")(function))

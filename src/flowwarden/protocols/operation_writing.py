@@ -27,6 +27,11 @@ def _listed_effect(effects: np.ndarray, code: int) -> int:
 
 
 @kernel
+def is_listed(effects: np.ndarray, code: int) -> bool:
+    return _listed_effect(effects, code) >= 0
+
+
+@kernel
 def name_request(event: Record, effects: np.ndarray, code: int, transaction: int) -> None:
     """`effects` is from `Vocabulary.effects`."""
     effect = _listed_effect(effects, code)

@@ -10,11 +10,16 @@ from flowwarden.packets.wire import byte, le16
 from flowwarden.protocols.dnp3 import dnp3_objects as objects
 from flowwarden.protocols.dnp3 import dnp3_vocabulary as codes
 from flowwarden.protocols.number_formats import number_at, wide
-from flowwarden.protocols.operation_writing import add_value, set_subject
+from flowwarden.protocols.operation_writing import add_item, add_value, name_request, set_subject
+from flowwarden.protocols.vocabulary import VARIANT
 
-READ, RESPONSE = 1, 129
+CONFIRM, READ, RESPONSE, AUTHENTICATION_RESPONSE = 0, 1, 129, 131
+SEQUENCE = 0x0F  # in the control byte
+EFFECTS = codes.DNP3_VOCABULARY.effects()
 # The part that is being gathered.
-DONE, FUNCTION, INDICATIONS, OBJECT_HEADER, RANGE, ITEM = range(6)
+DONE, FUNCTION, INDICATIONS, OBJECT_HEADER, RANGE, ITEM, FILE_COMMAND = range(7)
+_FREE_FORMAT, _MODE_AT = 0x5B, 23  # A file command's count, size and other fields precede its mode.
+_AUTHENTICATION_ERROR = (120, 7)
 _ALL_POINTS, _ONLINE = 6, 1
 _OBJECTS = objects.OBJECTS
 _STATIC_GROUPS = np.array([codes.STATIC_GROUPS.get(group, 0) for group in range(256)], np.uint8)
@@ -24,13 +29,20 @@ _RANGE_SIZES = np.array(
 
 FRAGMENT = np.dtype(
     [
-        ("bytes", "u1", 20),
-        *((name, "i4") for name in ("index", "left", "first_index", "first_items", "error")),
+        ("bytes", "u1", 28),
+        *(
+            (name, "i4")
+            for name in ("index", "left", "first_index", "first_items", "error", "code")
+        ),
         ("outstation", "u2"),
         *((name, "u1") for name in ("part", "wanted", "gathered", "control", "function")),
-        *((name, "u1") for name in ("group", "variation", "qualifier", "first_group", "segment")),
-        ("is_past_first", "?"),  # object, which is the one that its event names
+        *(
+            (name, "u1")
+            for name in ("group", "variation", "qualifier", "first_group", "segment", "variant")
+        ),
+        ("is_past_first", "?"),  # object, which is the one that its next event names
         ("is_reported", "?"),
+        ("has_reported", "?"),  # an earlier object
     ],
     align=True,
 )
@@ -39,6 +51,36 @@ FRAGMENT = np.dtype(
 @kernel
 def expect(fragment: Record, part: int, size: int) -> None:
     fragment.part, fragment.wanted, fragment.gathered = part, size, 0
+
+
+@kernel
+def transaction_of(fragment: Record) -> int:
+    """A confirmation repeats a number of the outstation's, and gets no reply."""
+    number = wide(fragment.outstation) << 8 | fragment.control & SEQUENCE
+    return number | SEQUENCE + 1 if fragment.function == CONFIRM else number
+
+
+@kernel
+def report_request(engine: Record, flow: Record, side: int, fragment: Record) -> None:
+    group, number = wide(fragment.first_group), wide(fragment.variant)
+    if fragment.function == codes.ASSIGN_CLASS and group == codes.CLASS_DATA:
+        number = fragment.first_index & 1
+    fragment.code = wide(fragment.function) + VARIANT * number
+    event = add_item(engine, flow, side, wide(fragment.first_items), wide(fragment.has_reported))
+    set_subject(event, wide(fragment.outstation), group, wide(fragment.first_index))
+    name_request(event, EFFECTS, wide(fragment.code), transaction_of(fragment))
+    fragment.is_reported = fragment.has_reported = True
+
+
+@kernel
+def _begin_another(engine: Record, flow: Record, side: int, fragment: Record) -> bool:
+    """Of a request that changes something, each object is reported. Whether this is one."""
+    if not READ < fragment.function < RESPONSE:
+        return False
+    if not fragment.is_reported:
+        report_request(engine, flow, side, fragment)
+    fragment.is_reported = fragment.is_past_first = False
+    return True
 
 
 @kernel
@@ -53,6 +95,12 @@ def _prefix_size(fragment: Record) -> int:
 
 
 @kernel
+def _is_readable(fragment: Record) -> bool:
+    has_range = _RANGE_SIZES[fragment.qualifier & 0xF] > 0
+    return has_range and _prefix_size(fragment) <= 2 and _object(fragment, objects.SIZE) > 0
+
+
+@kernel
 def _expect_item(fragment: Record) -> None:
     prefix, size = _prefix_size(fragment), _object(fragment, objects.SIZE)
     if fragment.left <= 0 or (fragment.function == READ and not prefix):
@@ -64,17 +112,32 @@ def _expect_item(fragment: Record) -> None:
 
 
 @kernel
-def _take_object_header(fragment: Record) -> None:
+def _take_object_header(engine: Record, flow: Record, side: int, fragment: Record) -> None:
     data = fragment.bytes
     fragment.group, fragment.variation, fragment.qualifier = data[0], data[1], data[2]
     fragment.is_past_first |= fragment.first_group != 0
+    is_one_more_class = fragment.group == fragment.first_group == codes.CLASS_DATA
+    if (
+        fragment.is_past_first
+        and not is_one_more_class
+        and _begin_another(engine, flow, side, fragment)
+    ):
+        fragment.first_index = fragment.first_items = fragment.variant = 0
     if not fragment.is_past_first:
         fragment.first_group = fragment.group
+    # What follows an object of unknown size cannot be read, so that is no routine write.
+    is_routine = fragment.group in (codes.TIME, codes.INDICATIONS) and _is_readable(fragment)
+    if fragment.function == codes.WRITE and (is_routine or fragment.group == codes.FILE):
+        fragment.variant = fragment.group
+    if (fragment.group, fragment.variation) == _AUTHENTICATION_ERROR:
+        fragment.error = codes.NOT_AUTHENTICATED
     if fragment.group == fragment.first_group == codes.CLASS_DATA and 1 <= fragment.variation <= 4:
         fragment.first_index |= 1 << wide(fragment.variation) - 1
     size = wide(_RANGE_SIZES[fragment.qualifier & 0xF])
     if size:
         expect(fragment, RANGE, size)
+    elif fragment.function == codes.OPEN_FILE and fragment.qualifier == _FREE_FORMAT:
+        expect(fragment, FILE_COMMAND, _MODE_AT + 2)
     elif fragment.qualifier == _ALL_POINTS:
         expect(fragment, OBJECT_HEADER, 3)
     else:
@@ -118,8 +181,11 @@ def _take_item(engine: Record, flow: Record, side: int, fragment: Record) -> Non
     prefix, kind = _prefix_size(fragment), _object(fragment, objects.FORMAT)
     if prefix:
         fragment.index = _number(fragment, 0, prefix)
+        if fragment.is_past_first:
+            _begin_another(engine, flow, side, fragment)
         if not fragment.is_past_first and fragment.group != codes.CLASS_DATA:
             fragment.first_index = fragment.index
+            fragment.first_items = fragment.first_items if fragment.function == READ else 1
     fragment.is_past_first = True
     is_response = fragment.function >= RESPONSE
     is_command = fragment.group in (objects.OUTPUT_COMMAND, objects.ANALOG_COMMAND)
@@ -132,7 +198,7 @@ def _take_item(engine: Record, flow: Record, side: int, fragment: Record) -> Non
     if engine.keeps_bodies and fragment.function != READ and is_command != is_response:
         for place in range(points):
             value = _value(fragment, prefix, place)
-            if not math.isnan(value):
+            if not math.isnan(value) and fragment.group != codes.INDICATIONS:
                 event = add_value(engine, flow, side, is_command, value)
                 area = wide(_STATIC_GROUPS[fragment.group])
                 set_subject(event, wide(fragment.outstation), area, fragment.index + place)
@@ -158,10 +224,13 @@ def take_byte(engine: Record, flow: Record, side: int, fragment: Record, value: 
         fragment.error = errors
         expect(fragment, OBJECT_HEADER, 3)
     elif fragment.part == OBJECT_HEADER:
-        _take_object_header(fragment)
+        _take_object_header(engine, flow, side, fragment)
         is_command = fragment.group in (objects.OUTPUT_COMMAND, objects.ANALOG_COMMAND)
         if fragment.function >= RESPONSE and not (engine.keeps_bodies or is_command):
             expect(fragment, DONE, 0)
+    elif fragment.part == FILE_COMMAND:
+        fragment.variant = min(le16(fragment.bytes[:], _MODE_AT), 255)
+        expect(fragment, DONE, 0)
     elif fragment.part == RANGE:
         _take_range(fragment)
     else:

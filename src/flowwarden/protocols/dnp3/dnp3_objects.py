@@ -45,12 +45,14 @@ _BY_GROUP = {
     23: _COUNT_EVENTS,
     30: {n: _ANALOG_EVENTS[n] for n in (1, 2, 5, 6)} | {3: _bare(INT32), 4: _bare(INT16)},
     32: _ANALOG_EVENTS,
+    34: {number: (size, NO_VALUE, False) for number, size in enumerate((2, 4, 4), 1)},
     40: {number: _flagged(kind) for number, kind in enumerate(_ANALOG, 1)},
     ANALOG_COMMAND: {number: _bare(kind, 1) for number, kind in enumerate(_ANALOG, 1)},
     42: _ANALOG_EVENTS,
-    50: dict.fromkeys((1, 3), (_TIME, NO_VALUE, False)),
+    50: {number: (_TIME + more, NO_VALUE, False) for number, more in enumerate((0, 4, 0, 5), 1)},
     51: dict.fromkeys((1, 2), (_TIME, NO_VALUE, False)),
     52: dict.fromkeys((1, 2), (2, NO_VALUE, False)),
+    80: {1: (1, PACKED_BIT, False)},
 }
 
 # An object of size 0 is unknown, so nothing after it can be read.

@@ -3,9 +3,9 @@
 import numpy as np
 
 from flowwarden.jit import kernel
-from flowwarden.packets.packet import Bytes, Record
+from flowwarden.packets.packet import CLIENT, Bytes, Record
 from flowwarden.packets.protocol import KEEP_READING, NEED_MORE, NOT_MINE, Opening, Protocol
-from flowwarden.packets.wire import be16, byte, fill_record, le16
+from flowwarden.packets.wire import be16, byte, checksum_steps, fill_record, le16
 from flowwarden.protocols.dnp3 import dnp3_fragments as fragments
 from flowwarden.protocols.dnp3 import dnp3_vocabulary as codes
 from flowwarden.protocols.number_formats import wide
@@ -15,27 +15,21 @@ from flowwarden.protocols.operation_writing import (
     name_request,
     set_subject,
 )
-from flowwarden.protocols.vocabulary import VARIANT
 from flowwarden.records import TCP, UDP, Application
 
 PORT = 20_000
 _HEADER_SIZE, _COUNTED_IN_HEADER = 10, 5
 _BLOCK, _CHECKSUM = 16, 2  # Each block of data has a checksum.
-_FROM_MASTER = 0x80
+_FROM_MASTER, _ASKS = 0x80, 0x40  # in the link's control byte, before its function
+_WITH_DATA, _ACCEPTING = (3, 4), (0, 11)  # link functions that ask, and that answer
+_LINK_TRANSACTION = 0x80  # in place of a sequence number
 _IS_FIRST, _IS_FINAL, _SEGMENT_NUMBER = 0x40, 0x80, 0x3F  # in the transport byte
-_BEGINS_RESPONSE, _SEQUENCE = 0x80, 0x0F  # in the application's control byte
-_CONFIRM = 0
-_EFFECTS = codes.DNP3_VOCABULARY.effects()
-_STATE = np.dtype([("fragments", fragments.FRAGMENT, 2), ("last_code", "u4")], align=True)
-
-
-def _checksum_step(value: int) -> int:
-    for _ in range(8):
-        value = value >> 1 ^ 0xA6BC if value & 1 else value >> 1
-    return value
-
-
-_CHECKSUM_STEPS = np.array([_checksum_step(value) for value in range(256)])
+_BEGINS_RESPONSE = 0x80  # in the application's control byte
+_CHECKSUM_STEPS = checksum_steps(0xA6BC)
+_STATE = np.dtype(
+    [("fragments", fragments.FRAGMENT, 2), ("last_code", "u4"), ("last_link_code", "u4")],
+    align=True,
+)
 
 
 @kernel
@@ -56,31 +50,45 @@ def measure(head: Bytes) -> int:
 @kernel
 def _report(engine: Record, flow: Record, state: Record, side: int) -> None:
     fragment = state.fragments[side]
+    function, error = fragment.function, wide(fragment.error)
+    if function < fragments.RESPONSE:
+        fragments.report_request(engine, flow, side, fragment)
+        state.last_code = state.last_code if function == fragments.CONFIRM else fragment.code
+        return
     fragment.is_reported = True
-    code, group = wide(fragment.function), wide(fragment.first_group)
-    outstation = wide(fragment.outstation)
-    transaction = outstation << 8 | fragment.control & _SEQUENCE
-    if code < fragments.RESPONSE:
-        if code == codes.WRITE and group in (codes.TIME, codes.FILE, codes.INDICATIONS):
-            code += VARIANT * group
-        event = add_request(engine, flow, side, wide(fragment.first_items))
-        set_subject(event, outstation, group, wide(fragment.first_index))
-        if code == _CONFIRM:  # It repeats a number of the outstation's, and gets no reply.
-            transaction |= _SEQUENCE + 1
-        else:
-            state.last_code = code
-        name_request(event, _EFFECTS, code, transaction)
-    elif code == fragments.RESPONSE and fragment.control & _BEGINS_RESPONSE:
-        error = wide(fragment.error)
+    is_refusal = function == fragments.AUTHENTICATION_RESPONSE and error == codes.NOT_AUTHENTICATED
+    if is_refusal or (function == fragments.RESPONSE and fragment.control & _BEGINS_RESPONSE):
         lowest_bit = error if error > codes.COMMAND_STATUS else error & -error
         event = add_result(engine, flow, side, lowest_bit)
-        name_request(event, _EFFECTS, wide(state.last_code), transaction)
-        event.unit = outstation
+        name_request(
+            event, fragments.EFFECTS, wide(state.last_code), fragments.transaction_of(fragment)
+        )
+        event.unit = fragment.outstation
+
+
+@kernel
+def _read_link_frame(engine: Record, flow: Record, state: Record, frame: Bytes, side: int) -> None:
+    """An outstation tests the link too, and that does not make it a master."""
+    control, function = byte(frame, 3), byte(frame, 3) & 0x0F
+    if control & _ASKS:
+        if function in _WITH_DATA or not (control & _FROM_MASTER or side == CLIENT):
+            return
+        event, outstation = add_request(engine, flow, side, 0), le16(frame, 4)
+        state.last_link_code = code = codes.LINK + function
+    elif state.last_link_code and not control & _FROM_MASTER:
+        event = add_result(engine, flow, side, 0 if function in _ACCEPTING else codes.LINK_REFUSED)
+        outstation, code, state.last_link_code = le16(frame, 6), wide(state.last_link_code), 0
+    else:
+        return
+    name_request(event, fragments.EFFECTS, code, outstation << 8 | _LINK_TRANSACTION)
+    set_subject(event, outstation, 0, 0)
 
 
 @kernel
 def read(engine: Record, flow: Record, state: Record, frame: Bytes, side: int) -> int:
-    if len(frame) <= _HEADER_SIZE or byte(frame, 2) <= _COUNTED_IN_HEADER:
+    if len(frame) == engine.piece.size == _HEADER_SIZE:
+        _read_link_frame(engine, flow, state, frame, side)
+    if len(frame) <= _HEADER_SIZE:
         return KEEP_READING
     fragment, transport = state.fragments[side], byte(frame, _HEADER_SIZE)
     outstation = le16(frame, 4 if byte(frame, 3) & _FROM_MASTER else 6)
@@ -118,4 +126,5 @@ DNP3 = Protocol(
     read=read,
     state=_STATE,
     measures_datagrams=True,
+    is_industrial=True,
 )

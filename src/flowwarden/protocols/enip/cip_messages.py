@@ -7,13 +7,15 @@ from flowwarden.packets.batch_writing import set_text
 from flowwarden.packets.packet import Bytes, Record
 from flowwarden.packets.wire import byte, copy_bytes, le16, le32
 from flowwarden.protocols.enip import enip_vocabulary as codes
+from flowwarden.protocols.enip import pccc
 from flowwarden.protocols.operation_writing import (
     add_request,
     add_result,
+    is_listed,
     name_request,
     set_subject,
 )
-from flowwarden.protocols.vocabulary import VARIANT
+from flowwarden.protocols.vocabulary import VARIANT, variant
 
 EFFECTS = codes.ENIP_VOCABULARY.effects()
 MAX_TAG = 128  # bytes of a tag's name
@@ -22,7 +24,8 @@ STATE = np.dtype([("tag", "u1", MAX_TAG)])
 _IS_REPLY, _PARTIAL = 0x80, 6
 _SYMBOL, _KEY, _KEY_SIZE = 0x91, 0x34, 10  # segments of a path
 _LOGICAL, _CLASS, _INSTANCE = 0x20, 0x20, 0x24
-_PCCC_WITH_FUNCTION = 0x0F
+_SHORTEST_REQUESTER = 7  # bytes of the id that comes before a PCCC message
+_LOCKING, _LOCKING_BRIEFLY = variant(0x4B, codes.LOCK), variant(0x4B, codes.BRIEF_LOCK)
 _DOT = ord(".")
 
 
@@ -54,12 +57,28 @@ def _read_path(state: Record, path: Bytes) -> tuple[int, int, int]:
 
 
 @kernel
-def _variant(service: int, kind: int, data: Bytes) -> int:
-    if (service, kind) == (codes.EXECUTE_PCCC, codes.PCCC) and len(data):
-        at = byte(data, 0)  # past the requester's id
-        if at + 4 < len(data) and byte(data, at) == _PCCC_WITH_FUNCTION:
-            return codes.PCCC_FUNCTION + byte(data, at + 4)
-    return kind if service >= codes.FIRST_OF_CLASS or kind == codes.IDENTITY else 0
+def _code(service: int, kind: int) -> int:
+    code = service + VARIANT * min(kind, pccc.FIRST - 1)
+    is_of_class = service >= codes.FIRST_OF_CLASS or kind == codes.IDENTITY
+    return code if is_of_class or is_listed(EFFECTS, code) else service
+
+
+@kernel
+def _name_pccc(event: Record, message: Bytes, transaction: int) -> None:
+    number = pccc.request_variant(message) or codes.PCCC
+    name_request(event, EFFECTS, codes.EXECUTE_PCCC + VARIANT * number, transaction)
+    pccc.set_element(event, message)
+
+
+@kernel
+def read_bare_pccc(engine: Record, flow: Record, side: int, message: Bytes) -> None:
+    """Older tools send it with no CIP round it."""
+    transaction = le16(message, 2)
+    if byte(message, 0) & pccc.IS_REPLY:
+        event = add_result(engine, flow, side, pccc.error_of(message))
+        name_request(event, EFFECTS, codes.EXECUTE_PCCC, transaction)
+    else:
+        _name_pccc(add_request(engine, flow, side, 0), message, transaction)
 
 
 @kernel
@@ -71,16 +90,22 @@ def _read_one(
         return 0, 0
     service = byte(message, 0) & ~_IS_REPLY
     if byte(message, 0) & _IS_REPLY:
-        status = byte(message, 2)
-        event = add_result(engine, flow, side, 0 if status == _PARTIAL else status)
-        name_request(event, EFFECTS, service, transaction)
-        return service, 4 + 2 * byte(message, 3)
+        status, end = byte(message, 2), 4 + 2 * byte(message, 3)
+        error = 0 if status == _PARTIAL else status
+        has_requester = end < len(message) and byte(message, end) >= _SHORTEST_REQUESTER
+        if service == codes.EXECUTE_PCCC and has_requester and not error:
+            error = pccc.error_of(message[end + byte(message, end) :])
+        name_request(add_result(engine, flow, side, error), EFFECTS, service, transaction)
+        return service, end
     end = 2 + 2 * byte(message, 1)
     kind, instance, name_size = _read_path(state, message[2:end])
-    code = service + VARIANT * _variant(service, kind, message[end:])
-    event = add_request(engine, flow, side, 0)
-    name_request(event, EFFECTS, code, transaction)
-    set_subject(event, 0, kind, instance)
+    code, event = _code(service, kind), add_request(engine, flow, side, 0)
+    set_subject(event, 0, min(kind, pccc.FIRST - 1), instance)
+    if (service, kind) == (codes.EXECUTE_PCCC, codes.PCCC) and end < len(message):
+        _name_pccc(event, message[end + byte(message, end) :], transaction)
+    else:
+        is_brief = code == _LOCKING and end < len(message) and byte(message, end) == 0
+        name_request(event, EFFECTS, _LOCKING_BRIEFLY if is_brief else code, transaction)
     if name_size:
         set_text(engine, event, state.tag[:], 0, name_size)
     return code, end
@@ -107,10 +132,17 @@ def read_cip(
     """`number` is the same in a request and its reply, and has at most 24 bits."""
     code, at, end = _read_passed_on(engine, flow, state, side, message, number << 8)
     data = message[at:end]
-    if code != codes.MULTIPLE or len(data) < 2:
+    if code % VARIANT != codes.MULTIPLE or len(data) < 2:
         return
     count = min(le16(data, 0), len(data) // 2 - 1)
-    for place in range(1, min(count, MAX_PACKED) + 1):
-        end = le16(data, 2 * place + 2) if place < count else len(data)
-        packed = data[le16(data, 2 * place) : end]
-        _read_passed_on(engine, flow, state, side, packed, number << 8 | place)
+    is_too_deep = count > MAX_PACKED
+    for index in range(1, min(count, MAX_PACKED) + 1):
+        start = le16(data, 2 * index)
+        # A receiver goes to each offset, in whatever order they are listed.
+        end = le16(data, 2 * index + 2) if index < count else len(data)
+        packed = data[start : end if end > start else len(data)]
+        code, _, _ = _read_passed_on(engine, flow, state, side, packed, number << 8 | index)
+        is_too_deep |= code % VARIANT == codes.MULTIPLE
+    if is_too_deep and not byte(message, 0) & _IS_REPLY:
+        code = codes.MULTIPLE + VARIANT * codes.TOO_DEEP
+        name_request(add_request(engine, flow, side, 0), EFFECTS, code, number << 8)

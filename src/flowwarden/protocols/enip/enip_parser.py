@@ -16,7 +16,7 @@ from flowwarden.packets.protocol import (
     Protocol,
 )
 from flowwarden.packets.wire import be32, constant, le16, le32, le64, word
-from flowwarden.protocols.enip.cip_messages import EFFECTS, STATE, read_cip
+from flowwarden.protocols.enip.cip_messages import EFFECTS, STATE, read_bare_pccc, read_cip
 from flowwarden.protocols.enip.enip_vocabulary import COMMAND, ENIP_VOCABULARY
 from flowwarden.protocols.operation_writing import add_request, add_result, name_request
 from flowwarden.records import UDP, Application
@@ -25,8 +25,10 @@ PORT = 44_818
 _HEADER_SIZE = 24
 _SESSION, _STATUS, _CONTEXT, _OPTIONS, _ITEM_COUNT = 4, 8, 12, 20, 30  # places in a message
 _NO_OPERATION, _REGISTER, _UNCONNECTED, _CONNECTED = 0x00, 0x65, 0x6F, 0x70
-_COMMANDS = np.isin(range(256), (0x00, 0x01, 0x04, 0x63, 0x64, 0x65, 0x66, 0x6F, 0x70, 0x72, 0x73))
-_CONNECTED_DATA, _UNCONNECTED_DATA = 0xB1, 0xB2
+_COMMANDS = np.isin(
+    range(256), (0x00, 0x01, 0x04, 0x63, 0x64, 0x65, 0x66, 0x6F, 0x70, 0x72, 0x73, 0xC8)
+)
+_CONNECTED_DATA, _UNCONNECTED_DATA, _PCCC_DATA = 0xB1, 0xB2, 0x91
 _IO_START = b"\x02\x00\x02\x80\x08\x00"  # two items, and first a sequenced address
 _IO_WORD, _IO_NAME = word(_IO_START[:4]), constant(b"EtherNet/IP cyclic I/O")
 
@@ -43,18 +45,23 @@ def measure(head: Bytes) -> int:
 @kernel
 def _read_items(
     engine: Record, flow: Record, state: Record, message: Bytes, side: int, context: int
-) -> None:
-    at = _ITEM_COUNT + 2
+) -> bool:
+    """Whether any of them could be read."""
+    at, has_read = _ITEM_COUNT + 2, False
     for _ in range(le16(message, _ITEM_COUNT)):
         if at + 6 > len(message):
-            return
+            break
         kind, item = le16(message, at), message[at + 4 : at + 4 + le16(message, at + 2)]
         if kind in (_CONNECTED_DATA, _UNCONNECTED_DATA):
             is_connected = kind == _CONNECTED_DATA
             number = le16(message, at + 4) if is_connected else context
             read_cip(engine, flow, state, side, item[2 if is_connected else 0 :], number)
-            return
+            has_read = True
+        elif kind == _PCCC_DATA and len(item) >= 4:
+            read_bare_pccc(engine, flow, side, item)
+            has_read = True
         at += 4 + len(item)
+    return has_read
 
 
 @kernel
@@ -68,8 +75,9 @@ def read(engine: Record, flow: Record, state: Record, message: Bytes, side: int)
     command, status = le16(message, 0), le32(message, _STATUS) & 0xFF
     context = mix(0, le64(message, _CONTEXT)) & 0xFFFFFF
     if command in (_UNCONNECTED, _CONNECTED) and len(message) >= _ITEM_COUNT + 2:
-        _read_items(engine, flow, state, message, side, context)
-    elif command != _NO_OPERATION and (status or command < _UNCONNECTED):
+        if not _read_items(engine, flow, state, message, side, context) and len(message) == size:
+            return NOT_MINE
+    elif command != _NO_OPERATION and (status or command not in (_UNCONNECTED, _CONNECTED)):
         has_answer = le32(message, _SESSION) != 0 if command == _REGISTER else size > _HEADER_SIZE
         if status or has_answer:
             event = add_result(engine, flow, side, COMMAND + status if status else 0)
@@ -95,4 +103,5 @@ ENIP = Protocol(
     measure=measure,
     read=read,
     state=STATE,
+    is_industrial=True,
 )

@@ -20,6 +20,7 @@ _FTP, _SMTP = Application.FTP.value, Application.SMTP.value
 _POP3, _IMAP = Application.POP3.value, Application.IMAP.value
 _USER, _PASS, _AUTH = constant(b"user "), constant(b"pass"), constant(b"auth")
 _LOGIN, _EHLO, _HELO = constant(b"login "), constant(b"ehlo"), constant(b"helo")
+_APOP = constant(b"apop ")
 _OK, _NO, _ERR, _DATA = constant(b"ok"), constant(b"no"), constant(b"-err"), constant(b"data")
 _SPACE, _STAR, _PLUS = b" *+"
 _TLS_HANDSHAKE = 0x1603
@@ -42,7 +43,7 @@ def _read_command(engine: Record, flow: Record, state: Record, line: Bytes) -> N
     elif has_text(line, 0, _USER):
         state.user = state.credentials = hash_secret(engine, 0, line)
         state.has_password = False
-    elif has_text(line, 0, _PASS) or has_text(line, 0, _LOGIN):
+    elif has_text(line, 0, _PASS) or has_text(line, 0, _APOP) or has_text(line, 0, _LOGIN):
         state.credentials, state.has_password = hash_secret(engine, state.user, line), True
     elif flow.application != _FTP and (state.credentials or has_text(line, 0, _AUTH)):
         state.credentials, state.has_password = hash_secret(engine, state.credentials, line), True

@@ -3,6 +3,7 @@
 import numpy as np
 
 from flowwarden.jit import kernel
+from flowwarden.packets.batch_writing import hash_text
 from flowwarden.packets.packet import Bytes, Record, layout
 from flowwarden.packets.protocol import ANY_BYTE, KEEP_READING, NOT_MINE, UNSURE, Opening, Protocol
 from flowwarden.packets.wire import be16, be32, byte, word
@@ -57,6 +58,8 @@ def _service(pdu: Bytes, at: int) -> int:
         for row in range(len(_SERVICES)):
             if _SERVICES[row, 0] == be32(pdu, name_at):
                 return _SERVICES[row, 1]
+        size = min(byte(pdu, name_at - 1), len(pdu) - name_at)
+        return codes.OTHER_SERVICES | hash_text(pdu, name_at, size) & 0x7FFF
     return 0
 
 
@@ -87,8 +90,9 @@ def _read_job(engine: Record, flow: Record, pdu: Bytes, side: int) -> None:
     elif codes.START_DOWNLOAD <= function <= codes.START_UPLOAD:
         _set_block(event, pdu, at + 10)
     elif function == codes.SERVICE:
-        code += VARIANT * _service(pdu, at)
-        if code > VARIANT and be16(pdu, at + 8) >= 2 + _FILE_NAME_SIZE:
+        service = _service(pdu, at)
+        code += VARIANT * service
+        if 0 < service < codes.OTHER_SERVICES and be16(pdu, at + 8) >= 2 + _FILE_NAME_SIZE:
             _set_block(event, pdu, at + 12)
     name_request(event, _EFFECTS, code, be16(pdu, 4))
 

@@ -1,18 +1,23 @@
 """EVE's modbus, dnp3 and enip events."""
 
+import re
+
+import numpy as np
 import polars as pl
 
+from flowwarden.jit import entry
 from flowwarden.protocols.dnp3 import dnp3_vocabulary as dnp3
 from flowwarden.protocols.enip import enip_vocabulary as enip
-from flowwarden.protocols.modbus.modbus_vocabulary import AREAS
-from flowwarden.protocols.vocabulary import VARIANT
+from flowwarden.protocols.modbus import modbus_parser
+from flowwarden.protocols.modbus.modbus_vocabulary import AREAS, DIAGNOSTICS, ECHO
+from flowwarden.protocols.vocabulary import VARIANT, variant
 from flowwarden.records import Application
-from flowwarden.sources.logs.cells import Cells
+from flowwarden.sources.logs.cells import Cells, each_spelling
 from flowwarden.sources.logs.eve_ends import ends
 from flowwarden.sources.logs.log_format import strings
 from flowwarden.sources.logs.operation_events import codes_of, numbered, operation_events
 
-_ENIP_COMMANDS = {"LIST_SERVICES": 4} | numbered(
+_ENIP_COMMANDS = {"NOP": 0, "LIST_SERVICES": 4} | numbered(
     "LIST_IDENTITY LIST_INTERFACES REGISTER_SESSION UNREGISTER_SESSION", 0x63
 )
 _CIP_SERVICES = (
@@ -35,12 +40,28 @@ _CIP_ERRORS = numbered(
 _OTHER_CIP_ERROR = 0x1E
 
 
+@entry
+def _request_code(pdu: np.ndarray) -> int:
+    return modbus_parser.request_code(pdu)
+
+
+def _code_by_data(text: str) -> int:
+    """`text` is a function, a space, and data in which a byte that is no UTF-8 is written \\xff."""
+    function, _, data = text.partition(" ")
+    raw = re.sub(rb"\\x([89a-f][0-9a-f])", lambda found: bytes([int(found[1], 16)]), data.encode())
+    return _request_code(np.frombuffer(bytearray([0, int(function), *raw]), np.uint8))
+
+
 def _modbus(cells: Cells) -> pl.DataFrame:
     cells = cells.having("modbus.request").opened("modbus.response", "reply")
     for part in ("read", "write", "diagnostic", "mei"):
         cells = cells.opened(f"modbus.request.{part}", part)
-    code = cells.whole("modbus.request.function_raw")
-    sub_function = cells.whole("diagnostic.raw").fill_null(cells.whole("mei.raw"))
+    code = cells.whole("modbus.request.function_raw", 0xFF)
+    sub_function = cells.whole("diagnostic.raw", ECHO).fill_null(cells.whole("mei.raw", 0xFF))
+    sub_function = sub_function.set(code.eq_missing(DIAGNOSTICS) & sub_function.eq_missing(0), ECHO)
+    # Of a function that it does not know, Suricata gives the data.
+    data = code.cast(pl.String) + " " + cells.raw("modbus.request.data").cast(pl.String)
+    by_data = each_spelling(data, _code_by_data, pl.Int64)
     address = cells.whole("write.address").fill_null(cells.whole("read.address"))
     items = cells.whole("write.quantity").fill_null(cells.whole("read.quantity"))
     error = cells.opened("reply.exception").whole("reply.exception.raw").fill_null(0)
@@ -48,7 +69,7 @@ def _modbus(cells: Cells) -> pl.DataFrame:
         cells,
         Application.MODBUS,
         **ends(cells, 502),
-        code=code + VARIANT * sub_function.fill_null(0),
+        code=(code + VARIANT * sub_function).fill_null(by_data).fill_null(code),
         transaction=cells.whole("modbus.request.transaction_id"),
         unit=cells.whole("modbus.request.unit_id"),
         area=code.replace_strict(AREAS, default=0),
@@ -67,6 +88,9 @@ def _dnp3(cells: Cells) -> pl.DataFrame:
     cells = cells.changed("point", lambda _: cells.raw("first.points").list.first()).opened("point")
     code, group = cells.whole("request.function_code"), cells.whole("first.group")
     is_variant = (code == dnp3.WRITE) & group.is_in([dnp3.TIME, dnp3.FILE, dnp3.INDICATIONS])
+    number = (group * is_variant.cast(pl.Int64)).zip_with(
+        code.ne_missing(dnp3.OPEN_FILE), cells.whole("point.operational_mode", 0xFF)
+    )
     variation = pl.element().struct.field("variation").cast(pl.Int64, strict=False).clip(1, 4)
     classes = objects.list.eval(2 ** (variation - 1)).list.unique().list.sum().cast(pl.Int64)
     index = cells.whole("point.index").fill_null(cells.whole("first.start"))
@@ -74,7 +98,7 @@ def _dnp3(cells: Cells) -> pl.DataFrame:
         cells,
         Application.DNP3,
         **ends(cells, 20000),
-        code=code + VARIANT * (group * is_variant.cast(pl.Int64)).fill_null(0),
+        code=code + VARIANT * number.fill_null(0),
         transaction=cells.opened("request.control").whole("request.control.sequence"),
         unit=cells.whole("dnp3.dst"),
         area=group,
@@ -86,7 +110,11 @@ def _dnp3(cells: Cells) -> pl.DataFrame:
 
 
 def _enip(cells: Cells) -> pl.DataFrame:
-    """Each service in a packet of several is a request of its own."""
+    """Each service in a packet of several is a request of its own.
+
+    Suricata does not open what is passed on to another module, and gives no service for a path
+    that it cannot read, such as a tag's name. Those may be any request.
+    """
     cells = cells.having("enip.request").opened("enip.response").opened("enip.response.cip")
     outer = cells.opened("enip.request.cip", "outer")
     cells = outer.each_of("outer.multiple").opened("outer.multiple", "inner")
@@ -97,11 +125,14 @@ def _enip(cells: Cells) -> pl.DataFrame:
     )
     service, cip_class = codes_of(name, _CIP_SERVICES), _segment(path, "class")
     cip_class = cip_class.set(cip_class.is_null() & service.ge(enip.FIRST_OF_CLASS), enip.TAG)
+    of_class = service + VARIANT * cip_class.fill_null(0)
     is_variant = service.ge(enip.FIRST_OF_CLASS) | cip_class.eq_missing(enip.IDENTITY)
-    command = enip.COMMAND + codes_of(cells.raw("enip.request.command"), _ENIP_COMMANDS)
-    code = (service + VARIANT * cip_class.fill_null(0) * is_variant.cast(pl.Int64)).fill_null(
-        command
+    is_variant |= of_class.is_in(list(enip.ENIP_VOCABULARY.operations))
+    command = codes_of(
+        cells.raw("enip.request.command"), _ENIP_COMMANDS, enip.NOT_SHOWN - enip.COMMAND
     )
+    code = of_class.zip_with(is_variant.fill_null(False), service).fill_null(enip.COMMAND + command)
+    code = code.replace(variant(enip.UNCONNECTED_SEND, enip.CONNECTIONS), enip.NOT_SHOWN)
     return operation_events(
         cells,
         Application.ENIP,
@@ -128,11 +159,17 @@ _SPAN, _RAW = _object("address quantity"), _object("raw")
 _MODBUS = _object(
     "",
     request=_object(
-        "transaction_id unit_id function_raw", read=_SPAN, write=_SPAN, diagnostic=_RAW, mei=_RAW
+        "transaction_id unit_id function_raw data",
+        read=_SPAN,
+        write=_SPAN,
+        diagnostic=_RAW,
+        mei=_RAW,
     ),
     response=_object("function_raw", exception=_RAW),
 )
-_DNP3_OBJECT = _object("group variation start count", points=pl.List(_object("index")))
+_DNP3_OBJECT = _object(
+    "group variation start count", points=pl.List(_object("index operational_mode"))
+)
 _DNP3 = _object(
     "type dst",
     application=_object(

@@ -46,6 +46,9 @@ def describe(engine: FrameDecoder, summary: Summary) -> None:
         if count:
             summary.skipped[words] = count
     summary.notes = list(_notes(engine)) if isinstance(engine, Engine | Exporter) else []
+    if engine.unknown_ethertype:
+        kind = f"EtherType 0x{engine.unknown_ethertype:04x}"
+        summary.notes.append(f"The capture has frames of {kind}, which is not read.")
     if engine.incomplete_datagrams:
         datagrams = counted(engine.incomplete_datagrams, "datagram")
         summary.notes.append(f"IP fragments were missing from {datagrams}.")

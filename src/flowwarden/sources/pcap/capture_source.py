@@ -124,6 +124,11 @@ class CaptureSource:
             summary.unread.append(str(refusal))
         if summary.read == summary.skipped.total():
             summary.notes.append(f"There is no IP traffic that could be read in {name}.")
+            if engine.unknown_ethertype:
+                kind = f"EtherType 0x{engine.unknown_ethertype:04x}"
+                summary.unread.append(
+                    f"{name}: holds only frames that are not read, such as {kind}"
+                )
         if mended := sum(file.steady.mended for file in self._files):
             stamps = counted(mended, "wild timestamp")
             summary.notes.append(f"The time of the packet before was used in place of {stamps}.")

@@ -1,0 +1,1 @@
+from tests.packets.conftest import read, write  # noqa: F401 (fixtures)
