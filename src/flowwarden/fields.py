@@ -153,7 +153,12 @@ OPERATION_FIELDS = (
     Field("protocol", TEXT, "", "`modbus`, `dnp3`, `s7`, `iec104`, `enip`, `bacnet` or `coap`."),
     Field("code", SMALL, "", "The function code, in [the protocol's numbering](industrial.md)."),
     Field("operation", TEXT, "", "Its name."),
-    Field("effect", TEXT, "", "`read`, `write`, `control`, `program`, `identify` or `none`."),
+    Field(
+        "effect",
+        TEXT,
+        "",
+        "`read`, `write`, `control`, `program`, `identify`, `none` or `unknown`.",
+    ),
     Field("object", TEXT, "", "The station and the addresses, block, tag or path that it names."),
     Field("result", TEXT, "", "`ok`, or the error. Null if no reply was seen within a minute."),
     Field("vlan", SMALL, "", "The VLAN, or the outer of two."),

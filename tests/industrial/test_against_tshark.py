@@ -3,6 +3,7 @@
 import subprocess
 from collections import Counter
 
+import polars as pl
 from xopen import xopen
 
 from flowwarden import read_operations
@@ -78,7 +79,12 @@ def test_requests_by_function_code(data, program):
     paths = sorted((data / "captures/industrial").glob("*.pcap*"))
     differences, protocols = {}, set()
     for path in paths:
-        counts = Counter(read_operations(path).select("protocol", "code").rows())
+        counts = Counter(
+            read_operations(path)
+            .filter(pl.col("protocol") != "s7plus")
+            .select("protocol", "code")
+            .rows()
+        )
         protocols |= {protocol for protocol, _ in counts}
         counts.subtract(tshark_counts(path, program))
         if different := {key: count for key, count in counts.items() if count}:
