@@ -8,6 +8,7 @@ from xopen import xopen
 
 from flowwarden import read_operations
 
+PROTOCOLS = ["bacnet", "coap", "dnp3", "enip", "iec104", "modbus", "s7"]
 FIELDS = [
     *(
         "tcp.dstport",
@@ -81,7 +82,7 @@ def test_requests_by_function_code(data, program):
     for path in paths:
         counts = Counter(
             read_operations(path)
-            .filter(pl.col("protocol") != "s7plus")
+            .filter(pl.col("protocol").is_in(PROTOCOLS))
             .select("protocol", "code")
             .rows()
         )
@@ -89,5 +90,5 @@ def test_requests_by_function_code(data, program):
         counts.subtract(tshark_counts(path, program))
         if different := {key: count for key, count in counts.items() if count}:
             differences[path.name.partition(".")[0]] = different
-    assert len(paths) > 25 and len(protocols) == 7
+    assert len(paths) > 25 and sorted(protocols) == PROTOCOLS
     assert differences == DIFFERENCES

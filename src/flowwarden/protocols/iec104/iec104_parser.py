@@ -154,6 +154,12 @@ def _add_commands(engine: Record, flow: Record, frame: Bytes, side: int) -> None
 
 
 @kernel
+def _is_one_command(frame: Bytes) -> bool:
+    size = _OBJECTS + _ADDRESS_SIZE + _COMMAND_SIZES[byte(frame, _TYPE)]
+    return byte(frame, _COUNT) == 1 and len(frame) == size
+
+
+@kernel
 def read(engine: Record, flow: Record, state: Record, frame: Bytes, side: int) -> int:
     if len(frame) < _OBJECTS:
         control = byte(frame, 2) if len(frame) > 2 else 0
@@ -168,7 +174,7 @@ def read(engine: Record, flow: Record, state: Record, frame: Bytes, side: int) -
         is_unknown = _FIRST_UNKNOWN <= cause <= _LAST_UNKNOWN
         # A file's parts have one cause in both directions, and a station may not check the cause.
         is_from_master = side == CLIENT and kind < _FIRST_PRIVATE and cause != _TERMINATED
-        is_from_master &= kind >= _FIRST_FILE or flow.application != 0
+        is_from_master &= kind >= _FIRST_FILE or flow.application != 0 or _is_one_command(frame)
         if is_unknown or cause in (_CONFIRM, _CONFIRM_DEACTIVATION):
             refusal = NEGATIVE if byte(frame, _CAUSE) & _IS_NEGATIVE else 0
             event = add_result(engine, flow, side, cause if is_unknown else refusal)
