@@ -211,6 +211,9 @@ class EventKind(IntEnum):
     # address: its sequence number; value: a hash of its values; code: its configuration's revision;
     # detail: when the state began, 8 bytes; unit: its APPID; area: 1 if it is marked as a test
     PUBLICATION = 42
+    # A signature engine's alert. code: the rule's id; text: its message; detail: its class;
+    # value: its priority, of which 1 is the highest
+    SIGNATURE = 48
 
 
 # `text` and `detail` are spans of the batch's `text`.

@@ -2,7 +2,6 @@
 
 import json
 import time
-from contextlib import closing
 from threading import Event, Timer
 
 import flowwarden
@@ -65,12 +64,15 @@ class Watch:
         return sorted(rows["src_port"][rows["marks"] & OPENED > 0].tolist())
 
 
-def first_watched(source, state, **options):
-    """The first incident above `low`, by the real clock."""
-    stop = Event()
-    (timer := Timer(60, stop.set)).start()
+def first_watched(sources, state, source=None):
+    """The first incident above `low`, if need be from this source. It goes by the real clock."""
+    stop, found = Event(), []
+    timer = Timer(60, stop.set)
     try:
-        with closing(flowwarden.watch(source, state, stop=stop, **options)) as incidents:
-            return next(incident for incident in incidents if incident.severity != "low")
+        for incident in flowwarden.watch(sources, state, stop=stop, on_ready=timer.start):
+            if incident.severity != "low" and source in (None, *incident.sources):
+                found.append(incident)
+                stop.set()
     finally:
         timer.cancel()
+    return found[0]

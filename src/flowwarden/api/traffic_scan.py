@@ -113,7 +113,8 @@ class TrafficScan:
         from flowwarden.evidence.scan_packets import ScanPackets
 
         with ScanPackets(self.keep == "packets") as kept:
-            source.on_frames = kept.ring.add
+            captures = getattr(source, "sources", [source])[0]  # the first of several
+            captures.on_frames = kept.ring.add
             incidents = judge.judge_all(batches)
             self.faults += kept.faults()
             return incidents, kept.of(incidents)

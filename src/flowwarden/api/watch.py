@@ -1,7 +1,7 @@
 """`watch`: live input to incidents, for as long as it lasts."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, suppress
 from datetime import timedelta
 from threading import Event
@@ -14,7 +14,7 @@ from flowwarden.incidents.incident import Incident
 from flowwarden.io.files import PathLike
 from flowwarden.io.progress import log
 from flowwarden.learning.calibration import DEFAULT_FALSE_ALERTS
-from flowwarden.live.live_inputs import Request, opener_of
+from flowwarden.live.live_inputs import Input, Request, opener_of
 from flowwarden.live.lock import sole_watcher
 from flowwarden.live.precompiling import compile_ahead
 from flowwarden.live.relearning import Learning, LearningSchedule, starting_model
@@ -30,7 +30,7 @@ DAY = timedelta(days=1)
 
 
 def watch(
-    source: PathLike,
+    source: PathLike | Sequence[PathLike],
     state: PathLike,
     model: Models = None,
     *,
@@ -47,6 +47,7 @@ def watch(
 
     Args:
         source: An interface, `-`, a growing log, a folder of rotating files, or `mqtt://HOST`.
+            Or a list of one site's sources, such as an interface, a broker's log and an EVE file.
         state: The folder for incidents and what is learned.
         model: A model or its file, or a list: one from `learn`, and any from `train`. One from
             `learn` stays as it is, unless `learn_for` is given too. With none such, the built-in
@@ -65,7 +66,8 @@ def watch(
     if learn_for is None and given.main is None:
         learn_for = DAY
     schedule = _schedule(learn_for, relearn_every, false_alerts_per_day) if learn_for else None
-    open_input, site = opener_of(str(source), capture_filter), read_site(config, skips_lists=True)
+    sources = [str(each) for each in (source if isinstance(source, list | tuple) else [source])]
+    open_input, site = _opener(sources, capture_filter), read_site(config, skips_lists=True)
     named, stop = read_names(names), stop or Event()
     with ExitStack() as stack:
         store = stack.enter_context(
@@ -82,7 +84,7 @@ def watch(
         # Bodies always, since a rollback may bring a model that judges them.
         timezone = site.timezone if site else None
         rows = row_kinds(first)
-        request = Request(str(source), stop, capture_filter, True, bookmark, timezone, rows)
+        request = Request(sources[0], stop, capture_filter, True, bookmark, timezone, rows)
         watched = open_input(request)
         if stop.is_set():
             return
@@ -105,6 +107,14 @@ def watch(
         for line in (*watched.source.summary.lines(), *judge.blind_spots()):
             log.info("%s", line)
         tell_allowed(site)
+
+
+def _opener(sources: list[str], capture_filter: str | None) -> Callable[[Request], Input]:
+    if len(sources) == 1:
+        return opener_of(sources[0], capture_filter)
+    from flowwarden.live.several_inputs import opener_of_several
+
+    return opener_of_several(sources, capture_filter)
 
 
 def _schedule(first: timedelta, every: timedelta, false_alerts_per_day: float) -> LearningSchedule:

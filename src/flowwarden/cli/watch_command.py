@@ -25,11 +25,11 @@ def _period(text: str) -> timedelta:
 
 def watch(
     source: Annotated[
-        str,
+        list[str],
         typer.Argument(
-            metavar="SOURCE",
+            metavar="SOURCE...",
             help="An interface, - for a pipe, a growing log, a folder of rotating files, "
-            "or mqtt://HOST.",
+            "or mqtt://HOST. Logs of the same site may follow.",
         ),
     ],
     state: Annotated[Path, typer.Option(help="The folder for incidents and what is learned.")],

@@ -39,11 +39,8 @@ class Cluster:
         return run_apart(self.client, jobs) if len(jobs) > 1 else jobs.items()
 
     def source(self, found: "Found", bodies: bool, rows: Set[RowKind] = NO_ROWS) -> "Source":
-        if found.kind == "capture":  # Moving a packet costs more than reading it.
-            return found.source(bodies, rows)
-        from flowwarden.sources.logs.log_source import LogSource
-
-        return LogSource(self.logs(found), rows)
+        """Only logs are spread: moving a packet costs more than reading it."""
+        return found.source(bodies, rows, self.logs)
 
     def logs(self, found: "Found") -> "LogSet":
         if not self.spreads_logs or len(found.paths) == 1:

@@ -4,7 +4,7 @@ import socket
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from threading import Event
 from typing import TYPE_CHECKING, Any
@@ -33,6 +33,11 @@ class Request:
     bookmark: dict[str, Any] | None = None  # of the last run
     timezone: str | None = None  # for a log's times that name none
     rows: frozenset[RowKind] = NO_ROWS  # for trained detectors
+    is_alone: bool = True  # so that it may wait for its input
+
+    def bookmarks(self) -> list[dict[str, Any]]:
+        """One for each input of the last run."""
+        return self.bookmark["position"].get("bookmarks", [self.bookmark]) if self.bookmark else []
 
 
 @dataclass(frozen=True)
@@ -43,6 +48,12 @@ class Input:
     position: Callable[[], Any] | None = None  # if it can be read again from there
     is_resumed: bool = False
     is_at_rest: Callable[[], bool] = lambda: True  # so that the position can be taken
+    is_catching_up: Callable[[], bool] = lambda: False  # with what a log already held
+
+    @property
+    def can_go_on(self) -> bool:
+        """Whether the next run takes up where this one stops, and so keeps its incidents open."""
+        return self.position is not None
 
     def bookmark(self) -> dict[str, Any] | None:
         return {"name": self.name, "position": self.position()} if self.position else None
@@ -117,14 +128,21 @@ def _followed(request: Request) -> Input:
     from flowwarden.sources.following.follow import Follow
 
     path = Path(request.source).expanduser()
-    if is_pipe(path):
-        source = Follow(path, None, request.bodies, request.stop, request.timezone, request.rows)
-        return Input(name_of(path), source, source.batches())
-    name, bookmark = str(path.absolute()), request.bookmark
-    position = bookmark["position"] if bookmark and bookmark["name"] == name else None
+    name = name_of(path) if is_pipe(path) else str(path.absolute())
+    position = next(
+        (mark["position"] for mark in request.bookmarks() if mark["name"] == name), None
+    )
     source = Follow(path, position, request.bodies, request.stop, request.timezone, request.rows)
-    return Input(
-        name, source, source.batches(), source.position, source.is_resumed, source.is_at_rest
+    followed = Input(name, source, source.batches())
+    if not request.is_alone:
+        followed = replace(followed, is_catching_up=source.take_turns())
+    if is_pipe(path):
+        return followed
+    return replace(
+        followed,
+        position=source.position,
+        is_resumed=source.is_resumed,
+        is_at_rest=source.is_at_rest,
     )
 
 

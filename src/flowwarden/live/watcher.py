@@ -88,7 +88,7 @@ class Watcher:
                 self._save_state(changed=True)
             for chore in chores:
                 chore.do_if_due()
-        if not self.watched.position:
+        if not self.watched.can_go_on:
             new = self._report(revisions := self.judge.finish())
             self._packets.follow(revisions)
             yield from new
@@ -129,7 +129,7 @@ class Watcher:
             ]
         self._health.opened.update(incident.severity for incident in new if incident.revision == 1)
         self.outputs.wake()
-        return new if self.watched.position or len(new) == len(revisions) else revisions
+        return new if self.watched.can_go_on or len(new) == len(revisions) else revisions
 
     def _closing_last(self, revision: Incident) -> Incident:
         """The store may be ahead of a restored judge, and must still hear that it is over."""

@@ -1,7 +1,7 @@
 """What kind of input some files are, by their contents. For captures, Polars is not imported."""
 
 import re
-from collections.abc import Set
+from collections.abc import Callable, Set
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
@@ -25,7 +25,7 @@ Kind = Literal["capture", "log", "table"]
 MAX_NAMED = 8
 _CAPTURE_NAME = re.compile(r"(?i)\.(pcap|pcapng|cap)[\d._-]*(\.(gz|bz2|xz|zst))?$")
 _ADDRESS = rb"(?:\b\d{1,3}(?:\.\d{1,3}){3}\b|[0-9a-f]{4}:[0-9a-f]{0,4}:)"
-_MAY_BE_LOG = re.compile(rb"\A(?:PAR1|\x0c\xa5|\xa5\x0c)|" + _ADDRESS)
+_MAY_BE_LOG = re.compile(rb"\A(?:PAR1|\x0c\xa5|\xa5\x0c)|event_type|: Received P|" + _ADDRESS)
 _TWO_ADDRESSES = re.compile(_ADDRESS + rb".{1,200}?" + _ADDRESS + rb".*")
 
 
@@ -36,19 +36,47 @@ class Found:
     kind: Kind
     paths: list[Path]
     passed_over: list[Path] = field(default_factory=list)  # They hold no traffic.
-    unread: list[str] = field(default_factory=list)  # about logs that lie beside captures
-    layouts: "dict[Path, LogLayout]" = field(default_factory=dict)
+    layouts: "dict[Path, LogLayout]" = field(default_factory=dict)  # also of logs beside captures
     refusal: str = ""  # why these are not network traffic that can be read
     is_empty: bool = False
     faults: list[str] | None = None  # as given to `recognise`
 
-    def source(self, bodies: bool = False, rows: Set[RowKind] = NO_ROWS) -> Source:
+    def source(
+        self,
+        bodies: bool = False,
+        rows: Set[RowKind] = NO_ROWS,
+        read_logs: "Callable[[Found], LogSet] | None" = None,
+    ) -> Source:
+        """All of it as one site's traffic. `read_logs` may spread the reading over workers."""
+        sources: list[Source] = []
         if self.kind == "capture":
-            return self.captures(bodies, rows)
-        logs = self.logs()
-        from flowwarden.sources.logs.log_source import LogSource
+            sources.append(replace(self, layouts={}).captures(bodies, rows))
+        for part in self._by_writer():
+            logs = (read_logs or Found.logs)(part)
+            from flowwarden.sources.logs.log_source import LogSource
 
-        return LogSource(logs, rows)
+            sources.append(LogSource(logs, rows))
+        if len(sources) == 1:
+            return sources[0]
+        from flowwarden.sources.several_sources import SeveralSources
+
+        return SeveralSources(sources)
+
+    def _by_writer(self) -> list["Found"]:
+        """The logs of each program, since two may tell of the same traffic. Brokers' come last."""
+        writers: dict[tuple[bool, str], dict[Path, LogLayout]] = {}
+        for path, layout in self.layouts.items():
+            writer = bool(layout.format.sees), layout.format.name.split()[0]
+            writers.setdefault(writer, {})[path] = layout
+        if self.kind != "capture" and len(writers) < 2:
+            return [self]
+        parts = [
+            Found("log", list(layouts), layouts=layouts, faults=self.faults)
+            for _, layouts in sorted(writers.items())
+        ]
+        if self.kind != "capture":
+            parts[0].passed_over = self.passed_over
+        return parts
 
     def captures(self, bodies: bool = False, rows: Set[RowKind] = NO_ROWS) -> "CaptureSource":
         from flowwarden.sources.pcap.capture_source import CaptureSource
@@ -56,8 +84,8 @@ class Found:
         return self.told(CaptureSource(self.paths, bodies, rows=rows, faults=self.faults))
 
     def told(self, source: "CaptureSource") -> "CaptureSource":
-        """The source, and the user, are told what is left out."""
-        source.summary.unread += self.unread
+        """For a reader of the captures alone: it, and the user, are told what is left out."""
+        source.summary.unread += map(log_among_captures, self.layouts)
         for sentence in self._notes():
             log.info("%s", sentence)
         return source
@@ -103,7 +131,7 @@ def recognise(
     if (own := set(filter(is_evidence, captures))) and (own != set(captures) or logs_among(others)):
         log.info("Passed over %s of flowwarden's own evidence.", counted(len(own), "file"))
         captures = [path for path in captures if path not in own]
-    found = _as_captures(captures, others) if captures else _as_logs(others, faults)
+    found = _as_captures(captures, others, faults) if captures else _as_logs(others, faults)
     found.layouts = {path: replace(one, timezone=timezone) for path, one in found.layouts.items()}
     found.faults, series = faults, {series_of(path.name) for path in found.paths}
     for path in list(found.passed_over):
@@ -135,13 +163,18 @@ def damaged_member(path: Path) -> InputError:
     return InputError(f"{path}: is named like {what} but cannot be read as one; mend or remove it")
 
 
-def _as_captures(captures: list[Path], others: list[Path]) -> Found:
-    """Logs beside captures often tell of the same traffic, so the two are never joined."""
+def _as_captures(captures: list[Path], others: list[Path], faults: list[str] | None) -> Found:
     logs = logs_among(others)
     if logs and not any(map(_has_packets, captures)):
         return _as_logs(others, None)
     passed_over = [path for path in others if path not in logs]
-    return Found("capture", captures, passed_over, [*map(log_among_captures, logs)])
+    found = Found("capture", captures, passed_over)
+    with noting(faults):
+        beside = _as_logs(logs, faults) if logs else found
+        if beside.refusal:
+            raise InputError(beside.refusal)
+        found.layouts = beside.layouts
+    return found
 
 
 def logs_among(paths: list[Path]) -> list[Path]:

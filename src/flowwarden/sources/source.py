@@ -7,7 +7,9 @@ from flowwarden.records import Batch, SourceInfo, Summary
 
 
 class Source(Protocol):
-    summary: Summary  # kept up to date while batches are taken
+    @property
+    def summary(self) -> Summary:
+        """Kept up to date while batches are taken."""
 
     @property
     def info(self) -> SourceInfo: ...

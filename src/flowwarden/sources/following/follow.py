@@ -1,10 +1,10 @@
 """A source that never ends: a growing log or capture, a folder of rotating ones, or a pipe."""
 
 import re
-from collections.abc import Iterator, Set
+from collections.abc import Callable, Iterator, Set
 from pathlib import Path
 from threading import Event
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from flowwarden.errors import InputError, noting
 from flowwarden.io.files import STDIN, PathLike
@@ -60,6 +60,18 @@ class Follow:
     def batches(self) -> Iterator[Batch]:
         if self._followed:
             yield from self._followed.batches(self._stop)
+
+    def take_turns(self) -> Callable[[], bool]:
+        """For a log among several sources: `batches` no longer waits when it has nothing.
+
+        Returns a test of whether the log is still catching up with what was already written.
+        """
+        logs = self._followed
+        if self.engine or not logs:
+            return lambda: False
+        logs = cast("FollowedLogs", logs)
+        logs.pause = 0
+        return lambda: logs.is_catching_up
 
     def is_at_rest(self) -> bool:
         """Whether `position` may be asked for now, as it may several times a second."""

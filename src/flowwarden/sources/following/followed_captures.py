@@ -22,7 +22,7 @@ from flowwarden.sources.pcap.frame_parser import BUFFER_BYTES, Chunk, Parser
 from flowwarden.sources.pcap.merging import NEVER, Pool, merged
 from flowwarden.sources.pcap.row_engine import detecting_engine
 from flowwarden.sources.pcap.wild_timestamps import own_copy
-from flowwarden.sources.recognise import is_capture_file, log_among_captures, logs_among
+from flowwarden.sources.recognise import is_capture_file, logs_among
 from flowwarden.text import SECOND
 
 CLOSE_TICK_SECONDS = 2  # of silence, after which the last packet's own second is judged
@@ -125,7 +125,7 @@ class FollowedCaptures:
         if not is_capture_file(path):
             self.tails.refuse_if_member(path)
             if logs_among([path]):
-                raise InputError(log_among_captures(path))
+                raise InputError(f"{path}: is a log among captures; name it as a source of its own")
             return None
         if path != self.path and is_evidence(path):
             return None

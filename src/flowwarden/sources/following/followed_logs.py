@@ -21,7 +21,7 @@ from flowwarden.sources.following.frontier import FIRST_PATIENCE, Frontier
 from flowwarden.sources.following.held_records import HeldRecords
 from flowwarden.sources.following.log_pipe import PipedLog
 from flowwarden.sources.following.log_tail import LogTail, logged_times, open_log_tail, sample_of
-from flowwarden.sources.following.tails import POLL_SECONDS, Tails
+from flowwarden.sources.following.tails import POLL_SECONDS, SETTLE_SECONDS, Tails
 from flowwarden.sources.logs.converting import Records
 from flowwarden.sources.logs.log_layout import LogLayout, layout_of
 from flowwarden.sources.logs.log_rows import LogRows
@@ -48,6 +48,8 @@ class FollowedLogs:
     def __init__(
         self, path: Path, summary: Summary, timezone: str | None, saved: dict[str, Any]
     ) -> None:
+        self.pause = POLL_SECONDS  # when there is nothing to read
+        self.is_catching_up = True  # with what was already written
         self.summary, self.timezone, self._saved = summary, timezone, saved
         self.pipe = PipedLog(path, summary, timezone) if is_pipe(path) else None
         self.tails = Tails(path, self._open_tail, summary.unread, saved)
@@ -68,7 +70,7 @@ class FollowedLogs:
     def _open_tail(self, path: Path) -> LogTail | None:
         if not isinstance(layout := layout_of(path), LogLayout):
             if is_capture_file(path):
-                raise InputError(f"{path}: is a capture among logs; watch it in a run of its own")
+                raise InputError(f"{path}: is a capture among logs; name it as a source of its own")
             if layout.holds_traffic:
                 raise InputError(f"{path}: {layout.reason}")
             self.tails.refuse_if_member(path)
@@ -85,7 +87,7 @@ class FollowedLogs:
         formats = [layout.format for layout in self.layouts]
         sees = sights_of(self._samples)
         flows = [part.flows for part in self._samples if part.flows is not None]
-        may_lack = any(not format.phrase for format in formats)
+        may_lack = any(not (format.phrase or format.sees) for format in formats)
         if may_lack and sum(map(len, flows)) < _FEWEST_FLOWS:
             sees |= _USUAL  # Zeek often writes its dns.log before its conn.log.
         has_tcp = any((frame["protocol"] == TCP).any() for frame in flows)
@@ -130,13 +132,15 @@ class FollowedLogs:
                     self._read(tail)
                 if self.pipe and self.pipe.has_ended:
                     break
+                is_settling = time.monotonic() - self.tails.newest_arrival < SETTLE_SECONDS
                 due, is_silent = self._due()
                 held.release(due)
                 yield from timeline.batches(held.until // SECOND, is_silent)
                 self._note_losses()
+                self.is_catching_up = is_settling or bool(self.tails.earliest())
                 yield Batch(timeline.watermark)
                 if not tail:
-                    stop.wait(POLL_SECONDS)
+                    stop.wait(self.pause)
         if self.pipe:  # It cannot be read again, so nothing may be left.
             held.release(NEVER)
             ends = timeline.unfinished["end"].max(initial=self.frontier.newest)

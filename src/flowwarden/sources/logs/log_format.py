@@ -7,6 +7,7 @@ from typing import Any
 import polars as pl
 
 from flowwarden.fields import TEXTS
+from flowwarden.records import Sight
 from flowwarden.sources.logs.cells import Cells
 from flowwarden.sources.timeline.flow_record import ACK, FIN, PSH, RST, SYN
 
@@ -101,6 +102,7 @@ class LogFormat:
     program: str = ""  # and the name by which syslog knows its writer
     nested: Mapping[str, Any] = field(default_factory=dict)  # the types of JSON objects
     pick: Callable[[Cells], Cells] = lambda cells: cells  # sets other kinds of record aside
+    sees: frozenset[Sight] = frozenset()  # whatever its records show
     one_way: bool = False  # each direction has its own records
     in_parts: bool = False  # a long connection is logged again and again
     is_sampled: bool | None = False  # None: it may be, and only its records can tell

@@ -72,7 +72,9 @@ class Unfit:
     holds_traffic: bool = False  # so that passing over it would leave a gap
 
 
-NOT_A_LOG = Unfit("is not a capture, or a Zeek, Suricata, Argus, NetFlow, firewall or cloud log")
+NOT_A_LOG = Unfit(
+    "is not a capture, or a Zeek, Suricata, Argus, NetFlow, firewall, cloud or broker log"
+)
 EMPTY = Unfit("is empty")
 
 
@@ -127,11 +129,11 @@ def find_layout(head: bytes, depth: int = 0) -> LogLayout | Unfit:
 
 def _message_layout(head: bytes) -> LogLayout | None:
     """Their prefixes are kept, since the time may be only there."""
-    for wrappers in [(wrapper,) for wrapper in timed_wrappers(head)] or [()]:
-        lines = wrappers[0].unwrap(head) if wrappers else head
-        for format in MESSAGE_FORMATS:
-            if prefix := prefix_pattern(lines.decode(errors="replace"), format):
-                return LogLayout(format, "messages", (), wrappers=wrappers, prefix=prefix)
+    wrappers = tuple(timed_wrappers(head))[:1]
+    lines = wrappers[0].unwrap(head) if wrappers else head
+    for format in MESSAGE_FORMATS:
+        if prefix := prefix_pattern(lines.decode(errors="replace"), format):
+            return LogLayout(format, "messages", (), wrappers=wrappers, prefix=prefix)
     return None
 
 

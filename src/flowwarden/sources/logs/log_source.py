@@ -29,7 +29,8 @@ from flowwarden.sources.timeline.preparing import prepared
 from flowwarden.sources.timeline.timeline import Timeline
 from flowwarden.text import SECOND
 
-_SHOWN_BY = {
+_SHOWN_BY: dict[int, Sight] = {
+    **dict.fromkeys(range(EventKind.CONNECT, EventKind.VIOLATION + 1), Sight.MQTT),
     EventKind.DNS_QUESTION: Sight.DNS,
     EventKind.DNS_ANSWER: Sight.DNS,
     EventKind.DNS_ALIAS: Sight.DNS,
@@ -37,6 +38,7 @@ _SHOWN_BY = {
     EventKind.HTTP_REQUEST: Sight.NAMES,
     EventKind.OPERATION: Sight.OPERATIONS,
     EventKind.RESULT: Sight.OPERATIONS,
+    EventKind.SIGNATURE: Sight.PORTS,
 }
 
 
@@ -52,7 +54,7 @@ def sights_of(parts: Iterable[Records]) -> set[Sight]:
 
 def _shown_by(records: Records) -> set[Sight]:
     kinds = () if records.events is None else records.events["kind"].unique()
-    seen = {_SHOWN_BY.get(kind, Sight.MQTT) for kind in kinds}
+    seen = {_SHOWN_BY[kind] for kind in kinds if kind in _SHOWN_BY} | records.format.sees
     if records.messages is not None and records.messages.height:
         seen.add(Sight.MQTT)
     flows = records.flows

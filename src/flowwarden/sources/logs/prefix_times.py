@@ -52,7 +52,7 @@ def _spelled(prefix: str, zone: tzinfo, written: datetime, cells: Cells) -> int 
     hour, minute, second = map(int, clock.groups()[:3])
     hour = hour % 12 + 12 * (clock[4] == "P") if clock[4] else hour
     rest = f"{stamp[: clock.start()]} {stamp[clock.end() :]}"
-    with suppress(ValueError):
+    try:
         if clock[5] or re.search(r"\b(?:UTC|GMT|Z)\b", rest):
             zone = datetime.strptime(clock[5] or "Z", "%z").tzinfo or UTC
         elif not cells.timezone:
@@ -61,8 +61,11 @@ def _spelled(prefix: str, zone: tzinfo, written: datetime, cells: Cells) -> int 
         time = datetime(*(day or written).timetuple()[:3], hour, minute, second, tzinfo=zone)
         if not day and time > written + timedelta(minutes=1):
             time -= timedelta(days=1)
-        return int(time.timestamp()) * SECOND
-    return None
+    except InputError:
+        raise
+    except ValueError:  # no real date or time
+        return None
+    return int(time.timestamp()) * SECOND
 
 
 @lru_cache(1024)

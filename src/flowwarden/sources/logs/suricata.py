@@ -1,20 +1,60 @@
-"""Suricata's EVE JSON: its flow events, and the readers of its others."""
+"""Suricata's EVE JSON: its flows and alerts, and the readers of its others."""
 
 import polars as pl
 
+from flowwarden.records import SERVER_PORTS, EventKind
 from flowwarden.sources.logs import eve_mqtt, eve_names, eve_operations
 from flowwarden.sources.logs.cells import Cells
 from flowwarden.sources.logs.eve_ends import TIME
 from flowwarden.sources.logs.log_format import EVENTS, FLOWS, LogFormat, shaped, strings
 
-_EVENT_TYPES = eve_names.EVENT_TYPES | eve_operations.EVENT_TYPES
+_OWN_SIGNATURE = "flowwarden "  # how our EVE output names its alerts
+_LOWEST_PRIORITY = 4
+
+
+def _alerts(cells: Cells) -> pl.DataFrame:
+    """An alert names the sender of its packet, and since version 7 whether that is the server."""
+    is_own = cells.raw("alert.signature").str.starts_with(_OWN_SIGNATURE)
+    cells = cells.without(is_own, "alerts of flowwarden's own")
+    is_nameless = cells.text("src_ip").is_null() | cells.text("dest_ip").is_null()
+    cells = cells.without(is_nameless, "alerts about packets with no addresses")
+    src = cells.raw("src_ip"), cells.port("src_port")
+    dst = cells.raw("dest_ip"), cells.port("dest_port")
+    serves = [port.is_between(1, 1023) | port.is_in(SERVER_PORTS) for port in (src[1], dst[1])]
+    was_answered = cells.opened("flow").whole("flow.pkts_toclient") > 0
+    seems_reply = (serves[0] & ~serves[1] & was_answered).fill_null(False)
+    is_reply = (cells.raw("direction") == "to_client").fill_null(seems_reply)
+    return shaped(
+        EVENTS,
+        cells,
+        start=cells.time("timestamp", TIME),
+        src_ip=dst[0].zip_with(is_reply, src[0]),
+        src_port=dst[1].zip_with(is_reply, src[1]).fill_null(cells.port("icmp_type")),
+        dst_ip=src[0].zip_with(is_reply, dst[0]),
+        dst_port=src[1].zip_with(is_reply, dst[1]).fill_null(cells.port("icmp_code")),
+        protocol=cells.protocol("proto").fill_null(0),
+        kind=EventKind.SIGNATURE.value,
+        from_client=~is_reply,
+        code=cells.whole("alert.signature_id"),
+        value=cells.whole("alert.severity").fill_null(_LOWEST_PRIORITY),
+        text=cells.raw("alert.signature"),
+        detail=cells.raw("alert.category"),
+    )
+
+
+_EVENT_TYPES = {
+    **eve_names.EVENT_TYPES,
+    **eve_operations.EVENT_TYPES,
+    "alert": (pl.Struct(strings("signature_id signature category severity")), _alerts),
+}
 
 
 def _pick(cells: Cells) -> Cells:
     cells = cells.changed("event_type", lambda kind: kind.str.strip_chars().str.to_lowercase())
-    return cells.without(
-        ~cells.raw("event_type").is_in(["flow", "mqtt", *_EVENT_TYPES]), "other EVE events"
-    )
+    kind = cells.raw("event_type")
+    is_hollow = (kind == "alert") & cells.raw("alert").is_null()
+    is_other = ~kind.is_in(["flow", "mqtt", *_EVENT_TYPES]) | is_hollow
+    return cells.without(is_other, "other EVE events")
 
 
 def _flows(cells: Cells) -> pl.DataFrame:
@@ -57,7 +97,7 @@ EVE = LogFormat(
     signs=("timestamp event_type flow_id", "timestamp event_type dest_ip", "event_type stats"),
     needs={},
     fields="timestamp event_type src_ip src_port dest_ip dest_port proto icmp_type icmp_code "
-    "app_proto vlan",
+    "app_proto vlan direction",
     nested={
         "flow": pl.Struct(
             strings("start end pkts_toserver pkts_toclient bytes_toserver bytes_toclient")

@@ -7,11 +7,13 @@ import numpy as np
 import polars as pl
 
 from flowwarden.packing import Packed
-from flowwarden.records import ACTIVITY, MAX_TICK_ROWS, Batch, end_to_end
+from flowwarden.records import ACTIVITY, MAX_TICK_ROWS, Batch, end_to_end, taken
+from flowwarden.sources.logs.broker_events import CONNECTION, MOSQUITTO_LINE, as_activity
+from flowwarden.sources.logs.mosquitto_sessions import MosquittoSessions
 from flowwarden.sources.timeline import spreading
 from flowwarden.sources.timeline.flow_record import NEVER, RECORD
 from flowwarden.sources.timeline.linking import Linker
-from flowwarden.sources.timeline.log_events import as_events
+from flowwarden.sources.timeline.log_events import as_events, kept_events
 from flowwarden.sources.timeline.preparing import given_of
 from flowwarden.text import SECOND
 
@@ -29,6 +31,7 @@ class Timeline:
         self.credit = spreading.FIRST_CREDIT
         self.unfinished = np.empty(0, RECORD)  # in order of serial
         self.events = pl.DataFrame(schema={"start": pl.Int64})
+        self.mosquitto = MosquittoSessions()
         self.watermark = 0
         self.unspread = 0
 
@@ -44,14 +47,24 @@ class Timeline:
 
     def add_events(self, frame: pl.DataFrame) -> None:
         """From `kept_events`, sorted, and no earlier than the watermark."""
-        self.events = pl.concat([self.events, frame], how="diagonal").sort(
-            "start", maintain_order=True
-        )
+        if (is_line := frame["kind"] == MOSQUITTO_LINE).any():
+            lines = frame.filter(is_line)
+            self._hold(frame.filter(~is_line))
+            read = self.mosquitto.events(lines["start"], lines["text"].cast(pl.String))
+            self._hold(kept_events(None, read))
+        else:
+            self._hold(frame)
+
+    def _hold(self, events: pl.DataFrame | None) -> None:
+        if events is not None and events.height:
+            held = pl.concat([self.events, events], how="diagonal")
+            self.events = held.sort("start", maintain_order=True)
 
     def batches(self, until: int, is_end: bool = False) -> Iterator[Batch]:
         """The ticks that are complete once all records before `until` have been added."""
         if len(self.unfinished) <= MAX_UNFINISHED // 2 and not is_end:
             until = max(until - self.wait, self.watermark)
+        self._hold(kept_events(None, self.mosquitto.overdue(until * SECOND, is_end)))
         crowded = len(self.unfinished) > (MAX_UNFINISHED // 2 if self.wait else 2 * MAX_TICK_ROWS)
         planned = (until + crowded) * SECOND
         self.credit = spreading.plan(self.unfinished, planned, self.step, self.credit)
@@ -85,20 +98,26 @@ class Timeline:
         if not (count := min(self._events_before(end), MAX_TICK_ROWS)):
             return Batch(watermark, rows)
         events, self.events = self.events.head(count), self.events.slice(count)
-        return Batch(watermark, rows, *as_events(events))
+        if (is_activity := events["kind"] == CONNECTION).any():
+            rows = end_to_end(rows, as_activity(events.filter(is_activity)))
+            rows = taken(rows, np.argsort(rows["tick"], kind="stable"))
+            events = events.filter(~is_activity)
+        return Batch(watermark, rows, *as_events(events)) if len(events) else Batch(watermark, rows)
 
     def notes(self) -> list[str]:
         overflows = {
             "connections were forgotten early": self.linker.forgotten,
             "records were not spread over their duration": self.unspread,
         }
-        return [f"Too much at once: {n:,} {what}." for what, n in overflows.items() if n]
+        notes = [f"Too much at once: {n:,} {what}." for what, n in overflows.items() if n]
+        return notes + self.mosquitto.notes()
 
     def pack(self) -> Packed:
         packed = Packed(
             {"wait": self.wait, "credit": self.credit, "watermark": self.watermark},
             {"unfinished": self.unfinished.view(np.uint8), "events": frame_bytes(self.events)},
         )
+        packed.facts["mosquitto"] = self.mosquitto.facts()
         packed.put("linker", self.linker.pack(self.watermark * SECOND))
         return packed
 
@@ -107,6 +126,8 @@ class Timeline:
         self.wait = packed.facts["wait"]
         self.unfinished = packed.arrays["unfinished"].view(RECORD).copy()
         self.events = bytes_frame(packed.arrays["events"])
+        if "mosquitto" in packed.facts:  # A released checkpoint has none.
+            self.mosquitto = MosquittoSessions.from_facts(packed.facts["mosquitto"])
         self.linker.restore(packed.part("linker"))
 
 

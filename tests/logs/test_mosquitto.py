@@ -1,0 +1,226 @@
+"""Mosquitto's log, from the real broker where that can show it."""
+
+import json
+import os
+import time
+from datetime import UTC, datetime
+
+import pytest
+
+import flowwarden
+from flowwarden.errors import InputError
+from flowwarden.records import concatenated
+from flowwarden.sources.recognise import open_source, recognise
+from tests.logs.brokers import USER, Client, events_by_address, guessing_log, mosquitto, whole
+from tests.logs.following import Watch
+from tests.logs.helpers import T0, clients, marks
+
+# .ci/run names conda-forge's build here, to be tested beside the one on the path.
+BUILDS = ["mosquitto", *filter(None, [os.environ.get("SECOND_MOSQUITTO")])]
+USUAL = [f"log_type {name}" for name in ("error", "warning", "notice", "information")]
+LOG_TYPES = {
+    "default": [],
+    "subscriptions": [*USUAL, "log_type subscribe", "log_type unsubscribe"],
+    "all": ["log_type all"],
+}
+MALFORMED = ("VIOLATION", "the broker found a packet malformed")
+
+
+@pytest.fixture(params=BUILDS)
+def broker(request, program):
+    return program(request.param)
+
+
+def test_what_each_client_did(broker, tmp_path):
+    with mosquitto(broker, tmp_path, "log_type all") as port:
+        idle = Client(port, 9)  # It never logs in, and must not be taken for the guesser.
+        pump = Client(port, 2).log_in("pump 1").publish("plant/pump").subscribe("orders/#")
+        for _ in range(3):
+            Client(port, 3).log_in("pump 1", "wrong").leave()
+        pump.publish("plant/pump").unsubscribe("orders/#")
+        Client(port, 4).log_in("fuzz").break_the_rules()
+        Client(port, 5).log_in("pump 1").publish("plant/pump").leave()
+    idle.leave(), pump.leave()
+    batch = whole(tmp_path / "mosquitto.log")
+    login = {("CONNECT", "pump 1"): 1, ("CONNACK", 0): 1}
+    assert events_by_address(batch) == {
+        "127.0.0.2": login | {("PUBLISH", "plant/pump"): 2, ("SUBSCRIBE", "orders/#"): 1},
+        "127.0.0.3": {("CONNACK", 5): 3},
+        "127.0.0.4": {("CONNECT", "fuzz"): 1, ("CONNACK", 0): 1, MALFORMED: 1},
+        "127.0.0.5": login | {("PUBLISH", "plant/pump"): 1},
+    }
+    assert marks(batch.activity) == {"opened": 7, "answered": 7, "closed": 7}
+    assert set(batch.activity["dst_port"]) == {port}
+    first = batch.events[0]
+    assert first["value"] == 60
+    assert batch.text[first["detail_start"] :][: first["detail_size"]].tobytes() == USER.encode()
+
+
+PUBLISHED = " (d0, q0, r0, m0, '"
+IMITATIONS = [  # a client id, and a topic
+    (f"x (p2, c1, k60). {T0}: New client connected from 10.6.6.6:1 as y", "t"),
+    ("victim disconnected due to malformed packet", "t"),
+    ("victim disconnected due to malformed packet. ", "t"),
+    (f"victim{PUBLISHED}secret", "t"),
+    ("z", f"t', ... (1 bytes)) {T0}: Received PUBLISH from victim{PUBLISHED}u"),
+    ("Client", "victim disconnected due to malformed packet."),
+    ("New", "connection from 10.6.6.6:1 on port 1883."),
+    ("New client connected from 10.6.6.6:1 as", "y (p2, c1, k60)."),
+    ("Received PUBLISH from", f"victim{PUBLISHED}u', ... (1 bytes))"),
+    ("New client connected from 10.6.6.6:1 as y (p2, c1, k60, u'" + "a" * 1000, "t"),
+    *((f"victim{PUBLISHED}{'a' * n}', ... (1 bytes))", "t") for n in range(920, 926)),
+]
+
+
+@pytest.mark.parametrize("log_types", LOG_TYPES.values(), ids=LOG_TYPES)
+def test_no_client_can_forge_an_event(broker, tmp_path, log_types):
+    with mosquitto(broker, tmp_path, *log_types) as port:
+        victim = Client(port, 2).log_in("victim").subscribe("orders")
+        for name, topic in IMITATIONS:
+            Client(port, 3).log_in("victim", "wrong").leave()
+            forger = Client(port, 3).log_in(name, will="all (QoS 0)")
+            forger.publish(topic).subscribe(topic).unsubscribe(topic).leave()
+    victim.leave()
+    batch = whole(tmp_path / "mosquitto.log")
+    assert clients(batch.activity) == {"127.0.0.2", "127.0.0.3"}
+    events = events_by_address(batch)
+    subscribed = {("SUBSCRIBE", "orders"): 1} if log_types else {}
+    assert events["127.0.0.2"] == {("CONNECT", "victim"): 1, ("CONNACK", 0): 1} | subscribed
+    if log_types == LOG_TYPES["subscriptions"]:  # Here an id can hide lines, and so is reported.
+        assert events["127.0.0.3"][
+            "VIOLATION", "its client id imitates the lines of the broker's log"
+        ]
+    else:
+        assert events["127.0.0.3"]["CONNACK", 5] == len(IMITATIONS)
+
+
+@pytest.mark.parametrize(
+    "form",
+    ["%Y-%m-%dT%H:%M:%S", "%FT%T%z", "%c", "[%d/%m/%Y %I:%M:%S %p]", "%Y%m%d-%H%M%S", "%T", "%s"],
+)
+def test_any_timestamp_format(program, tmp_path, form, monkeypatch):
+    monkeypatch.setenv("TZ", "Asia/Kolkata")
+    with mosquitto(program("mosquitto"), tmp_path, f"log_timestamp_format {form}") as port:
+        Client(port, 2).log_in("12:00:00 pump").leave()
+    source = recognise(tmp_path / "mosquitto.log", timezone="Asia/Kolkata").source()
+    batch = concatenated(list(source.batches()))
+    assert ("CONNECT", "12:00:00 pump") in events_by_address(batch)["127.0.0.2"]
+    assert abs(batch.events["tick"][0] - time.time()) < 600
+
+
+def as_json(**fields):
+    return lambda line: json.dumps({key: form.format(line) for key, form in fields.items()})
+
+
+STAMP = "2023-11-14T22:13:20.123456789Z"
+CARRIERS = {
+    "syslog": "Nov 14 22:13:20 box mosquitto[812]: {}".format,
+    "RFC 5424": "<29>1 2023-11-14T23:13:20.5+01:00 box mosquitto 812 - - {}".format,
+    "journalctl -o short-iso": "2023-11-14T22:13:20+0000 box mosquitto[812]: {}".format,
+    "journalctl -o json": as_json(
+        MESSAGE="{}", __REALTIME_TIMESTAMP=f"{T0}000000", SYSLOG_IDENTIFIER="mosquitto"
+    ),
+    "Docker's file": as_json(log="{}\n", stream="stderr", time=STAMP),
+    "docker compose logs -t": f"broker-1  | {STAMP} {{}}".format,
+    "Kubernetes": f"{STAMP} stderr F {{}}".format,
+}
+
+
+@pytest.mark.parametrize("own_time", [f"{T0}: ", ""])
+@pytest.mark.parametrize("carry", CARRIERS.values(), ids=CARRIERS)
+def test_through_syslog_the_journal_or_a_container(log, carry, own_time):
+    messages = [
+        "New connection from 2001:db8::5:40000 on port 8883.",
+        "New client connected from 2001:db8::5:40000 as pump (p2, c1, k60).",
+        "Client x: Client pump disconnected due to protocol error.",
+    ]
+    path = log(*(carry(own_time + message) + "\n" for message in messages))
+    os.utime(path, (T0 + 100, T0 + 100))
+    batch = whole(path)
+    assert events_by_address(batch) == {"2001:db8::5": {("CONNECT", "pump"): 1, ("CONNACK", 0): 1}}
+    assert set(batch.events["tick"]) == {T0}
+
+
+def test_another_programs_line_is_not_the_brokers(log):
+    opens = "New connection from 10.0.0.{}:1 on port 1883.\n"
+    sshd, own = "Nov 14 22:13:20 box sshd[7]: ", f"Nov 14 22:13:20 box mosquitto[812]: {T0}: "
+    path = log(f"{sshd}1: {opens.format(6)}", own + opens.format(5), sshd + own + opens.format(7))
+    assert clients(whole(path).activity) == {"10.0.0.5"}
+
+
+@pytest.mark.parametrize(
+    ("prefix", "cause"), [("", "no time"), ("03/04/2020 10:00:00: ", "day and month are unclear")]
+)
+def test_times_that_cannot_be_read_are_refused(log, prefix, cause):
+    with pytest.raises(InputError, match=cause):
+        whole(log(f"{prefix}New connection from 10.0.0.5:1 on port 1883.\n"))
+
+
+def lines(*messages):
+    return [f"{T0 + second}: {message}\n" for second, message in messages]
+
+
+def test_a_refusal_waits_until_the_others_have_logged_in(log):
+    path = log(
+        *lines(
+            (0, "New connection from 10.0.0.66:1 on port 8883."),
+            (0, "New connection from 10.0.0.5:1 on port 8883."),
+            (0, "Client <unknown> disconnected, not authorised."),
+            (1, "New client connected from 10.0.0.5:1 as pump (p2, c1, k60)."),
+        )
+    )
+    assert events_by_address(whole(path))["10.0.0.66"] == {("CONNACK", 5): 1}
+
+
+def test_the_endings_of_version_2_1_and_of_broken_tls(log):
+    path = log(
+        *lines(
+            (0, "New client connected from 10.0.0.5:1 as pump (p2, c1, k60)."),
+            (0, "New client connected from 10.0.0.6:1 as fuzz (p2, c1, k60)."),
+            (0, "New connection from 10.0.0.66:1 on port 8883."),
+            (0, "New connection from 10.0.0.7:1 on port 8883."),
+            (0, "Client pump [10.0.0.66:1] disconnected: not authorised."),
+            (0, "Client fuzz [10.0.0.6:1] disconnected: malformed packet."),
+            (0, "OpenSSL Error[0]: error:0A000126:SSL routines::unexpected eof while reading"),
+            (0, "Client pump disconnected due to malformed packet."),
+        )
+    )
+    events = events_by_address(whole(path))
+    assert events["10.0.0.66"] == {("CONNACK", 5): 1}
+    assert [address for address in events if events[address][MALFORMED]] == ["10.0.0.6"]
+
+
+def test_clients_from_before_the_log_are_named_in_the_summary(log):
+    source = open_source(log(*lines((0, "Client pump disconnected due to protocol error."))))
+    assert not any(len(batch.events) for batch in source.batches())
+    assert "whose login is not in the log" in source.summary.notes[0]
+
+
+def plant(start):
+    logins = (f"New client connected from 10.0.0.{n}:1 as pump-{n} (p2, c1, k60)." for n in (5, 6))
+    return [(start, "mosquitto version 2.0.11 starting"), *((start, login) for login in logins)]
+
+
+def test_a_client_that_logged_in_once_is_learned_and_its_id_guarded(log):
+    model = flowwarden.learn(log(*lines(*plant(0), *plant(3600), (7200, "Client x disconnected."))))
+    theft = (8100, "New client connected from 10.0.0.6:2 as pump-5 (p2, c1, k60).")
+    found = flowwarden.scan(log(*lines(*plant(8000), theft), name="later.log"), model)
+    assert found.select("kind", "sources").rows() == [("impersonation", ["10.0.0.6"])]
+
+
+def test_a_guesser_with_no_model(log):
+    (incident,) = flowwarden.scan(log(guessing_log(T0))).to_dicts()
+    assert (incident["kind"], incident["sources"]) == ("brute-force", ["10.0.0.66"])
+    assert incident["start"] == datetime.fromtimestamp(T0, UTC)
+
+
+def test_watch_remembers_the_clients_over_a_restart_but_not_their_ids(log, clock):
+    path = log(*lines(*plant(0)))
+    watch = Watch(path, clock)
+    watch.wait(20)
+    assert "pump" not in json.dumps(watch.source._followed.held.timeline.pack().facts)
+    watch.restart()
+    with path.open("a") as file:
+        file.writelines(lines((20, "Client pump-6 disconnected due to malformed packet.")))
+    watch.wait(20)
+    assert events_by_address(concatenated(watch.seen))["10.0.0.6"][MALFORMED] == 1

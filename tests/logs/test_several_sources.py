@@ -1,0 +1,109 @@
+"""A capture, a broker's log and an EVE file of one site."""
+
+
+import numpy as np
+import pytest
+
+import flowwarden
+from flowwarden.errors import InputError
+from flowwarden.records import ACTIVITY, Batch, EventKind, SourceInfo, address_text
+from flowwarden.sources import several_sources
+from flowwarden.sources.several_sources import Feed, Merger
+from tests.logs.brokers import events_by_address, guessing_log, whole
+from tests.logs.following import first_watched
+from tests.logs.helpers import clients, marks
+from tests.logs.test_exporters import through_suricata
+from tests.packets.build import SERVER, START, Connection, connect, message, pcap
+
+GUESSER, GUESSES = "10.0.0.66", 60
+
+
+def capture(folder, is_encrypted, start=0):
+    """The same guesses as in `guessing_log`."""
+    packets = []
+    for number in range(GUESSES):
+        ends = {"client": GUESSER, "client_port": 40000 + number}
+        talk = Connection(8883, at=start + number / 10, **ends).open()
+        if is_encrypted:
+            talk.send(b"\x17\3\3\0\2ab").reply(b"\x17\3\3\0\2cd")
+        else:
+            talk.send(connect("x", user="admin", password=f"guess-{number}"))
+            talk.reply(message(0x20, b"\0\5"))
+        packets += talk.close().packets
+    (path := folder / "site.pcap").write_bytes(pcap(packets))
+    return path
+
+
+@pytest.mark.parametrize("clock_error", [0, -5, 5])
+@pytest.mark.parametrize("is_encrypted", [True, False])
+def test_what_both_show_is_counted_once(tmp_path, log, is_encrypted, clock_error):
+    batch = whole(capture(tmp_path, is_encrypted), log(guessing_log(START + clock_error)))
+    assert marks(batch.activity) == dict.fromkeys(["opened", "answered", "closed"], GUESSES)
+    assert events_by_address(batch)[GUESSER]["CONNACK", 5] == GUESSES
+    refusals = batch.events[batch.events["kind"] == EventKind.CONNACK]
+    assert {address_text(*ends) for ends in refusals[["dst_high", "dst_low"]].tolist()} == {SERVER}
+    assert (np.diff(batch.events["tick"]) >= 0).all()
+
+
+def test_three_sources_give_one_incident(tmp_path, log, program):
+    packets = capture(tmp_path, is_encrypted=False)
+    sources = [through_suricata(packets, tmp_path, program), log(guessing_log(START)), packets]
+    alone = flowwarden.scan(packets).select("kind", "sources", "targets", "reasons")
+    assert flowwarden.scan(sources).select(alone.columns).equals(alone)
+    (without_packets,) = flowwarden.scan(sources[:2]).to_dicts()
+    assert (without_packets["kind"], without_packets["targets"]) == ("brute-force", [SERVER])
+    assert marks(whole(*sources[:2]).activity)["opened"] == GUESSES
+
+
+def test_what_only_the_log_shows_is_kept(tmp_path, log):
+    unmirrored, afterwards = guessing_log(START, address="10.0.0.67"), guessing_log(START + 60)
+    batch = whole(capture(tmp_path, is_encrypted=False), log(unmirrored, afterwards))
+    assert clients(batch.activity) == {GUESSER, "10.0.0.67"}
+    assert events_by_address(batch)[GUESSER]["CONNACK", 5] == 2 * GUESSES
+
+
+def test_watch_takes_a_capture_and_a_log_and_waits_for_an_empty_one(tmp_path, log):
+    sources = [log(guessing_log(START)), capture(tmp_path, True), log(name="eve.json")]
+    incident = first_watched(sources, tmp_path / "state")
+    assert (incident.kind, incident.sources, incident.targets) == (
+        "brute-force",
+        [GUESSER],
+        [SERVER],
+    )
+
+
+def test_a_log_is_not_read_again_when_another_source_is_added(tmp_path, log, caplog):
+    caplog.set_level("INFO", "flowwarden")
+    old = log(guessing_log(START))
+    new = log(guessing_log(START + 600, address="10.0.0.67"), name="other.log")
+    first_watched(old, tmp_path / "state")
+    first_watched([old, new], tmp_path / "state", source="10.0.0.67")
+    assert f"{old}: Read 0 records" in caplog.text
+    assert f"{new}: Read 120 records" in caplog.text
+
+
+def test_two_sources_of_packets_are_refused(tmp_path):
+    (other := tmp_path / "other").mkdir()
+    with pytest.raises(InputError, match="only one source of packets"):
+        first_watched([capture(tmp_path, True), capture(other, True)], tmp_path / "state")
+
+
+def rows_at(ticks, host):
+    rows = np.zeros(len(ticks), ACTIVITY)
+    rows["tick"], rows["src_low"] = ticks, host
+    return Batch(max(ticks) + 1, rows)
+
+
+def test_late_records_keep_their_pace_and_a_full_tick_is_cut(monkeypatch):
+    monkeypatch.setattr(several_sources, "MAX_TICK_ROWS", 3)
+    prompt, late = Feed(SourceInfo("capture")), Feed(SourceInfo("Zeek log"))
+    merger = Merger([prompt, late], 1, is_live=True)
+    merger.add(prompt, rows_at([99, 100, 100, 100], 1))
+    first = list(merger.release(100))
+    merger.add(late, rows_at([10, 11, 15], 2))
+    batches = first + list(merger.release_all())
+    assert [(batch.activity["tick"].tolist(), batch.watermark) for batch in batches] == [
+        ([99], 100),
+        ([100, 100, 100], 100),
+        ([100, 101, 105], 106),
+    ]
