@@ -1,6 +1,5 @@
 """A capture, a broker's log and an EVE file of one site."""
 
-
 import numpy as np
 import pytest
 
