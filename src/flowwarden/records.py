@@ -211,9 +211,38 @@ class EventKind(IntEnum):
     # address: its sequence number; value: a hash of its values; code: its configuration's revision;
     # detail: when the state began, 8 bytes; unit: its APPID; area: 1 if it is marked as a test
     PUBLICATION = 42
+    # A short MQTT session under TLS has ended. detail: its `SESSION_SHAPE`; transaction: the size
+    # of its login; value: an `Ending`, which the judge fills in. Short or long, a session gives a
+    # LOGIN_RESULT once it is served, and a PUBLISH with no topic for each of the client's records.
+    ENCRYPTED_SESSION = 44
     # A signature engine's alert. code: the rule's id; text: its message; detail: its class;
     # value: its priority, of which 1 is the highest
     SIGNATURE = 48
+
+
+class Ending(IntEnum):
+    """How an encrypted session ended, as its shape suggests."""
+
+    ORDINARY = 0
+    REFUSED = 1  # The broker did not accept the login.
+    BROKEN_OFF = 2  # It hung up on a later message, as it must on a malformed one.
+
+
+# A signal is a record of two bytes: a ping, a DISCONNECT or TLS's own goodbye.
+SESSION_SHAPE = np.dtype(
+    [
+        ("answer", "f4"),  # bytes of the server's answer to the login; 0 if it gave none
+        ("seconds", "f4"),  # from then to the end
+        ("client_messages", "f4"),  # records since then, but for signals
+        ("server_messages", "f4"),
+        ("last_message", "f4"),  # bytes of the client's last
+        ("last_reply", "f4"),  # and of the server's
+        ("silence", "f4"),  # seconds from the client's last message, or the answer, to the end
+        ("client_signals", "f4"),  # since its last message
+        ("server_ended", "f4"),  # 1 if the server signalled or closed before the client did either
+        ("server_closed", "f4"),  # 1 if the first FIN or reset was the server's
+    ]
+)
 
 
 # `text` and `detail` are spans of the batch's `text`.
@@ -361,6 +390,8 @@ class Summary:
     read: int = 0
     skipped: Counter[str] = field(default_factory=Counter)  # by reason, in words
     notes: list[str] = field(default_factory=list)  # whole sentences
+    # Those of the notes that tell of messages in which a command could have gone unseen
+    not_understood: list[str] = field(default_factory=list)
     unread: list[str] = field(default_factory=list)  # each part that could not be read, and why
     share_done: float | None = None  # of the input, where its size is known
 
