@@ -155,6 +155,15 @@ def test_every_item_is_named_in_one_row(tmp_path, port, message, effect, objects
     ]
 
 
+def test_the_later_blocks_of_a_body_are_no_new_requests(read):
+    blocks = [m.coap(3, b"fw") + bytes([0xD1, 3, n << 4 | 8]) for n in (0, 1, 2, 9, 0)]
+    reading = read(
+        [(n, ethernet(datagram(ports=(40_000, 5683), payload=b))) for n, b in enumerate(blocks)]
+    )
+    assert reading.of(EventKind.OPERATION, "is_further_item") == [False, True, True, False, False]
+    assert len(m.rows(reading.paths[0])) == len(blocks)
+
+
 def test_services_that_are_nested_are_not_taken_for_harmless(tmp_path):
     head = b"\x0a\2\x20\2\x24\1"
     nested = m.enip(m.several(head, m.several(head, b"\7\2\x20\x8e\x24\1")))

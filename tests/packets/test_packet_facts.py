@@ -76,6 +76,18 @@ def test_syn_acks_from_a_clients_port_to_services_are_probes(read, source, ports
     assert set(clients(read(frames))[PROBES_TO_TELL:]) == {client}
 
 
+def test_syn_acks_from_a_servers_port_are_probes_if_services_reset_them(read):
+    frames = [
+        (0, ethernet(frame))
+        for port in range(1, 40)
+        for frame in (
+            ip(CLIENT, SERVER, TCP, tcp(80, port, SYN | ACK)),
+            ip(SERVER, CLIENT, TCP, tcp(port, 80, RST)),
+        )
+    ]
+    assert set(clients(read(frames))[PROBES_TO_TELL:]) == {CLIENT}
+
+
 def test_only_a_ping_with_new_data_is_an_event(read):
     frames = [
         ethernet(icmp(*ends, kind, 0, bytes([time]) * 16 + data))

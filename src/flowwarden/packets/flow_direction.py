@@ -50,8 +50,8 @@ def first_sender(engine: Record, data: Bytes, packet: Record) -> int:
     target = _port_rank(engine, packet, packet.ends.dst_port)
     if flags & SYN:
         is_to_a_service = target == 0 and packet.ends.dst_port != FTP_DATA
-        is_prober = source == 2 and is_syn_ack_probe(engine, packet, is_to_a_service)
-        return CLIENT if is_prober else SERVER
+        sign = 1 if source == 2 and is_to_a_service else -1 if source < target == 2 else 0
+        return CLIENT if is_syn_ack_probe(engine, packet, sign) else SERVER
     if packet.protocol == UDP:
         replies = source == 0 and target > 0 and not goes_to_many(packet.ends)
         is_empty = not packet.payload_size and not packet.fragmented  # as only a probe is

@@ -1,7 +1,7 @@
 """A flow's life: its start, what each packet shows of it, and its end."""
 
 from flowwarden.jit import kernel
-from flowwarden.packets import flow_snapshots, flow_table
+from flowwarden.packets import flow_snapshots, flow_table, probers
 from flowwarden.packets.batch_writing import activity_row
 from flowwarden.packets.engine_state import (
     DATAGRAMS,
@@ -129,6 +129,8 @@ def follow_tcp(engine: Record, flow: Record, packet: Record, side: int) -> int:
         marks |= ANSWERED | (CLOSED if shown & FINISHED else 0)
     elif packet.flags & RST and side == SERVER:
         marks |= REFUSED
+    elif packet.flags & RST and flow.packets == 2 and shown & _EITHER_SYN == SENT_SYN << SERVER:
+        probers.note_syn_ack_reset(engine, flow.ends)
     if flow.packets == ONE_SIDED_PACKETS and shown & _BOTH_SENT != _BOTH_SENT:
         engine.counters.one_sided_flows += shown & SENT_MORE << side != 0
     return marks

@@ -8,7 +8,7 @@ from flowwarden.jit import kernel
 from flowwarden.kernels.hashing import mix
 from flowwarden.packets.packet import Record
 from flowwarden.packets.packet_limits import IDLE_SECONDS, MAX_PROBERS
-from flowwarden.records import FIRST_EPHEMERAL_PORT
+from flowwarden.records import FIRST_EPHEMERAL_PORT, SERVER_PORTS
 
 PROBES_TO_TELL = 12
 _ANY_PORT = 1 << 16
@@ -37,11 +37,22 @@ def is_probe(engine: Record, packet: Record, may_be_reply: bool) -> bool:
 
 
 @kernel
-def is_syn_ack_probe(engine: Record, packet: Record, is_to_a_service: bool) -> bool:
-    """Of a SYN-ACK from an ephemeral port, with no SYN before it. A few are merely reordered."""
+def is_syn_ack_probe(engine: Record, packet: Record, sign: int) -> bool:
+    """Of a SYN-ACK with no SYN before it. A few are merely reordered.
+
+    `sign` is 1 if its ports suit only a probe, and -1 if they suit only a server.
+    """
     entry = _entry(engine, packet.ends.src_high, packet.ends.src_low, _ANY_PORT)
-    entry.probes += is_to_a_service
+    if entry.probes < PROBES_TO_TELL:
+        entry.probes = max(entry.probes + sign, 0)
     return entry.probes >= PROBES_TO_TELL
+
+
+@kernel
+def note_syn_ack_reset(engine: Record, ends: Record) -> None:
+    """The supposed client reset a SYN-ACK. It is in sight, so its SYN would have been seen."""
+    if ends.src_port < 1024 or ends.src_port in SERVER_PORTS:
+        _entry(engine, ends.dst_high, ends.dst_low, _ANY_PORT).probes += 1
 
 
 @kernel

@@ -41,7 +41,12 @@ def operation_frames(batches: Iterable[Batch]) -> Iterator[pl.DataFrame]:
             rows, fresh = _with_errors(pl.concat([waiting, *fresh])), []
             may_be_answered = (rows["time"] - rows["time"][-1]).abs() <= PATIENCE
             done = max(may_be_answered.arg_true()[0], len(rows) - MAX_WAITING)
-            done = int((~rows["is_further_item"][: done + 1]).arg_true()[-1])
+            while (
+                done
+                and rows["is_further_item"][done]
+                and rows["time"][done - 1] == rows["time"][done]
+            ):
+                done -= 1
             yield _in_words(rows[:done])
             waiting = rows[done:].drop("error")
     yield _in_words(_with_errors(pl.concat([waiting, *fresh])))
@@ -95,10 +100,12 @@ def _in_words(rows: pl.DataFrame) -> pl.DataFrame:
 
 def _with_items_joined(rows: pl.DataFrame) -> pl.DataFrame:
     """One row for a request, with all its objects, and named after the item that does most."""
+    is_same_message = (
+        pl.col(name).eq_missing(pl.col(name).shift()) for name in (*_EXCHANGE, "time")
+    )
+    is_first = ~pl.all_horizontal("is_further_item", *is_same_message)
     weight = pl.col("effect").cast(pl.String).replace_strict(_WEIGHTS, default=0)
-    return rows.group_by(
-        (~pl.col("is_further_item")).cum_sum().alias("request"), maintain_order=True
-    ).agg(
+    return rows.group_by(is_first.cum_sum().alias("request"), maintain_order=True).agg(
         pl.exclude("object", "result").get(weight.arg_max()),
         pl.col("object").drop_nulls().unique(maintain_order=True).str.join(", ").replace("", None),
         pl.col("result").last(),  # The reply follows the last item.

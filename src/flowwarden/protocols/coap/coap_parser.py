@@ -9,18 +9,21 @@ from flowwarden.packets.packet import Bytes, Record
 from flowwarden.packets.protocol import KEEP_READING, NOT_MINE, Opening, Protocol
 from flowwarden.packets.wire import be16, byte
 from flowwarden.protocols.coap.coap_vocabulary import COAP_VOCABULARY
-from flowwarden.protocols.operation_writing import add_request, add_result, name_request
+from flowwarden.protocols.operation_writing import add_item, add_result, name_request
 from flowwarden.records import UDP, Application
 
 PORT = 5_683
 MAX_PATH = 128  # bytes
 _HEADER_SIZE, _VERSION, _LONGEST_TOKEN = 4, 1, 8
 _URI_PATH, _BODY_MARK = 11, 0xFF
+_BLOCK_OPTIONS = (23, 27)  # RFC 7959: of a reply that is fetched, and of a body that is sent
 _BROKEN = -1
 _SHORTEST_SECRET, _SHORTEST_SECRET_OF_LETTERS = 16, 20
 _SLASH, _STAR, _ZERO, _NINE, _SPACE, _TILDE = b"/*09 ~"
 _EFFECTS = COAP_VOCABULARY.effects()
-_STATE = np.dtype([("path", "u1", MAX_PATH), ("is_known", "?")])
+_STATE = np.dtype(
+    [("path", "u1", MAX_PATH), ("is_known", "?"), ("block", "i4"), ("last_block", "i4")]
+)
 
 
 @kernel
@@ -56,8 +59,8 @@ def _add_segment(state: Record, size: int, segment: Bytes) -> int:
 
 @kernel
 def _read_path(state: Record, options: Bytes) -> int:
-    """The size of the path, which is left in the state; or _BROKEN."""
-    at = number = size = 0
+    """The size of the path, or _BROKEN. The path and any block's number are left in the state."""
+    at = number = size = state.block = 0
     while at < len(options) and byte(options, at) != _BODY_MARK:
         first = byte(options, at)
         step, at = _extended(options, at + 1, first >> 4)
@@ -67,6 +70,9 @@ def _read_path(state: Record, options: Bytes) -> int:
         number += step
         if number == _URI_PATH:
             size = _add_segment(state, size, options[at : at + length])
+        elif number in _BLOCK_OPTIONS and length <= 3:
+            for index in range(at, at + length):
+                state.block = (state.block << 8 if index > at else 0) | byte(options, index)
         at += length
     return size
 
@@ -104,7 +110,10 @@ def read(engine: Record, flow: Record, state: Record, datagram: Bytes, side: int
         event = add_result(engine, flow, side, 0 if kind == 2 else 100 * kind + (code & 0x1F))
         event.transaction = transaction & 0xFFFFFFFF
     else:
-        event = add_request(engine, flow, side, 0)
+        # A long body is one request, however many blocks it takes.
+        block = state.block >> 4
+        event = add_item(engine, flow, side, 0, block if block == state.last_block + 1 else 0)
+        state.last_block = block
         name_request(event, _EFFECTS, code, transaction & 0xFFFFFFFF)
         set_text(engine, event, state.path[:], 0, max(size, 0))
     return KEEP_READING

@@ -35,6 +35,7 @@ _ADDRESS_SIZE = 3
 _FIRST_COMMAND, _END_OF_START, _READ, _FIRST_FILE, _FIRST_PRIVATE = 45, 70, 102, 120, 128  # types
 _REQUESTED, _ACTIVATE, _CONFIRM, _DEACTIVATE, _CONFIRM_DEACTIVATION = range(5, 10)  # causes
 _TERMINATED, _FIRST_UNKNOWN, _LAST_UNKNOWN = 10, 44, 47
+_SECURITY = tuple(range(81, 96))  # types of IEC 62351-5, which have causes of their own
 _STOP, _STOPPED = 0x13, 0x23  # control bytes
 _FREEZE_AND_RESET, _DELETE_FILE = 2, 4  # qualifiers
 _IS_NEGATIVE, _IS_SEQUENCE, _IS_INVALID = 0x40, 0x80, 0x80
@@ -174,7 +175,12 @@ def read(engine: Record, flow: Record, state: Record, frame: Bytes, side: int) -
         is_unknown = _FIRST_UNKNOWN <= cause <= _LAST_UNKNOWN
         # A file's parts have one cause in both directions, and a station may not check the cause.
         is_from_master = side == CLIENT and kind < _FIRST_PRIVATE and cause != _TERMINATED
-        is_from_master &= kind >= _FIRST_FILE or flow.application != 0 or _is_one_command(frame)
+        is_from_master &= (
+            kind >= _FIRST_FILE
+            or kind in _SECURITY
+            or flow.application != 0
+            or _is_one_command(frame)
+        )
         if is_unknown or cause in (_CONFIRM, _CONFIRM_DEACTIVATION):
             refusal = NEGATIVE if byte(frame, _CAUSE) & _IS_NEGATIVE else 0
             event = add_result(engine, flow, side, cause if is_unknown else refusal)
