@@ -1,10 +1,14 @@
 """What a request is called and does, with all its items; and what is said of the unreadable."""
 
+from contextlib import closing
+
 import pytest
 
-from flowwarden import read_operations
+from flowwarden import read_operations, scan
+from flowwarden.console.health_wording import describe_health
 from flowwarden.protocols.vocabularies import VOCABULARIES
 from flowwarden.records import Effect, EventKind
+from flowwarden.store.database import open_store
 from tests.industrial import messages as m
 from tests.industrial.industrial_samples import FORWARDED_WRITE, WRITE_MANY
 from tests.packets.build import Connection, datagram, ethernet
@@ -201,7 +205,7 @@ def test_modbus_in_either_framing_on_either_transport(tmp_path, port, framed):
         assert [value for _, value in m.values(path)] == [5, 6]
 
 
-def test_what_cannot_be_read_is_counted_and_named(read):
+def test_what_cannot_be_read_is_counted_and_named(read, tmp_path):
     garbled = Connection(102).open().send(m.S7_WRITE, b"rubbish!", b"more" + m.S7_STOP)
     stranger = Connection(502, at=1).open().send(b"not Modbus at all")
     vendors = Connection(9600, at=2).open().send(b"FINS" + bytes(16)).reply(b"FINS" + bytes(20))
@@ -209,6 +213,9 @@ def test_what_cannot_be_read_is_counted_and_named(read):
     reading = read(garbled.packets + stranger.packets + vendors.packets + probe)
     assert reading.of(EventKind.OPERATION, "effect") == [Effect.WRITE, Effect.CONTROL]
     assert reading.of(EventKind.UNREAD_PROTOCOL, "text") == ["S7", "Modbus", "Omron FINS"]
+    scan(reading.paths[0], state=tmp_path / "state")
+    with closing(open_store(tmp_path / "state")) as store:
+        assert describe_health(store).warnings == reading.summary.notes
     assert reading.summary.notes == [
         "S7 connections had 2 messages that could not be read.",
         "Modbus connections had 1 message that could not be read.",

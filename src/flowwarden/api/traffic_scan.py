@@ -42,12 +42,14 @@ class ScanResult:
     devices: list[dict[str, Any]] = field(default_factory=list)
     traffic: "TrafficTally | None" = None
     packets: dict[str, PacketFile | Absence] = field(default_factory=dict)  # by incident
+    not_understood: list[str] = field(default_factory=list)
 
     def store(self, record: "ScanRecord", model: Any) -> None:
         from flowwarden.store.stored_excuses import save_excuses
 
         with noting(self.faults):
             save_excuses(record.store, self.excuses)
+            record.store.set_fact("not understood", self.not_understood)
             record.traffic = self.traffic or record.traffic
             record.save(self.incidents, model, self.devices, self.packets)
 
@@ -101,6 +103,7 @@ class TrafficScan:
             judge.devices() if self.traffic else [],
             self.traffic,
             {incident.id: each for incident, each in zip(incidents, packets, strict=True)},
+            source.summary.not_understood,
         )
 
     def _judge(

@@ -70,6 +70,10 @@ def _describe_link(store: Store, link: sqlite3.Row) -> HealthText:
 def _describe_sensor(store: Store) -> HealthText:
     health = read_health(store)
     warnings = [notice["text"] for notice in health["notices"]]
+    # Of the running watch, or else of the last scan. It is worth knowing, but no fault.
+    unread = health.get("not_understood", store.fact("not understood") or [])
+    tone: Tone = "warn" if warnings else "good"
+    warnings += unread
     if health["status"] == "never run":
         if traffic_span(store):
             return HealthText("Not watching", "idle", "this is a finished scan", warnings)
@@ -82,7 +86,6 @@ def _describe_sensor(store: Store) -> HealthText:
             return HealthText("Lost", "bad", f"no word from watch for {ago}", warnings)
         case "blind":
             return HealthText("Blind", "bad", _reading(health), warnings)
-    tone: Tone = "warn" if warnings else "good"
     if health["learning"] is not None:
         return HealthText(
             "Learning", tone, f"{health['learning']:.0%} done; {_reading(health)}", warnings

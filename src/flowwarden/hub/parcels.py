@@ -101,6 +101,7 @@ class SharedHealth(BaseModel):
     traffic_time: Whole | None = None
     learning: float | None = Field(ge=0, le=1)
     notices: dict[ShortText, Sentences] = Field(max_length=20)  # by cause
+    not_understood: list[Sentences] = Field(default=[], max_length=100)
 
 
 class ParcelItem(Message):

@@ -51,6 +51,7 @@ class Health:
             "unit": self._watched.source.summary.unit,
             "read": vitals.read,
             "dropped": vitals.dropped,
+            "not_understood": self._watched.source.summary.not_understood,
             "started_at": self._started_at,
             "incidents": {severity: self.opened[severity] for severity in SEVERITIES},
             "open_incidents": self._open_incidents(),

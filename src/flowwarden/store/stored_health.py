@@ -14,7 +14,8 @@ def read_health(store: Store) -> dict[str, Any]:
     """`status` is "watching", "blind", "stopped", "lost" (no word from `watch`) or "never run".
 
     `notices` lists what is wrong now. Once `watch` has run there are also `source`, `unit`,
-    `read`, `dropped`, `started_at` and `updated_at` (wall clock), `traffic_time`, `learning`
+    `read`, `dropped`, `not_understood` (sentences),
+    `started_at` and `updated_at` (wall clock), `traffic_time`, `learning`
     (the share done of the first learning period, or None) and `outputs` (name, waiting, error).
     """
     health = store.fact("health") or {"status": "never run"}

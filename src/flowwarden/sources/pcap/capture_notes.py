@@ -24,7 +24,6 @@ _PROTOCOL_NOTES = {
         "Payloads were cut or stripped on {}: the contents could not all be seen.",
     ),
     "gaps": ("place", "{title} bytes were missing from the capture in {}."),
-    "unread_messages": ("message", "{title} connections had {} that could not be read."),
 }
 _NOTES = {
     "one_sided_flows": ("connection", "Only one direction was captured of {}."),
@@ -45,7 +44,10 @@ def describe(engine: FrameDecoder, summary: Summary) -> None:
     for words, count in counts.items():
         if count:
             summary.skipped[words] = count
-    summary.notes = list(_notes(engine)) if isinstance(engine, Engine | Exporter) else []
+    summary.notes = []
+    if isinstance(engine, Engine | Exporter):
+        summary.not_understood = list(_not_understood(engine))
+        summary.notes = [*summary.not_understood, *_notes(engine)]
     if engine.unknown_ethertype:
         kind = f"EtherType 0x{engine.unknown_ethertype:04x}"
         summary.notes.append(f"The capture has frames of {kind}, which is not read.")
@@ -57,14 +59,21 @@ def describe(engine: FrameDecoder, summary: Summary) -> None:
         summary.notes.append(f"The capture has {link}, which is not read.")
 
 
+def _not_understood(engine: Engine | Exporter) -> Iterator[str]:
+    for protocol, count in engine.counts_by_protocol("unread_messages"):
+        if count:
+            title = protocol.title or protocol.name.upper()
+            yield f"{title} connections had {counted(count, 'message')} that could not be read."
+    for name, count in sorted(engine.unread_flows.items()):
+        yield f"{name} was seen on {counted(count, 'connection')}, but its messages are not read."
+
+
 def _notes(engine: Engine | Exporter) -> Iterator[str]:
     for name, (noun, sentence) in _PROTOCOL_NOTES.items():
         for protocol, count in engine.counts_by_protocol(name):
             if count and (name != "gaps" or protocol.reports_gaps):
                 title = protocol.title or protocol.name.upper()
                 yield sentence.format(counted(count, noun.format(title=title)), title=title)
-    for name, count in sorted(engine.unread_flows.items()):
-        yield f"{name} was seen on {counted(count, 'connection')}, but its messages are not read."
     counters = engine.counters
     for name, (noun, sentence) in _NOTES.items():
         if counters[name]:
