@@ -1,9 +1,11 @@
 """What every network source yields: batches of activity and events, in ticks of one second.
 
 Times are int64 UTC nanoseconds, and a tick is a whole second since the epoch. An address is two
-64-bit halves, with IPv4 as ::ffff:a.b.c.d. In every record `src` is the flow's client.
+64-bit halves, with IPv4 as ::ffff:a.b.c.d, and the MAC address of a party that uses no IP under a
+prefix of its own (`MAC_HIGH`). In every record `src` is the flow's client.
 """
 
+import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence, Set
 from dataclasses import dataclass, field, replace
@@ -20,7 +22,14 @@ if TYPE_CHECKING:
 
 ICMP, TCP, UDP, ICMPV6 = 1, 6, 17, 58
 ARP = 255  # Reserved in IP. A request is a flow from the asker to the address asked for.
+ETHER = 254  # Experimental in IP. A protocol straight on Ethernet; both ports are its EtherType.
 IPV4_PREFIX = 0xFFFF << 32
+# The upper halves of MAC addresses. They are unassigned corners of IPv6's link-local and multicast
+# ranges, so that code which sorts addresses by number finds a local host and a group.
+MAC_HIGH, GROUP_MAC_HIGH = 0xFEBF_FFFF_FFFF_FFFF, 0xFFF2_FFFF_FFFF_FFFF
+MAC_NETWORK = "febf:ffff:ffff:ffff::/80"  # every host's MAC address; all are the site's own
+GROUP_MAC_BIT = 1 << 40
+_MAC = re.compile(r"[0-9a-f]{2}(:[0-9a-f]{2}){5}", re.IGNORECASE)
 MAX_TICK_ROWS = 1 << 17
 UNKNOWN_TEXT = -1  # the `text_hash` of a topic or client id that was not captured
 
@@ -34,6 +43,9 @@ FRAGMENTED = 32  # A packet of this row was an IP fragment.
 # With ANSWERED, in captures only: the client's first ACK had the server's own sequence number,
 # which whoever forges an address does not get to see.
 PROVEN = 64
+# The client's address is another machine's word, from a PROXY header or a server's log. What the
+# connection carries counts as if it were proven, but a block of that address waits for approval.
+REPORTED = 128
 
 
 class Service(IntEnum):
@@ -72,6 +84,10 @@ class Application(IntEnum):
     POP3 = 11
     IMAP = 12
     VNC = 13
+    PROXY = 14
+    LLDP = 24
+    CDP = 25
+    SSDP = 26
     MODBUS = 32
     DNP3 = 33
     S7 = 34
@@ -82,17 +98,35 @@ class Application(IntEnum):
     SPARKPLUG = 39
     S7PLUS = 40
     OPCUA = 41
+    MMS = 42
+    GOOSE = 43
+    PROFINET = 44
 
 
 class Effect(IntEnum):
     """What an operation does to its server, whatever the protocol calls it."""
 
-    NONE = 0  # keeps the session going, or is not understood
+    NONE = 0  # keeps the session going
     READ = 1
     WRITE = 2
     CONTROL = 3
     PROGRAM = 4
     IDENTIFY = 5
+    UNKNOWN = 6  # It is not understood, so it may change anything.
+
+
+class Stated(IntEnum):
+    """What a device may say about itself."""
+
+    NAME = 1
+    VENDOR = 2
+    MODEL = 3
+    FIRMWARE = 4
+    SERIAL = 5
+    DESCRIPTION = 6  # free text, which may hold any of the above
+    ROLE = 7  # in the inventory's words, such as "controller"
+    ADDRESS = 8  # its IPv4 address, from a protocol that has none in its header
+    MAC = 9  # of the whole device, which may send from another on each port
 
 
 _ENDS = [
@@ -133,6 +167,7 @@ class EventKind(IntEnum):
     """
 
     # CONNECT and LOGIN_RESULT: `transaction` is a keyed hash of the credentials, or 0 if unknown.
+    # CONNECT: until `sources/secrets` has wiped it, `unit` bytes of password follow the detail.
     # PUBLISH: `code` is its flags, of which the lowest is RETAIN.
     CONNECT = 1  # text: client id; detail: user name; value: keep-alive in seconds
     CONNACK = 2  # value: return or reason code, 0 if accepted
@@ -155,13 +190,59 @@ class EventKind(IntEnum):
     )
     RESULT = 24  # the reply: code and effect as in the request; value: the error, or 0
     POLLED_VALUE = 25  # the point in numbers or text; value: a float64, see `polled_values`
-    # text: the name of a protocol that is seen but not read. Outside IP the ends and `protocol`
-    # are 0, and the value is the sender's MAC address.
+    # text: the name of a protocol that is seen but not read. Outside IP `protocol` is 0, and
+    # the value is the sender's MAC address. code: 1 if the protocol is one that is read, and this
+    # connection had a message that could not be
     UNREAD_PROTOCOL = 26
     LOGIN_RESULT = 27  # a plain-text login; value: 0 if accepted, else 1; code: the reply code
     # An ICMP echo or its reply. value: the payload's size; text_hash: of the payload after its
     # first 16 bytes, in which ping keeps a timestamp
     ECHO = 28
+    # A PROXY header names the client for whom `src` connects. Anyone can send one.
+    PROXIED_CLIENT = 29  # detail: its address, 16 bytes in network order; value: its port
+    DNS_ALIAS = 39  # text: a name that an answer's CNAME leads to; detail: the name asked
+    # `src` described itself. code: a `Stated`; text: what it said, or value: the address that it
+    # gave; unit and area: the module or service that it spoke of, or 0
+    STATEMENT = 40
+    # `src` sent a packet that shows no sign of a router, in a frame from this MAC address. It is
+    # told at a flow's start, about once a minute. value: the address
+    FRAME_SOURCE = 41
+    # A numbered message to a group, such as GOOSE. text: the stream; transaction: its state number;
+    # address: its sequence number; value: a hash of its values; code: its configuration's revision;
+    # detail: when the state began, 8 bytes; unit: its APPID; area: 1 if it is marked as a test
+    PUBLICATION = 42
+    # A short MQTT session under TLS has ended. detail: its `SESSION_SHAPE`; transaction: the size
+    # of its login; value: an `Ending`, which the judge fills in. Short or long, a session gives a
+    # LOGIN_RESULT once it is served, and a PUBLISH with no topic for each of the client's records.
+    ENCRYPTED_SESSION = 44
+    # A signature engine's alert. code: the rule's id; text: its message; detail: its class;
+    # value: its priority, of which 1 is the highest
+    SIGNATURE = 48
+
+
+class Ending(IntEnum):
+    """How an encrypted session ended, as its shape suggests."""
+
+    ORDINARY = 0
+    REFUSED = 1  # The broker did not accept the login.
+    BROKEN_OFF = 2  # It hung up on a later message, as it must on a malformed one.
+
+
+# A signal is a record of two bytes: a ping, a DISCONNECT or TLS's own goodbye.
+SESSION_SHAPE = np.dtype(
+    [
+        ("answer", "f4"),  # bytes of the server's answer to the login; 0 if it gave none
+        ("seconds", "f4"),  # from then to the end
+        ("client_messages", "f4"),  # records since then, but for signals
+        ("server_messages", "f4"),
+        ("last_message", "f4"),  # bytes of the client's last
+        ("last_reply", "f4"),  # and of the server's
+        ("silence", "f4"),  # seconds from the client's last message, or the answer, to the end
+        ("client_signals", "f4"),  # since its last message
+        ("server_ended", "f4"),  # 1 if the server signalled or closed before the client did either
+        ("server_closed", "f4"),  # 1 if the first FIN or reset was the server's
+    ]
+)
 
 
 # `text` and `detail` are spans of the batch's `text`.
@@ -187,6 +268,7 @@ EVENT = np.dtype(
         ("application", "u1"),
         ("effect", "u1"),
         ("from_client", "?"),
+        ("is_further_item", "?"),  # an OPERATION that is one more object of the request before it
     ],
     align=True,
 )
@@ -308,6 +390,8 @@ class Summary:
     read: int = 0
     skipped: Counter[str] = field(default_factory=Counter)  # by reason, in words
     notes: list[str] = field(default_factory=list)  # whole sentences
+    # Those of the notes that tell of messages in which a command could have gone unseen
+    not_understood: list[str] = field(default_factory=list)
     unread: list[str] = field(default_factory=list)  # each part that could not be read, and why
     share_done: float | None = None  # of the input, where its size is known
 
@@ -323,11 +407,24 @@ def address_text(high: int, low: int) -> str:
     number = int(high) << 64 | int(low)
     if number >> 32 == IPV4_PREFIX >> 32:
         return inet_ntoa((number - IPV4_PREFIX).to_bytes(4))
+    if int(high) in (MAC_HIGH, GROUP_MAC_HIGH) and int(low) < 1 << 48:
+        return int(low).to_bytes(6).hex(":")
     return str(IPv6Address(number))
+
+
+def is_mac(text: str) -> bool:
+    """Whether a party is given by its MAC address, which `ipaddress` cannot parse."""
+    return _MAC.fullmatch(text) is not None
+
+
+def mac_halves(mac: int) -> tuple[int, int]:
+    return GROUP_MAC_HIGH if mac & GROUP_MAC_BIT else MAC_HIGH, mac
 
 
 @lru_cache(maxsize=1 << 14)
 def address_halves(text: str) -> tuple[int, int]:
+    if is_mac(text):
+        return mac_halves(int(text.replace(":", ""), 16))
     address = ip_address(text)
     number = int(address) | (IPV4_PREFIX if address.version == 4 else 0)
     return number >> 64, number & (1 << 64) - 1

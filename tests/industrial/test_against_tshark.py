@@ -3,10 +3,12 @@
 import subprocess
 from collections import Counter
 
+import polars as pl
 from xopen import xopen
 
 from flowwarden import read_operations
 
+PROTOCOLS = ["bacnet", "coap", "dnp3", "enip", "iec104", "modbus", "s7"]
 FIELDS = [
     *(
         "tcp.dstport",
@@ -21,15 +23,16 @@ FIELDS = [
         "s7comm.param.userdata.subfunc",
     ),
     *("iec60870_asdu.typeid", "iec60870_asdu.causetx", "cip.service", "enip.command", "coap.code"),
-    *("bacapp.type", "bacapp.confirmed_service", "bacapp.unconfirmed_service"),
+    *("bacapp.type", "bacapp.confirmed_service", "bacapp.unconfirmed_service", "bvlc.function"),
 ]
 # What flowwarden counts more (+) or less (-) than tshark.
 DIFFERENCES = {
     # A cold restart that the outstation acknowledged before the capture shows it. tshark calls it a
     # spurious retransmission and passes it over, but its bytes are there only once.
     "qut-dnp3-injection": {("dnp3", 13): +1},
-    # tshark reads a fast retransmission of a confirmation as a second one.
-    "qut-dnp3-mitm": {("dnp3", 0): -1},
+    # A man in the middle sends other bytes under the same sequence numbers, such as a freeze in
+    # place of a read. tshark takes those for retransmissions.
+    "qut-dnp3-mitm": {("dnp3", 0): +2, ("dnp3", 1): +23, ("dnp3", 8): +3},
 }
 
 
@@ -53,6 +56,9 @@ def requests_in(fields):
     if fields["bacapp.type"] == [0]:
         yield "bacnet", fields["bacapp.confirmed_service"][0]
     yield from (("bacnet", 256 + code) for code in fields["bacapp.unconfirmed_service"])
+    yield from (
+        ("bacnet", 512 + code) for code in fields["bvlc.function"] if code in (1, 2, 5, 6, 8)
+    )
     yield from (("coap", code) for code in fields["coap.code"] if 0 < code < 32)
 
 
@@ -74,10 +80,15 @@ def test_requests_by_function_code(data, program):
     paths = sorted((data / "captures/industrial").glob("*.pcap*"))
     differences, protocols = {}, set()
     for path in paths:
-        counts = Counter(read_operations(path).select("protocol", "code").rows())
+        counts = Counter(
+            read_operations(path)
+            .filter(pl.col("protocol").is_in(PROTOCOLS))
+            .select("protocol", "code")
+            .rows()
+        )
         protocols |= {protocol for protocol, _ in counts}
         counts.subtract(tshark_counts(path, program))
         if different := {key: count for key, count in counts.items() if count}:
             differences[path.name.partition(".")[0]] = different
-    assert len(paths) > 25 and len(protocols) == 7
+    assert len(paths) > 25 and sorted(protocols) == PROTOCOLS
     assert differences == DIFFERENCES

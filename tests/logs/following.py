@@ -2,7 +2,9 @@
 
 import json
 import time
+from threading import Event, Timer
 
+import flowwarden
 from flowwarden.records import OPENED
 from flowwarden.sources.following.follow import Follow
 from tests.logs.helpers import activity
@@ -60,3 +62,17 @@ class Watch:
         self.wait(2000)
         rows = activity(self.seen)
         return sorted(rows["src_port"][rows["marks"] & OPENED > 0].tolist())
+
+
+def first_watched(sources, state, source=None):
+    """The first incident above `low`, if need be from this source. It goes by the real clock."""
+    stop, found = Event(), []
+    timer = Timer(60, stop.set)
+    try:
+        for incident in flowwarden.watch(sources, state, stop=stop, on_ready=timer.start):
+            if incident.severity != "low" and source in (None, *incident.sources):
+                found.append(incident)
+                stop.set()
+    finally:
+        timer.cancel()
+    return found[0]

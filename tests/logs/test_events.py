@@ -63,6 +63,7 @@ def test_zeeks_logs_in_one_file(log, written):
         ("DNS_QUESTION", 1, b"www.example.org", b""),
         ("DNS_ANSWER", 0, b"www.example.org", IPv6Address("::ffff:192.0.2.7").packed),
         ("DNS_ANSWER", 0, b"www.example.org", IPv6Address("2001:db8::7").packed),
+        ("DNS_ALIAS", 0, b"edge.example.net", b"www.example.org"),
         ("TLS_HELLO", 0, b"example.org", b""),
         ("HTTP_REQUEST", 0, b"example.org", b"curl/8"),
         *((kind, code, b"", b"") for kind in ("OPERATION", "RESULT") for code in (5, 13)),
@@ -116,6 +117,20 @@ def test_eves_enip(log):
         ("OPERATION", 7, 0x8E, 0),
         ("RESULT", 7, 0x8E, 0x0F),
     ]
+
+
+def test_what_eve_does_not_show_is_not_understood(log):
+    passed_on = {"service": "Read Data Fragmented", "path": [{"segment_type": "class", "value": 6}]}
+    path = log(
+        eve("enip", {"request": {"command": "send_rr_data", "cip": passed_on}}),
+        eve("enip", {"request": {"command": "send_unit_data"}}),
+        *(
+            eve("modbus", {"request": {"function_raw": 90, "data": data}})
+            for data in ("\\xf7A\\xff\0", "\0" + "8\1" + "\\x90" * 32 + "Z\1" + "0", "\0\\xee")
+        ),
+    )
+    effects = sorted(Effect(event["effect"]).name for _, event in events_of(path))
+    assert effects == ["CONTROL", "PROGRAM", "UNKNOWN", "UNKNOWN", "UNKNOWN"]
 
 
 @pytest.mark.parametrize(

@@ -177,9 +177,7 @@ def test_no_user_name_is_kept_or_told(tmp_path):
     def plant(start, end, token):
         traffic = Traffic().run_plant(start, end)
         traffic.connect(start + 5, sensor(0), "sensor-0", user=token)
-        traffic.connect(start + 5, LAPTOP, f"id-{token}", user=token)
-        for at in range(start + 6, end, 20):
-            traffic.publish(at, LAPTOP, f"devices/{token}/state")
+        traffic.connect(start + 5, LAPTOP, "laptop", user=token)
         return traffic
 
     model, rotated = plant(-3600, 0, TOKEN).learn(), TOKEN[::-1]

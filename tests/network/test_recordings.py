@@ -8,8 +8,8 @@ import pytest
 import flowwarden
 from flowwarden.api.scan import find_incidents
 from flowwarden.network.baselines.site_model import SiteModel
+from flowwarden.network.evidence_reference import reference
 from flowwarden.network.judge import Judge
-from flowwarden.network.windows.window_reference import reference
 from flowwarden.sources.pcap.capture_source import CaptureSource
 from lab.build_model import KINDS, attack_windows
 from lab.plans import FOLDERS
@@ -129,5 +129,5 @@ def test_the_built_in_model_knows_no_device():
     assert SiteModel.builtin().profiles == []
 
 
-def test_the_manual_lists_the_features_as_they_are():
-    assert (ROOT / "docs/windows.md").read_text() == reference()
+def test_the_manual_lists_the_evidence_as_it_is():
+    assert (ROOT / "docs/evidence.md").read_text() == reference()

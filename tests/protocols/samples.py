@@ -3,9 +3,10 @@
 import struct
 from typing import NamedTuple
 
-from flowwarden.records import TCP, UDP
+from flowwarden.records import ETHER, TCP, UDP
 from tests.industrial import industrial_samples
-from tests.industrial.messages import DATAGRAMS, EXCHANGES
+from tests.industrial import substation_messages as substation
+from tests.industrial.messages import DATAGRAMS, EXCHANGES, rtu
 from tests.packets import build, test_names, test_streams
 from tests.packets.build import message, packed
 
@@ -79,10 +80,21 @@ _MQTT = [
 ]
 _CONNECTS = [build.connect("id", version, "user", "pw", ("will", "bye")) for version in (3, 4, 5)]
 _FRAMES = [build.websocket(each, test_streams.MASK) for each in (_CONNECTS[2], *_MQTT)]
+_SOUND_MQTT = [message(0x20, b"\0\0"), build.subscribe("a/#"), *test_streams.PUBLISHES[:4]]
+_SOUND_FRAMES = [build.websocket(each, test_streams.MASK) for each in (_CONNECTS[1], *_SOUND_MQTT)]
 _DNS = [dns(), dns(addresses=["192.0.2.7", "2001:db8::7"]), *POINTER_LOOPS]
 _HELLO = client_hello()
 _LOGIN = request("Host: [::1]:80", "Authorization: Basic YTpi", "Content-Length: 2", body="hi")
 _PAYLOAD_AT = 42
+
+
+def proxy_header(client, port=50000, version=2):
+    server = "2001:db8::1" if ":" in client else build.SERVER
+    if version == 1:
+        return f"PROXY TCP{6 if ':' in client else 4} {client} {server} {port} 1883\r\n".encode()
+    ends = packed(client) + packed(server) + codes(port, 1883) + b"\4" + vector(2, bytes(200))
+    return b"\r\n\r\n\0\r\nQUIT\n\x21" + (b"\x21" if ":" in client else b"\x11") + vector(2, ends)
+
 
 FTP_SESSION = alternating(
     21,
@@ -117,12 +129,18 @@ TELNET_SESSION = alternating(
 # The fuzzer adds the conversations that it finds in the public captures.
 SAMPLES = {
     "mqtt": [
+        *(alternating(port, _CONNECTS[1], *_SOUND_MQTT) for port in (1883, 8080)),
+        alternating(8080, test_streams.UPGRADE, test_streams.SWITCHING, *_SOUND_FRAMES),
         *(alternating(port, each, *_MQTT) for port in (1883, 8080) for each in _CONNECTS),
         alternating(8080, test_streams.UPGRADE, test_streams.SWITCHING, *_FRAMES),
     ],
     "dns": [alternating(53, *_DNS, transport=UDP), alternating(53, *(vector(2, m) for m in _DNS))],
     "mdns": [
-        alternating(5353, test_names.mdns(0x8400)[_PAYLOAD_AT:], transport=UDP, client_port=5353)
+        alternating(5353, response, transport=UDP, client_port=5353)
+        for response in (
+            test_names.mdns(0x8400)[_PAYLOAD_AT:],
+            substation.mdns_text(b"model=C-8", b"fw_ver=2.1", b"flag", b"sn="),
+        )
     ],
     "dhcp": [
         alternating(
@@ -138,14 +156,28 @@ SAMPLES = {
         alternating(443, tls_record(client_hello(alpn=b"\xab", ciphers=range(300)))),
     ],
     "http": [alternating(80, _LOGIN, b"HTTP/1.1 401 No\r\n\r\n", request("User-Agent: a") * 2)],
+    "proxy": [
+        alternating(port, proxy_header(client, version=version) + first)
+        for version in (1, 2)
+        for port, client, first in (
+            (1883, "198.51.100.7", _CONNECTS[1]),
+            (8883, "2001:db8::7", tls_record(_HELLO)),
+        )
+    ],
     "ftp": [FTP_SESSION, SMTP_SESSION],
     "pop3": [POP3_SESSION],
     "imap": [IMAP_SESSION],
     "telnet": [TELNET_SESSION],
     "ssh": [alternating(22, b"SSH-2.0-a\r\n", b"SSH-2.0-b\r\n")],
     "vnc": [alternating(5900, b"RFB 003.008\n", b"RFB 003.008\n", first=1)],
-    "opcua": [alternating(4840, b"HELF\x20\0\0\0" + bytes(24))],
-    "s7plus": [alternating(102, industrial_samples.S7_PLUS, b"\3\0\0\x0b\2\xf0\x80\1\0\1\0")],
+    "opcua": [alternating(port, *substation.OPCUA_SESSION) for port in (4840, 9_999)],
+    "s7plus": [alternating(port, *substation.S7PLUS_SESSION) for port in (102, 9_999)],
+    "mms": [alternating(port, *substation.MMS_SESSION) for port in (102, 9_999)],
+    "ssdp": [alternating(1900, substation.SSDP_NOTICE, transport=UDP)],
+    **{
+        name: [alternating(ethertype, *sent, transport=ETHER, client_port=ethertype)]
+        for name, (ethertype, *sent) in substation.FRAMES.items()
+    },
 }
 for _transport, _exchanges in ((TCP, EXCHANGES), (UDP, DATAGRAMS)):
     for _name, ((_port, *_sent), _) in _exchanges.items():
@@ -153,6 +185,17 @@ for _transport, _exchanges in ((TCP, EXCHANGES), (UDP, DATAGRAMS)):
         SAMPLES.setdefault(_name, []).extend(
             alternating(port, *_sent, transport=_transport) for port in (_port, 9_999)
         )
+_RTU = [
+    rtu(3, 0, 2),
+    rtu(3, data=b"\4\0\1\0\2"),
+    rtu(16, 0, 20, data=b"\x28" + bytes(40)),
+    rtu(16, 0, 20),
+]
+SAMPLES["modbus"] += [
+    alternating(port, *_RTU, transport=transport)
+    for port in (502, 4001)
+    for transport in (TCP, UDP)
+]
 
 
 def packets_of(conversation, client=build.CLIENT, at=0.0):
@@ -162,6 +205,9 @@ def packets_of(conversation, client=build.CLIENT, at=0.0):
         for side, payload in messages:
             connection.send(payload, side=side)
         return connection.packets
+    if transport == ETHER:
+        macs = f"02:00:{build.packed(client).hex(':')}", substation.RELAY
+        return [(at, substation.frame(port, data, macs[s], macs[1 - s])) for s, data in messages]
     ways = (
         (client, build.SERVER, (client_port, port)),
         (build.SERVER, client, (port, client_port)),

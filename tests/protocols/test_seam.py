@@ -66,7 +66,7 @@ def test_a_loss_within_a_message_leaves_its_start_and_the_next(read):
     packets = Connection(7000).open().send(*cut(toy("x" * 25) + toy("next"), 10)).packets
     reading = read(packets[:4] + packets[5:])
     assert reading.of(EventKind.OPERATION, "text", "value") == [("xxxxx", 30), ("next", 9)]
-    assert "TOY bytes were missing or out of order in 1 place" in reading.notes
+    assert "TOY bytes were missing from the capture in 1 place" in reading.notes
 
 
 def test_segments_out_of_order_are_each_read_once(read):
@@ -108,7 +108,8 @@ def test_a_read_beyond_the_message_is_an_error(read):
 def test_one_packet_cannot_overflow_the_events(read):
     reading = read(Connection(7000).open().send(toy("v" * 200, NOISY), toy("later")))
     assert [len(batch.events) for batch in reading.batches] == [MAX_TICK_EVENTS, 1]
-    assert f"{10**6 - MAX_TICK_EVENTS:,} messages went unread" in reading.notes
+    senders = 2  # Each has an event, too.
+    assert f"{10**6 + senders - MAX_TICK_EVENTS:,} messages went unread" in reading.notes
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from flowwarden.jit import entry, kernel
-from flowwarden.records import TCP, UDP, address_halves, address_text
+from flowwarden.records import MAC_NETWORK, TCP, UDP, address_halves, address_text, is_mac
 
 
 def address_number(address: str) -> int:
@@ -71,7 +71,7 @@ class Networks:
     def __contains__(self, address: str) -> bool:
         try:
             number = address_number(address)
-        except ValueError:  # a sensor's name, or a MAC address
+        except ValueError:  # a sensor's name
             return False
         return any(number >> bits in some for bits, some in self._prefixes.items())
 
@@ -113,6 +113,8 @@ def site_networks(declared: Sequence[str], learned: Iterable[str] = ()) -> Netwo
 
 @lru_cache(maxsize=1 << 14)
 def subnet(address: str) -> str:
+    if is_mac(address):
+        return MAC_NETWORK
     return str(ip_network((address, 64 if ":" in address else 24), strict=False))
 
 

@@ -31,6 +31,7 @@ from flowwarden.network.habit_table import (
 from flowwarden.network.name_book import Names
 from flowwarden.network.operations.operation_notes import RequestKey
 from flowwarden.network.saved_state import pack_state
+from flowwarden.network.user_names import without_old_secrets
 from flowwarden.network.windows.upkeep import columns_of
 from flowwarden.packing import Packed
 from flowwarden.records import address_text
@@ -93,6 +94,7 @@ def format_of(packed: Packed) -> int:
 def migrate_checkpoint(old: Packed, table: HabitTable) -> Packed:
     """What it had noted of habits goes into the table, which holds those of its model."""
     new = _from_format_1(old) if format_of(old) == 1 else old
+    new.facts = without_old_secrets(new.facts)
     detections = new.facts["detections"]
     if "notes" in new.facts:
         _add_notes(table, new.part("notes"), detections)

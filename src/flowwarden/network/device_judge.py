@@ -36,7 +36,6 @@ from flowwarden.network.name_book import Names
 from flowwarden.network.ranges.over_limits import OverLimits
 from flowwarden.network.saved_state import pack_state, unpack_state
 from flowwarden.network.site_learner import SiteLearner
-from flowwarden.network.user_names import hashed
 from flowwarden.network.windows import upkeep
 from flowwarden.network.windows.window_state import FAR_AHEAD, LONG_AGO
 from flowwarden.network.windows.windows import Sighting, Turn, Windows
@@ -187,8 +186,8 @@ class NetworkJudge:
     def _is_real(self, parties: Parties) -> bool:
         return len(self.windows.real_devices(parties.keys)) > 0
 
-    def _hashed_user(self, user: str) -> str:
-        return hashed(user, self.names.user_key)
+    def _hashed_user(self, seen: Sighting) -> str:
+        return self.names.hashed_user(seen)
 
     def _take(self, batch: Batch) -> None:
         self._set_wake()
@@ -244,7 +243,7 @@ class NetworkJudge:
             self._publish_news()
 
     def _judge_sighting(self, tick: int, seen: Sighting) -> None:
-        knowledge, book, seen = self.knowledge, self.addresses, self.names.without_tokens(seen)
+        knowledge, book = self.knowledge, self.addresses
         is_connect = seen.kind == EventKind.CONNECT
         owner = book.owner_of(CLIENT_ID, seen.text, knowledge, tick) if is_connect else ""
         if owner in (
@@ -254,7 +253,6 @@ class NetworkJudge:
             self.names.observe(seen)
         if is_connect:
             book.note_client_id(seen.address, seen.text, tick)
-            self.names.with_hashed_user(seen)
         if (learned_at := book.learned_address(seen.address)) != seen.address:
             seen = seen._replace(baseline=knowledge.baselines.get(learned_at, 0))
         for detection in self._with["on_sighting"]:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from flowwarden.network.user_names import Tokens, hashed, new_key
+from flowwarden.network.user_names import hashed, new_key
 from flowwarden.network.windows.windows import Sighting
 from flowwarden.records import EventKind
 
@@ -13,21 +13,12 @@ MAX_NAMED = 100_000
 class Names:
     hosts: dict[str, str] = field(default_factory=dict)  # from DHCP or mDNS
     clients: dict[str, str] = field(default_factory=dict)  # the client id; empty if it has several
-    tokens: Tokens = field(default_factory=Tokens)
     user_key: str = ""
 
-    def without_tokens(self, seen: Sighting) -> Sighting:
-        if seen.detail:
-            self.tokens.note(seen.detail)
-        text = self.tokens.masked(seen.text)
-        return seen if text == seen.text else seen._replace(text=text)
-
-    def with_hashed_user(self, seen: Sighting) -> Sighting:
-        if not seen.detail:
-            return seen
-        # From the traffic, so that the same input gives the same model.
+    def hashed_user(self, seen: Sighting) -> str:
+        # The key is from the traffic, so that the same input gives the same model.
         self.user_key = self.user_key or new_key(f"{seen.time} {seen.address} {seen.src_port}")
-        return seen._replace(detail=hashed(seen.detail, self.user_key))
+        return hashed(seen.detail, self.user_key)
 
     def observe(self, seen: Sighting) -> None:
         if len(self.hosts) + len(self.clients) >= MAX_NAMED:

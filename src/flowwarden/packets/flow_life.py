@@ -1,7 +1,7 @@
 """A flow's life: its start, what each packet shows of it, and its end."""
 
 from flowwarden.jit import kernel
-from flowwarden.packets import flow_snapshots, flow_table
+from flowwarden.packets import flow_snapshots, flow_table, probers
 from flowwarden.packets.batch_writing import activity_row
 from flowwarden.packets.engine_state import (
     DATAGRAMS,
@@ -30,8 +30,10 @@ from flowwarden.records import (
     TCP,
     Service,
 )
+from flowwarden.text import SECOND
 
 ONE_SIDED_PACKETS = 8
+_LATEST_COPY = SECOND // 2
 _BOTH_SENT = SENT << CLIENT | SENT << SERVER
 _EITHER_SYN = SENT_SYN << CLIENT | SENT_SYN << SERVER
 
@@ -67,13 +69,17 @@ def open_flow(engine: Record, packet: Record, side: int) -> int:
 
 
 @kernel
-def starts_anew(flow: Record, packet: Record, side: int) -> bool:
+def starts_anew(engine: Record, flow: Record, packet: Record, side: int) -> bool:
     """Whether this is the SYN of another connection on the same ports, and not a repeat."""
     if packet.flags & (SYN | ACK | RST) != SYN:
         return False
     if side == SERVER:
         return flow.shown & FINISHED != 0  # otherwise both ends opened at once
-    return not flow.shown & _EITHER_SYN or wrapped(packet.seq + 1 - flow.first_seq[CLIENT]) != 0
+    if not flow.shown & _EITHER_SYN or wrapped(packet.seq + 1 - flow.first_seq[CLIENT]):
+        return True
+    # Small devices begin every connection with the same number. A mirror's copy comes at once.
+    is_later = flow.shown & FINISHED != 0 or engine.now - flow.start >= _LATEST_COPY
+    return flow.shown & SENT_DATA != 0 and is_later
 
 
 @kernel
@@ -123,6 +129,8 @@ def follow_tcp(engine: Record, flow: Record, packet: Record, side: int) -> int:
         marks |= ANSWERED | (CLOSED if shown & FINISHED else 0)
     elif packet.flags & RST and side == SERVER:
         marks |= REFUSED
+    elif packet.flags & RST and flow.packets == 2 and shown & _EITHER_SYN == SENT_SYN << SERVER:
+        probers.note_syn_ack_reset(engine, flow.ends)
     if flow.packets == ONE_SIDED_PACKETS and shown & _BOTH_SENT != _BOTH_SENT:
         engine.counters.one_sided_flows += shown & SENT_MORE << side != 0
     return marks

@@ -10,11 +10,11 @@ from flowwarden.jit import kernel
 from flowwarden.packets.batch_writing import add_event, float_bits, reverse
 from flowwarden.packets.packet import CLIENT, Record
 from flowwarden.protocols.vocabulary import VARIANT
-from flowwarden.records import EventKind
+from flowwarden.records import Effect, EventKind
 
 MAX_VALUES = 256  # taken from one message
 _OPERATION, _RESULT = EventKind.OPERATION.value, EventKind.RESULT.value
-_POLLED_VALUE = EventKind.POLLED_VALUE.value
+_POLLED_VALUE, _UNKNOWN = EventKind.POLLED_VALUE.value, Effect.UNKNOWN.value
 
 
 @kernel
@@ -27,12 +27,18 @@ def _listed_effect(effects: np.ndarray, code: int) -> int:
 
 
 @kernel
+def is_listed(effects: np.ndarray, code: int) -> bool:
+    return _listed_effect(effects, code) >= 0
+
+
+@kernel
 def name_request(event: Record, effects: np.ndarray, code: int, transaction: int) -> None:
     """`effects` is from `Vocabulary.effects`."""
     effect = _listed_effect(effects, code)
     if effect < 0:
-        effect = max(_listed_effect(effects, code % VARIANT), 0)
-    event.code, event.effect, event.transaction = code, effect, transaction
+        effect = _listed_effect(effects, code % VARIANT)
+    event.code, event.transaction = code, transaction
+    event.effect = _UNKNOWN if effect < 0 else effect
 
 
 @kernel
@@ -51,6 +57,14 @@ def _add(engine: Record, flow: Record, kind: int, side: int, asks: bool, value: 
 @kernel
 def add_request(engine: Record, flow: Record, side: int, items: int) -> Record:
     return _add(engine, flow, _OPERATION, side, True, items)
+
+
+@kernel
+def add_item(engine: Record, flow: Record, side: int, items: int, index: int) -> Record:
+    """Of a request that changes several objects, each is judged. The first stands for it."""
+    event = add_request(engine, flow, side, items)
+    event.is_further_item = index > 0
+    return event
 
 
 @kernel

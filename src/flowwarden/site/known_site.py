@@ -12,7 +12,7 @@ from flowwarden.io.files import PathLike
 from flowwarden.network.addresses import SiteScope
 from flowwarden.network.indicators.indicator_contacts import IndicatorContacts
 from flowwarden.network.indicators.indicator_index import IndicatorIndex
-from flowwarden.network.indicators.indicator_lists import read_indicators
+from flowwarden.network.indicators.list_reading import read_indicators
 from flowwarden.network.judge import Judge
 from flowwarden.site.allow_rules import AllowRule
 from flowwarden.site.allowing import Allowing
@@ -45,14 +45,21 @@ def _refuse_emptied(path: Path, before: "KnownSite | None") -> None:
 
 
 class KnownSite:
-    def __init__(self, path: PathLike, before: "KnownSite | None" = None) -> None:
-        """With `before`, it goes on from that one, and reads the lists only if they changed."""
+    def __init__(
+        self, path: PathLike, before: "KnownSite | None" = None, skips_lists: bool = False
+    ) -> None:
+        """With `before`, it goes on from that one, and reads the lists only if they changed.
+
+        With `skips_lists`, a list that cannot be read is left out, and named in `list_faults`.
+        """
         self.path = Path(path).expanduser().absolute()
         self.stamps = {self.path: stamp_of(self.path)}  # taken first, so that no change is missed
         self.file = file = read_site_file(path)
         _refuse_emptied(self.path, before)
         self.name, self.timezone = file.site.name, file.site.timezone
-        self.scope = SiteScope(self.name, file.site.networks)
+        self.scope = SiteScope(
+            self.name, file.site.networks, tuple(each.model_dump() for each in file.tune)
+        )
         self.devices = DeviceBook(file.device)
         zone = ZoneInfo(self.timezone) if self.timezone else UTC
         self.rules = [AllowRule(table, n, zone) for n, table in enumerate(file.allow, 1)]
@@ -61,13 +68,20 @@ class KnownSite:
         for table in file.indicators:
             _refuse_emptied(table.path, before)
         self._lists: list[Any] = [(table, self.stamps[table.path]) for table in file.indicators]
-        self.indicators: IndicatorIndex = (
-            before.indicators
-            if before and before._lists == self._lists
-            else IndicatorIndex(
-                [read_indicators(each.path, each.name, each.severity) for each in file.indicators]
-            )
-        )
+        self.list_faults: dict[Path, str] = {}
+        if before and before._lists == self._lists:
+            self.indicators: IndicatorIndex = before.indicators
+            self.list_faults = before.list_faults
+            return
+        lists = []
+        for each in file.indicators:
+            try:
+                lists.append(read_indicators(each.path, each.name, each.severity, each.column))
+            except InputError as error:
+                if not (skips_lists or (before and each.path in before.list_faults)):
+                    raise
+                self.list_faults[each.path] = str(error)
+        self.indicators = IndicatorIndex(lists)
 
     def judge_options(self) -> dict[str, Any]:
         """Keywords for one new `Judge`."""

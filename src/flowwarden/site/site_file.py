@@ -8,7 +8,9 @@ from typing import Annotated, Any, Self, get_args
 from pydantic import BeforeValidator, Field, ValidationError, model_validator
 
 from flowwarden.errors import InputError
+from flowwarden.hub.hub_tables import HubTable, OidcTable
 from flowwarden.io.files import PathLike
+from flowwarden.network.detections.catalogue import evidence_table
 from flowwarden.outputs.destination import Destination, Table
 from flowwarden.outputs.file_output import File
 from flowwarden.outputs.mqtt_output import Mqtt
@@ -24,6 +26,7 @@ from flowwarden.site.site_tables import (
     MetricsTable,
     SiteTable,
     StoreTable,
+    TuneTable,
 )
 from flowwarden.site.site_values import domain_above, looks_like_address, nearest
 
@@ -41,12 +44,15 @@ class SiteFile(Table):
     device: Annotated[list[DeviceTable], _ONE_OR_MORE] = Field(default=[], max_length=100_000)
     allow: Annotated[list[AllowTable], _ONE_OR_MORE] = Field(default=[], max_length=10_000)
     indicators: Annotated[list[IndicatorsTable], _ONE_OR_MORE] = Field(default=[], max_length=256)
+    tune: Annotated[list[TuneTable], _ONE_OR_MORE] = Field(default=[], max_length=1000)
     block: Annotated[list[BlockTable], _ONE_OR_MORE] = Field(default=[], max_length=16)
     file: Annotated[list[File], _ONE_OR_MORE] = Field(default=[])
     syslog: Annotated[list[Syslog], _ONE_OR_MORE] = Field(default=[])
     webhook: Annotated[list[Webhook], _ONE_OR_MORE] = Field(default=[])
     mqtt: Annotated[list[Mqtt], _ONE_OR_MORE] = Field(default=[])
     metrics: MetricsTable | None = None
+    hub: HubTable | None = None
+    oidc: OidcTable | None = None
     store: StoreTable = StoreTable()
     evidence: EvidenceTable = EvidenceTable()
 
@@ -56,6 +62,11 @@ class SiteFile(Table):
             raise ValueError(f"has more than {MAX_OUTPUTS} outputs")
         self._check_allowed_names()
         self._check_blocks()
+        for number, tune in enumerate(self.tune, 1):
+            try:
+                evidence_table([tune.model_dump()])
+            except ValueError as error:
+                raise ValueError(f"tune {number}: {error}") from None
         return self
 
     def _check_allowed_names(self) -> None:

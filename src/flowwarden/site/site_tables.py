@@ -4,7 +4,7 @@ from datetime import timedelta
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import ConfigDict, Field, field_validator, model_validator
 
 from flowwarden.incidents.packet_file import EvidenceSettings, Keep
 from flowwarden.io.files import check_output
@@ -66,6 +66,14 @@ class IndicatorsTable(Table):
     path: ExistingFile
     name: Name = ""
     severity: Severity | None = None
+    column: Name | Annotated[int, Field(ge=1)] | None = None  # of a table or JSON
+
+
+class TuneTable(Table):
+    """Its other keys depend on the row that it names, which checks them."""
+
+    model_config = ConfigDict(extra="allow")
+    evidence: Name
 
 
 class BlockTable(Table):

@@ -8,17 +8,23 @@ from typing import Any
 from flowwarden.store.database import Store
 from flowwarden.store.device_roles import likely_role, service_name, vendor_of
 from flowwarden.store.scope import LATEST, Scope
-from flowwarden.store.search import search_words
+from flowwarden.store.search import addresses_within, search_networks, search_words
 from flowwarden.text import moment
 
 MAX_SERVICES = 50  # offered, and used: those with the most peers
 MAX_UNANSWERED = 10  # services, such as syslog; a device that calls more in vain is probing
 _SERVICES = """
-SELECT direction, protocol, port, service, max(answered) FROM conversations
-WHERE device = ? AND first_seen IS NOT NULL GROUP BY 1, 2, 3, 4 ORDER BY count(*) DESC, port
+SELECT direction, protocol, port, max(service), max(answered) FROM (
+    SELECT direction, protocol, port, service, answered, 1 AS peers FROM conversations
+    WHERE device = ?1 AND first_seen IS NOT NULL
+    UNION ALL  -- In a scan, the judge keeps only some ports, and may miss those that are open.
+    SELECT DISTINCT direction, 'tcp', port, '', 1, 0 FROM links
+    WHERE device = ?1 AND direction = 'in' AND protocol = 6 AND answered
+) GROUP BY 1, 2, 3 ORDER BY sum(peers) DESC, port
 """
 _LISTED = """
 SELECT devices.number, address, devices.name, mac, sites.name,
+    (SELECT group_concat(value, ' ') FROM json_each(stated)),
     (SELECT group_concat(address, ' ') FROM device_addresses WHERE device = devices.number)
 FROM devices JOIN sites ON sites.number = site
 """
@@ -34,7 +40,10 @@ class InventoryEntry:
     vendor: str
     vlan: int | None
     name: str
-    role: str  # the site file's, or else a guess
+    role: str  # the site file's, or else what it states, or else a guess
+    model: str  # These three are as the device states them.
+    firmware: str
+    serial: str
     offers: list[str]
     uses: list[str]
     protocols: list[str]
@@ -63,12 +72,15 @@ def find_devices(store: Store, scope: Scope, search: str = "") -> list[int]:
     rows = store.execute(f"{_LISTED} WHERE {scope.devices}").fetchall()
     for word in search_words(search):
         rows = [row for row in rows if word in _search_text(row)]
+    for network in search_networks(search):
+        within = set(addresses_within(store, "device_addresses", network))
+        rows = [row for row in rows if within.intersection((row[5] or "").split())]
     return [row[0] for row in sorted(rows, key=lambda row: (row[4], in_address_order(row[1])))]
 
 
 def _search_text(row: sqlite3.Row) -> str:
-    _, _, name, mac, _, addresses = row
-    return f" {addresses} {name} {mac} {vendor_of(mac)} ".casefold()
+    _, _, name, mac, _, stated, addresses = row
+    return f" {addresses} {name} {mac} {vendor_of(mac)} {stated or ''} ".casefold()
 
 
 def in_address_order(address: str) -> tuple[bool, list[str]]:
@@ -92,14 +104,17 @@ def inventory_entry(store: Store, device: int) -> InventoryEntry:
     offers, uses = services["in"].keys(), services["out"].keys()
     sorts = set(column("SELECT DISTINCT sort FROM habits WHERE device = ?"))
     called = "SELECT count(DISTINCT peer) FROM conversations WHERE device = ? AND direction = 'out'"
+    stated = store.decoded(row["stated"])
     return InventoryEntry(
         **{name: row[name] for name in ("id", "address", "mac", "vlan", "name")},
         site=store.value("SELECT name FROM sites WHERE number = ?", row["site"]),
         addresses=column(
             "SELECT address FROM device_addresses WHERE device = ? ORDER BY last_seen DESC"
         ),
-        vendor=vendor_of(row["mac"]),
+        **{name: stated.get(name, "") for name in ("model", "firmware", "serial")},
+        vendor=vendor_of(row["mac"]) or stated.get("vendor", ""),
         role=row["role"]
+        or stated.get("role")
         or likely_role(offers, uses, sorts, store.value(f"{called} AND answered", device)),
         offers=list(offers)[:MAX_SERVICES],
         uses=list(uses)[:MAX_SERVICES],

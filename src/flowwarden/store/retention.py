@@ -1,21 +1,23 @@
 """Keeping the store within an age and a size. Labels, notes and their incidents all stay."""
 
 import json
-import time
 from dataclasses import dataclass
 
 from flowwarden.io.progress import log
 from flowwarden.store.database import Store
+from flowwarden.store.store_clock import trusted_time
 from flowwarden.store.stored_models import chosen_models
-from flowwarden.store.stored_packets import prune_packets
+from flowwarden.store.stored_packets import incidents_with_packets, prune_packets
 from flowwarden.text import DAY, SECOND, counted
 
 DAYS_OF_DEVICE_MINUTES = 2
 MAX_MODELS = 30
 MAX_UNKNOWN_DEVICES = 20_000
 
-_DROPPABLE = """
+_IS_LOCAL = "site NOT IN (SELECT site FROM site_links)"  # A hub keeps what its sites keep.
+_DROPPABLE = f"""
 status = 'closed' AND id NOT IN (SELECT incident FROM labels UNION SELECT incident FROM notes)
+AND {_IS_LOCAL}
 """
 _SPARE_MODELS = """
 SELECT version FROM models WHERE version NOT IN (SELECT value FROM json_each(:models))
@@ -45,18 +47,27 @@ _BY_AGE = (
         f"{table} WHERE {_OF_DEVICES} AND NOT learned AND last_seen < :traffic_limit"
         for table in ("conversations", "operations")  # A habit's last use is not known.
     ),
+    *(
+        f"{table} WHERE {_OF_DEVICES} AND last_seen < :traffic_limit"
+        for table in ("links", "topics")
+    ),
     f"models WHERE site = :site AND version IN ({_SPARE_MODELS} EXCEPT SELECT * FROM "
     f"({_LATEST_MODELS}))",
 )
-_OLDEST_TRAFFIC = """
-traffic WHERE span = {span} AND device != 0 AND start <= (
+_OLDEST_TRAFFIC = f"""
+traffic WHERE span = {{span}} AND device != 0 AND {_IS_LOCAL} AND start <= (
     SELECT min(start) + (max(start) - min(start)) / 4 FROM traffic
-    WHERE span = {span} AND device != 0)
+    WHERE span = {{span}} AND device != 0 AND {_IS_LOCAL})
+"""
+_LEAST_RECENT = """
+{table} WHERE last_seen <= (
+    SELECT min(last_seen) + (max(last_seen) - min(last_seen)) / 4 FROM {table})
 """
 # What matters least comes first. Each drops a slice of its oldest rows.
 _BY_SIZE = (
     _OLDEST_TRAFFIC.format(span=60),
     f"models WHERE version = ({_SPARE_MODELS} ORDER BY 1 LIMIT 1)",
+    *(_LEAST_RECENT.format(table=table) for table in ("links", "topics")),
     _OLDEST_TRAFFIC.format(span=3600),
     f"incidents WHERE id IN (SELECT id FROM incidents WHERE {_DROPPABLE} ORDER BY stored_at "
     "LIMIT 200)",
@@ -72,7 +83,8 @@ class Retention:
 
 def prune(store: Store, limits: Retention, traffic_time: int) -> None:
     """An incident's age counts from when it was stored, so an old recording's are kept too."""
-    now, age = time.time_ns(), round(limits.max_days * DAY)
+    now, age = trusted_time(store), round(limits.max_days * DAY)
+    with_packets = incidents_with_packets(store)
     traffic_time = min(traffic_time, now)  # a packet stamped far ahead must not age everything
     values = {
         "wall_limit": now - age,
@@ -104,12 +116,14 @@ def prune(store: Store, limits: Retention, traffic_time: int) -> None:
             counted(undelivered, "revision"),
         )
     store.give_back_free_pages()
-    prune_packets(store, (limits.max_megabytes - megabytes(store)) * 1e6)
+    prune_packets(store, (limits.max_megabytes - megabytes(store)) * 1e6, with_packets, now - age)
 
 
 def megabytes(store: Store) -> float:
+    """Without what it holds as a hub, which takes up to three times the bytes that were sent."""
     pages = store.value("PRAGMA page_count") - store.value("PRAGMA freelist_count")
-    return pages * store.value("PRAGMA page_size") / 1e6
+    of_others = 3 * store.value("SELECT total(bytes) FROM site_links")
+    return max(pages * store.value("PRAGMA page_size") - of_others, 0) / 1e6
 
 
 def _queue_megabytes(store: Store) -> float:

@@ -2,6 +2,7 @@
 
 import sqlite3
 from dataclasses import dataclass, replace
+from typing import Any
 
 from flowwarden.incidents.incident import SEVERITIES, Incident
 from flowwarden.incidents.lessons import NORMAL, Lessons
@@ -11,7 +12,7 @@ from flowwarden.network.classifiers.classifier_findings import QUESTION, guessed
 from flowwarden.store.database import Store
 from flowwarden.store.scope import EVERYTHING, Scope
 from flowwarden.store.stored_incidents import read_incident
-from flowwarden.store.stored_labels import STANDING, CoveredParty, as_label, covered_parties
+from flowwarden.store.stored_labels import STANDING, Offer, as_label
 
 QUEUE_LENGTH = 8
 MAX_POOL = 500  # the latest unlabelled incidents
@@ -29,12 +30,25 @@ WHERE label IS NULL AND {{scope}} ORDER BY start DESC LIMIT ?
 
 
 @dataclass
+class LookAlike:
+    """One of the look-alikes that a question is about."""
+
+    id: str
+    start: str
+    text: str  # its first reason
+    offer: Offer
+
+
+@dataclass
 class Question:
     incident: Incident  # the most typical of its group
-    members: list[str]  # ids
-    covers: list[CoveredParty]  # if they are all called normal
+    look_alikes: list[LookAlike]  # with itself
     why: str
     kinds: list[str]  # names to offer
+
+    @property
+    def members(self) -> list[str]:
+        return [member.id for member in self.look_alikes]
 
 
 @dataclass
@@ -56,24 +70,30 @@ def review_queue(store: Store, length: int = QUEUE_LENGTH, scope: Scope = EVERYT
     cases, kinds = [Signature.from_json(each) for each in pool], [each["kind"] for each in pool]
     own, questions = _own_kinds(store), []
     for group in choose_groups(cases, kinds, lessons, length):
-        members = [pool[place] for place in group.members]
-        incident = read_incident(store, members[0]["id"])
+        members = [_member(pool[index], cases[index]) for index in group.members]
+        incident = read_incident(store, members[0].id)
         if incident is None:  # dropped by retention this moment
             continue
-        ids, offered = [each["id"] for each in members], _offer(incident.kind, own)
-        why = group.why
+        offered, why = _offer(incident.kind, own), group.why
         if incident.kind == QUESTION.name:
             why = "A trained detector asks, and learns your answer"
             offered = guessed_kinds(incident.features)
-        questions.append(Question(incident, ids, covered_parties(members), why, offered))
+        questions.append(Question(incident, members, why, offered))
     return Queue(questions, len(pool))
+
+
+def _member(record: dict[str, Any], case: Signature) -> LookAlike:
+    text = record["reasons"][0]["text"] if record["reasons"] else record["summary"]
+    return LookAlike(record["id"], record["start"], text, Offer.of(record, case))
 
 
 def contradicting_labels(store: Store, scope: Scope = EVERYTHING) -> list[tuple[sqlite3.Row, str]]:
     """Labels that lie among those of another kind, with that kind; one for each answer."""
     by_answer: dict[int, tuple[sqlite3.Row, str]] = {}
-    for site in scope.sites(store):
-        rows = _latest_labels(store, Scope(site))
+    by_site: dict[int, list[sqlite3.Row]] = {}
+    for row in _latest_labels(store, scope):
+        by_site.setdefault(row["site"], []).append(row)
+    for rows in by_site.values():
         found = contradictions([as_label(store, row) for row in rows])
         by_answer |= {rows[place]["answer"]: (rows[place], kind) for place, kind in found.items()}
     return list(by_answer.values())[-MAX_CONTRADICTIONS:]

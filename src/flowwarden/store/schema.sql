@@ -1,4 +1,4 @@
--- Format 2. Times are UTC nanoseconds: of the traffic, unless a comment says "wall clock".
+-- Format 3. Times are UTC nanoseconds: of the traffic, unless a comment says "wall clock".
 -- It must run on SQLite 3.34.
 
 -- Every column named `site` holds one of these numbers, so that a site can get its name later.
@@ -13,6 +13,7 @@ CREATE TABLE incidents (
     status TEXT NOT NULL,
     kind TEXT NOT NULL,
     detector_kind TEXT,  -- where `kind` is a name that labels taught
+    cause TEXT NOT NULL DEFAULT '',  -- with kind and severity, what makes incidents alike
     critical INTEGER NOT NULL DEFAULT 0,
     severity TEXT NOT NULL,
     start INTEGER NOT NULL,
@@ -29,8 +30,13 @@ CREATE TABLE incidents (
 CREATE INDEX incidents_by_start ON incidents
     (start, end, site, severity, status, kind, acknowledged_at, label);
 CREATE INDEX incidents_waiting ON incidents
-    (severity, critical, start, end, site, acknowledged_at, label)
+    (severity, critical, start, end, site, acknowledged_at, label, kind, cause)
     WHERE acknowledged_at IS NULL AND label IS NOT 'normal';
+CREATE INDEX incidents_by_cause ON incidents
+    (site, severity, kind, cause, label, critical, start, end, acknowledged_at)
+    WHERE acknowledged_at IS NULL AND label IS NOT 'normal';
+CREATE INDEX incidents_acknowledged ON incidents (acknowledged_at, site, start, end)
+    WHERE acknowledged_at IS NOT NULL;
 CREATE INDEX incidents_renamed ON incidents (site, kind) WHERE detector_kind IS NOT NULL;
 CREATE INDEX incidents_by_status ON incidents (status, severity, acknowledged_at);
 CREATE INDEX incidents_by_age ON incidents (stored_at);
@@ -97,6 +103,7 @@ CREATE TABLE devices (
     mac TEXT NOT NULL DEFAULT '',
     vlan INTEGER,
     role TEXT NOT NULL DEFAULT '',  -- from the site file
+    stated TEXT NOT NULL DEFAULT '{}',  -- JSON: the model, firmware, ... that it gave on the wire
     first_seen INTEGER,
     last_seen INTEGER,
     known INTEGER NOT NULL DEFAULT 0,  -- whether a model had a baseline for it
@@ -154,6 +161,33 @@ CREATE TABLE operations (
     PRIMARY KEY (device, direction, peer, protocol, operation, object)
 ) WITHOUT ROWID;
 
+-- What a device exchanged with each address on each service, over all the time stored.
+CREATE TABLE links (
+    device INTEGER NOT NULL REFERENCES devices ON DELETE CASCADE,
+    direction TEXT NOT NULL,
+    address TEXT NOT NULL,
+    protocol INTEGER NOT NULL,
+    port INTEGER NOT NULL,  -- the server's; 0 for a protocol without ports
+    name TEXT NOT NULL,  -- that DNS, TLS or HTTP gave for an outside server, or ''
+    packets INTEGER NOT NULL,  -- both ways
+    bytes INTEGER NOT NULL,
+    answered INTEGER NOT NULL,
+    first_seen INTEGER NOT NULL,
+    last_seen INTEGER NOT NULL,
+    PRIMARY KEY (device, direction, address, protocol, port)
+) WITHOUT ROWID;
+
+-- Likewise, what it published on each MQTT topic.
+CREATE TABLE topics (
+    device INTEGER NOT NULL REFERENCES devices ON DELETE CASCADE,
+    topic TEXT NOT NULL,
+    messages INTEGER NOT NULL,
+    bytes INTEGER NOT NULL,  -- of their bodies
+    first_seen INTEGER NOT NULL,
+    last_seen INTEGER NOT NULL,
+    PRIMARY KEY (device, topic)
+) WITHOUT ROWID;
+
 -- What a device sent and received in each minute and each hour. Device 0 is the whole site.
 CREATE TABLE traffic (
     site INTEGER NOT NULL,
@@ -166,6 +200,7 @@ CREATE TABLE traffic (
     publishes INTEGER NOT NULL,
     peak_packets INTEGER,  -- in an hour's busiest minute
     peak_connections INTEGER,
+    sent INTEGER,  -- in how many flows' seconds the device itself sent; null if that is not known
     PRIMARY KEY (site, span, device, start)
 ) WITHOUT ROWID;
 
@@ -189,13 +224,14 @@ CREATE TABLE models (
     UNIQUE (site, sha256)
 );
 
--- Times when the sensor could not see, or could not deliver.
+-- Times when the sensor could not see, could not deliver, or did not run.
 CREATE TABLE notices (
+    site INTEGER NOT NULL,
     cause TEXT NOT NULL,
     since INTEGER NOT NULL,  -- wall clock
     until INTEGER,  -- wall clock; null while it lasts
     text TEXT NOT NULL,
-    PRIMARY KEY (cause, since)
+    PRIMARY KEY (site, cause, since)
 );
 
 -- Single values as JSON: 'health', 'model'.
@@ -222,10 +258,14 @@ CREATE TABLE labels (
     expires INTEGER,
     undone INTEGER,  -- wall clock
     undone_by TEXT,
+    -- 'the site' or 'the hub', if it came over their link, so that its author is only their word.
+    given_from TEXT,
+    undone_from TEXT,
     evidence TEXT NOT NULL  -- JSON: device, features, reasons, summary
 );
 CREATE INDEX labels_by_incident ON labels (incident, undone);
 CREATE INDEX labels_by_answer ON labels (answer);
+CREATE INDEX labels_by_time ON labels (created);
 CREATE INDEX labels_undone ON labels (undone) WHERE undone IS NOT NULL;
 
 -- Addresses that were blocked, or that wait for someone to approve a block. Times: wall clock.
@@ -241,7 +281,10 @@ CREATE TABLE blocks (
     created INTEGER NOT NULL,
     expires INTEGER NOT NULL,
     decided INTEGER,
-    decided_by TEXT
+    decided_by TEXT,
+    approved INTEGER,  -- kept when it is lifted later
+    approved_by TEXT,
+    declined INTEGER NOT NULL DEFAULT 0  -- whether it was lifted while it waited
 );
 CREATE INDEX blocks_by_address ON blocks (address, blocker, expires);
 
@@ -255,3 +298,99 @@ CREATE TABLE excuses (
     target TEXT NOT NULL,
     PRIMARY KEY (rule, kind, source, start)
 ) WITHOUT ROWID;
+
+CREATE TABLE accounts (
+    name TEXT NOT NULL PRIMARY KEY,
+    role TEXT NOT NULL,
+    sites TEXT NOT NULL,  -- JSON: their names, or null for all
+    password TEXT,  -- its argon2 hash; null for an account of OpenID Connect
+    subject TEXT,  -- the provider's id of the person, from the first sign-in
+    removed INTEGER NOT NULL DEFAULT 0
+);
+
+-- Sessions and API tokens. Times: wall clock.
+CREATE TABLE credentials (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    digest TEXT NOT NULL UNIQUE,  -- SHA-256 of the token
+    sort TEXT NOT NULL,  -- 'session' or 'token'
+    account TEXT NOT NULL,
+    purpose TEXT NOT NULL,
+    created INTEGER NOT NULL,
+    expires INTEGER NOT NULL
+);
+
+-- Who did what, besides labels. Rows are never deleted.
+CREATE TABLE audit (
+    time INTEGER NOT NULL,  -- wall clock
+    author TEXT NOT NULL,
+    site INTEGER,  -- null for what concerns the whole console
+    action TEXT NOT NULL,
+    subject TEXT NOT NULL,
+    incident TEXT NOT NULL
+);
+CREATE TRIGGER audit_notes AFTER INSERT ON notes BEGIN
+    INSERT INTO audit SELECT NEW.created, NEW.author, site, 'wrote a note', substr(NEW.text, 1, 200),
+        id FROM incidents WHERE id = NEW.incident; END;
+CREATE TRIGGER audit_blocks AFTER UPDATE OF state ON blocks WHEN NEW.state != OLD.state BEGIN
+    INSERT INTO audit VALUES (NEW.decided, NEW.decided_by,
+        (SELECT site FROM incidents WHERE id = NEW.incident),
+        iif(NEW.state = 'active', 'approved', iif(OLD.state = 'active', 'lifted', 'declined'))
+        || ' a block', NEW.address, NEW.incident); END;
+
+-- At a hub: the sites that report to it.
+CREATE TABLE site_links (
+    site INTEGER PRIMARY KEY,
+    key TEXT UNIQUE,  -- its SHA-256; null once it is revoked
+    serial INTEGER NOT NULL DEFAULT 0,  -- how many parcels of changes it has taken from the site
+    bytes INTEGER NOT NULL DEFAULT 0,  -- the sum of the site's rows in `mirrored`
+    heard_at INTEGER,  -- wall clock, of `health`
+    health TEXT,  -- JSON
+    refused_at INTEGER,  -- wall clock
+    refusal TEXT  -- the latest, in words
+);
+
+-- At a hub: each item that it holds for a site.
+CREATE TABLE mirrored (
+    site INTEGER NOT NULL,
+    sort TEXT NOT NULL,  -- 'incident', 'packets', 'device' or 'traffic'
+    key TEXT NOT NULL,  -- the site's
+    bytes INTEGER NOT NULL,
+    value TEXT,  -- an incident's id here
+    PRIMARY KEY (site, sort, key)
+) WITHOUT ROWID;
+CREATE INDEX mirrored_incidents ON mirrored (value) WHERE sort = 'incident';
+
+-- At a hub: what its sites have not yet confirmed.
+CREATE TABLE decisions (
+    position INTEGER PRIMARY KEY,
+    id TEXT NOT NULL DEFAULT (hex(randomblob(12))),  -- never reused, even after a restored backup
+    site INTEGER NOT NULL,
+    incident TEXT NOT NULL,
+    body TEXT NOT NULL  -- JSON
+);
+CREATE INDEX decisions_by_site ON decisions (site, incident);
+CREATE TRIGGER queue_labels AFTER INSERT ON labels BEGIN
+    INSERT INTO decisions (site, incident, body) SELECT site, NEW.incident,
+        json_object('sort', 'label', 'created', NEW.created)
+        FROM site_links WHERE site = NEW.site; END;
+CREATE TRIGGER queue_undone_labels AFTER UPDATE OF undone ON labels BEGIN
+    INSERT INTO decisions (site, incident, body) SELECT site, NEW.incident,
+        json_object('sort', 'label', 'created', NEW.created)
+        FROM site_links WHERE site = NEW.site; END;
+CREATE TRIGGER queue_acknowledgements AFTER UPDATE OF acknowledged_at ON incidents BEGIN
+    INSERT INTO decisions (site, incident, body) SELECT site, NEW.id,
+        json_object('sort', 'acknowledgement', 'severity', NEW.severity,
+            'at', NEW.acknowledged_at, 'by', NEW.acknowledged_by)
+        FROM site_links WHERE site = NEW.site; END;
+
+-- At a site with a hub: the outbox of items that changed since the hub confirmed them.
+-- hub/unsent.py makes the triggers that fill it.
+CREATE TABLE unsent (
+    position INTEGER PRIMARY KEY,
+    site INTEGER NOT NULL,
+    sort TEXT NOT NULL,
+    key TEXT NOT NULL,
+    version INTEGER NOT NULL DEFAULT 0,  -- rises if it changes again while it waits
+    UNIQUE (sort, key)
+);
+CREATE INDEX unsent_in_order ON unsent (sort);

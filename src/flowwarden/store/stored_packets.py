@@ -3,6 +3,7 @@
 import re
 import sqlite3
 import time
+from collections.abc import Set
 from contextlib import suppress
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from flowwarden.sources.pcap.evidence_files import FILE_NAME
 from flowwarden.store.database import Store
 
 FOLDER_NAME = "evidence"
+AT_THE_SITE, ASKED_FOR = "at the site", "asked for"  # at a hub, two more reasons for an absence
 _OUR_SCRATCH = re.compile(rf"\.[0-9a-f]{{8}}\.{FILE_NAME.pattern}")  # left by a crash
 _STRAY_SECONDS = 3600  # Until then, a scratch file may be another process's work in hand.
 _LEAST_WANTED_FIRST = """
@@ -57,8 +59,25 @@ def describe_packets(store: Store, id: str) -> sqlite3.Row | None:
     return store.execute("SELECT * FROM incident_packets WHERE id = ?", (id,)).fetchone()
 
 
-def prune_packets(store: Store, room: float) -> None:
-    """Remove the files of incidents that are gone, and then others until `room` bytes hold all."""
+def is_at_the_site(store: Store, id: str) -> bool:
+    """At a hub: whether the incident's site can be asked for packets."""
+    query = (
+        "SELECT 1 FROM incident_packets JOIN incidents USING (id) JOIN site_links USING (site) "
+        "WHERE id = ? AND absence IN ('', ?, ?)"
+    )
+    return bool(store.value(query, id, AT_THE_SITE, ASKED_FOR))
+
+
+def incidents_with_packets(store: Store) -> set[str]:
+    return {id for (id,) in store.execute("SELECT id FROM incident_packets WHERE bytes")}
+
+
+def prune_packets(store: Store, room: float, before: Set[str], oldest: int = 0) -> None:
+    """Remove the files of incidents that are gone, and then others until `room` bytes hold all.
+
+    `before` is what `incidents_with_packets` gave before they went. A file that the store never
+    knew may be all that is left of a lost store, and stays until it is older than `oldest`.
+    """
     if not (folder := store.folder / FOLDER_NAME).is_dir():
         return
     rows = store.execute(_LEAST_WANTED_FIRST).fetchall()
@@ -74,15 +93,16 @@ def prune_packets(store: Store, room: float) -> None:
             )
     described = {f"{id}{SUFFIX}" for id, _ in rows}
     for path in folder.iterdir():
-        if path.name not in described and _is_stray(store, path):
+        if path.name not in described and _is_stray(store, path, before, oldest):
             path.unlink(missing_ok=True)
 
 
-def _is_stray(store: Store, path: Path) -> bool:
+def _is_stray(store: Store, path: Path, before: Set[str], oldest: int) -> bool:
     """Only names like ours are touched."""
-    if FILE_NAME.fullmatch(path.name):
-        return not store.value("SELECT 1 FROM incidents WHERE id = ?", path.stem)
     with suppress(FileNotFoundError):
+        if FILE_NAME.fullmatch(path.name):
+            is_due = path.stem in before or path.stat().st_mtime_ns < oldest
+            return is_due and not store.value("SELECT 1 FROM incidents WHERE id = ?", path.stem)
         is_scratch = _OUR_SCRATCH.fullmatch(path.name)
         return bool(is_scratch) and time.time() - path.stat().st_mtime > _STRAY_SECONDS
     return False

@@ -27,7 +27,11 @@ Party = int | Stranger  # a device goes by its number
 class Trouble:
     severity: str  # the worst
     role: str  # "source" if it is one in any incident, else "target"
-    waiting: int = 0
+    by_severity: dict[str, int] = field(default_factory=dict)  # waiting incidents, the worst first
+
+    @property
+    def waiting(self) -> int:
+        return sum(self.by_severity.values())
 
 
 @dataclass
@@ -45,8 +49,10 @@ def waiting_sides(store: Store, scope: Scope) -> list[Sides]:
         "CROSS JOIN incident_addresses a ON a.id = incidents.id",
         (json.dumps(most_urgent(store, scope, MAX_MARKED)),),
     ).fetchall()
-    named = {row[4] for row in rows}
-    held = {site: leases(store, site, named) for site in {row[1] for row in rows}}
+    named: dict[int, set[str]] = {}
+    for row in rows:
+        named.setdefault(row["site"], set()).add(row["address"])
+    held = {site: leases(store, site, addresses) for site, addresses in named.items()}
     found: dict[int, Sides] = {}
     for place, site, start, severity, address, role in rows:
         if place not in found:
@@ -67,7 +73,8 @@ def troubles_of(incidents: list[Sides]) -> dict[Party, Trouble]:
     troubles: dict[Party, Trouble] = {}
     for sides in incidents:
         for party in dict.fromkeys(sides.source + sides.target):
-            troubles.setdefault(party, Trouble(sides.severity, "target")).waiting += 1
+            counts = troubles.setdefault(party, Trouble(sides.severity, "target")).by_severity
+            counts[sides.severity] = counts.get(sides.severity, 0) + 1
         for party in sides.source:
             troubles[party].role = "source"
     return troubles

@@ -1,30 +1,39 @@
 """What the routes share: the store, paging, and the shapes of incidents and labels."""
 
 import sqlite3
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
 from datetime import datetime
-from typing import Annotated, Generic, TypeVar
+from typing import Annotated, Generic, Self, TypeVar
 
 from fastapi import Depends, Path, Query, Request
-from pydantic import BaseModel, Field, computed_field
+from pydantic import BaseModel, Field, computed_field, model_validator
 
+from flowwarden.console.access import CALLER
+from flowwarden.incidents.label_terms import Term, terms_of
+from flowwarden.incidents.lessons import NORMAL
 from flowwarden.store.answers import login_name
+from flowwarden.store.confinement import confine
 from flowwarden.store.database import Store, open_store
 from flowwarden.store.plot_units import plot_unit
 from flowwarden.store.scope import Scope
-from flowwarden.store.sites import site_names
+from flowwarden.store.sites import linked_sites, site_names
 from flowwarden.store.stored_labels import as_label, standing_label
 from flowwarden.store.traffic_history import traffic_span
 from flowwarden.text import SECOND, moment
 
 Item = TypeVar("Item")
 MAX_NUMBER = 1 << 62
+_SKEW = 300 * SECOND  # between the clocks of a hub and its sites
 
 
 def _store(request: Request) -> Iterator[Store]:
     with closing(open_store(request.app.state.folder)) as store:
+        account = CALLER.get().account
+        if account and account.sites is not None:
+            confine(store, account.sites, may_write=request.method != "GET")
         if request.method == "GET":
             store.execute("BEGIN")  # one view of the store, whatever `watch` writes meanwhile
         yield store
@@ -44,7 +53,11 @@ def _scope(
 ) -> Scope:
     scope = Scope.of(store, site, since, until)
     if hours and (span := traffic_span(store, scope)):
-        return replace(scope, since=span[1] - round(hours * 3600 * SECOND))
+        end, soon = span[1], time.time_ns() + _SKEW
+        # At a hub, one site whose clock runs ahead must not push all others out of view.
+        if end > soon and not scope.site and linked_sites(store):
+            scope, end = replace(scope, until=min(scope.until, soon)), soon - _SKEW
+        return replace(scope, since=end - round(hours * 3600 * SECOND))
     return scope
 
 
@@ -59,6 +72,13 @@ IncidentIds = Annotated[
 
 class Signed(BaseModel):
     author: str = Field(default_factory=login_name, min_length=1, max_length=80)
+
+    @model_validator(mode="after")
+    def _as_the_account(self) -> Self:
+        """Only a console with no accounts believes the name that is sent."""
+        if account := CALLER.get().account:
+            self.author = account.name
+        return self
 
 
 class Page(BaseModel, Generic[Item]):
@@ -150,6 +170,7 @@ class LabelRow(BaseModel):
     kind: str
     device: str
     covers: list[str] = Field(description="The addresses or sensors that `normal` excuses.")
+    terms: list[Term] = Field(description="What it excuses of each, in words.")
     author: str
     created: datetime
     expires: datetime | None = Field(description="In the traffic's time.")
@@ -170,6 +191,7 @@ def label_rows(store: Store, rows: list[sqlite3.Row]) -> list[LabelRow]:
     def described(row: sqlite3.Row) -> LabelRow:
         standing = standing_label(store, row["incident"]) or row
         is_replaced = not row["undone"] and standing["id"] != row["id"]
+        case = as_label(store, row).case
         return LabelRow.model_validate(
             dict(row)
             | {name: row[name] and moment(row[name]) for name in ("created", "expires", "undone")}
@@ -177,7 +199,8 @@ def label_rows(store: Store, rows: list[sqlite3.Row]) -> list[LabelRow]:
                 "site": names[row["site"]],
                 "siblings": siblings[row["answer"]],
                 "summary": store.decoded(row["evidence"])["summary"],
-                "covers": as_label(store, row).case.covered,
+                "covers": case.covered,
+                "terms": terms_of(case, {}) if row["kind"] == NORMAL else [],
                 "expired": row["expires"] is not None and row["expires"] <= now[row["site"]],
                 "replaced_by": standing["author"] if is_replaced else None,
             }

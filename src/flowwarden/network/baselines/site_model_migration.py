@@ -23,7 +23,13 @@ from flowwarden.network.habit_table import (
 from flowwarden.network.habit_table import SORTS as ALL_SORTS
 from flowwarden.network.name_patterns import name_tags
 from flowwarden.network.operations.operation_notes import RequestKey
-from flowwarden.network.user_names import Tokens, hashed, new_key, without_quoted_user
+from flowwarden.network.user_names import (
+    Tokens,
+    hashed,
+    new_key,
+    without_old_secrets,
+    without_quoted_user,
+)
 from flowwarden.packing import Packed
 
 _TRAITS = ("held", "has_retried", "is_answered", "application", "is_named")
@@ -46,6 +52,7 @@ def from_format_1(packed: Packed) -> Packed:
 
 def from_format_2(packed: Packed) -> Packed:
     """Each detection kept habits of its own. They become rows that `learn` has vouched for."""
+    packed.facts = without_old_secrets(packed.facts)
     facts, old = packed.facts, packed.part("habits")
     origin, table = facts["origin"], HabitTable()
     conversations, operations = (

@@ -1,7 +1,5 @@
 """What a trained detector makes of rows, and which of a row's columns weighed most."""
 
-from dataclasses import replace
-
 import numpy as np
 import polars as pl
 
@@ -47,7 +45,7 @@ class RowJudge:
         self.classes = list(dict.fromkeys([*self.model.classes, *names]))
         labels = np.array([self.classes.index(name) for name in names], int)
         classifier = update.applied(trained.classifier, rows, labels)
-        self._decider = replace(trained, classifier=classifier)
+        self._decider = trained.taught(classifier, rows, labels)
 
     def heaviest(self, row: np.ndarray, table: pl.DataFrame, at: int) -> str:
         """`row` is the table's row `at`, encoded.

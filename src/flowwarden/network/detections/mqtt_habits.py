@@ -88,7 +88,7 @@ class MqttHabits(Detection):
         device = habits.device_of(seen.address)
         # A connection that was open all through the learning showed no id and no subscriptions.
         has_connected = seen.kind == EventKind.PUBLISH or bool(habits.of(device, CLIENT_ID))
-        if seen.detail and (user := self._note_user(tick, device, seen.detail)) and has_connected:
+        if seen.detail and (user := self._note_user(tick, device, seen)) and has_connected:
             yield self._news(
                 tick, seen, user, "user:", "logged in with a user name that is new for it"
             )
@@ -112,14 +112,14 @@ class MqttHabits(Detection):
                 tick, seen, habit, f"{sort.name}:{pattern(name)}", f"{_DEEDS[sort]}: {quoted(name)}"
             )
 
-    def _note_user(self, tick: int, device: str, user: str) -> Habit | None:
+    def _note_user(self, tick: int, device: str, seen: Sighting) -> Habit | None:
         """Its row if it is news. A gateway logs in for many."""
         habits = self.judge.habits
         rows = list(islice(habits.of(device, USER), MAX_OF_A_PATTERN))
-        key = next((row.key for row in rows if is_among(user, [row.key])), None)
+        key = next((row.key for row in rows if is_among(seen.detail, [row.key])), None)
         if key is None and len(rows) == MAX_OF_A_PATTERN:
             return None
-        habit = habits.note(device, USER, key or self.judge.hashed_user(user), tick)
+        habit = habits.note(device, USER, key or self.judge.hashed_user(seen), tick)
         return (
             habit if _is_unreported(habit) and sum(row.is_known for row in rows) < VARIED else None
         )

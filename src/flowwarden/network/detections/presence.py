@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from ipaddress import ip_address
 
 import numpy as np
 
@@ -11,6 +10,7 @@ from flowwarden.incidents.evidence_table import Evidence, Join
 from flowwarden.incidents.incident import Reason
 from flowwarden.incidents.kinds import Kind, Technique
 from flowwarden.incidents.window_features import CLIENT
+from flowwarden.network.addresses import LINK_LOCAL, Networks
 from flowwarden.network.baselines.site_profiles import PAUSES_WAITED
 from flowwarden.network.detection import Detection
 from flowwarden.network.detections.facts import observed, of_minute
@@ -18,6 +18,7 @@ from flowwarden.network.finding import Finding
 from flowwarden.records import address_text
 from flowwarden.text import SECOND, duration
 
+_LINK_LOCAL = Networks(LINK_LOCAL)  # MAC addresses are among them.
 MAX_MET = 100_000
 SIGNS_OF_USE = [
     window_features.CONNECTIONS,
@@ -70,7 +71,7 @@ class NewDevices(Detection):
 
     def _is_new(self, address: str) -> bool:
         """Only of the site's own networks: a cloud service's addresses change all the time."""
-        is_known = address in self.knowledge.visitors or ip_address(address).is_link_local
+        is_known = address in self.knowledge.visitors or address in _LINK_LOCAL
         return self.knowledge.is_inside(address) and not is_known
 
 

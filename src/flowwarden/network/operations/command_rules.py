@@ -72,6 +72,13 @@ USUAL_CONTROL = Evidence(
 NEW_CONTROL = _control(
     "new_control", "Such a request from a usual client, for the first time.", LOW, MEDIUM, MEDIUM
 )
+STARTUP_CONTROL = _control(
+    "startup_control",
+    "A usual client, for the first time, turns something off as masters do when they start.",
+    None,
+    LOW,
+    LOW,
+)
 STRANGERS_CONTROL = _control(
     "strangers_control", "Such a request from a new client.", LOW, MEDIUM, HIGH
 )
@@ -120,6 +127,7 @@ READS = NEW_READER, NEW_ROUTINE, NEIGHBOUR_READS, SERVER_ASKS
 ROWS = (
     USUAL_CONTROL,
     NEW_CONTROL,
+    STARTUP_CONTROL,
     STRANGERS_CONTROL,
     STRANGERS_WRITE,
     FIRST_WRITE,
@@ -160,15 +168,23 @@ def ruling(
     """None if the request is nothing to report."""
     operation, verdict = request.operation, None
     if operation.effect in CHANGES:
-        verdict = _change(request, usual) if maturity else (NEW_CONTROL, "")
-    elif maturity and not (operation.effect == Effect.NONE and operation.is_understood):
+        verdict = _change(request, usual, maturity)
+    elif maturity and operation.effect != Effect.NONE:
         verdict = _request(request, usual, addressee, int(rows[NEW_ROUTINE]["open_to"]))
     if verdict is None or (level := rows[verdict[0]].level(maturity)) is None:
         return None
     return Ruling(*verdict, maturity, level)
 
 
-def _change(request: RequestKey, usual: UsualRequests) -> Verdict:
+def _change(request: RequestKey, usual: UsualRequests, maturity: Maturity) -> Verdict:
+    if request.operation.is_upkeep and (not maturity or usual.is_pair(request)):
+        return (
+            None
+            if usual.habit(request)
+            else (STARTUP_CONTROL, "masters also do so when they start")
+        )
+    if not maturity:
+        return NEW_CONTROL, ""
     if (habit := usual.habit(request)) and not habit.is_on_trial(usual.tick):
         return USUAL_CONTROL, "it has done so before"
     if not usual.is_pair(request):

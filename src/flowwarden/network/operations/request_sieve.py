@@ -171,7 +171,9 @@ def _sift(events: np.ndarray, tables: tuple, limits: np.ndarray, out: tuple) -> 
         if abs(event.tick - request.last) > PAUSE:
             waiting.exchange, waiting.time = exchange, event.time
             waiting.subject = tallies.subject_of(event)
-            has_news = tallies.count_request(tally, pair, event, limits[0])
+            has_news = not event.is_further_item and tallies.count_request(
+                tally, pair, event, limits[0]
+            )
             is_swept = tally.sign == tallies.MOSTLY_REFUSED and tally.asked > MAX_SWEPT
             request.is_settled = is_swept and event.effect == _READ
             request.first = request.shown = event.tick

@@ -39,7 +39,7 @@ TOPICS_BEFORE_ANNOUNCING, LARGEST_ANNOUNCEMENT, ANNOUNCED_AGAIN_AFTER = 20, 4096
 def is_counted(event: Any) -> bool:
     """The other events are for other detections, and leave no trace in the windows."""
     if event.kind == OPERATION:
-        return event.effect == WRITE
+        return event.effect == WRITE and not event.is_further_item
     return event.value != 0 if event.kind == RESULT else COUNTED[event.kind]
 
 

@@ -7,6 +7,7 @@ from typing import Any
 import polars as pl
 
 from flowwarden.fields import TEXTS
+from flowwarden.records import Sight
 from flowwarden.sources.logs.cells import Cells
 from flowwarden.sources.timeline.flow_record import ACK, FIN, PSH, RST, SYN
 
@@ -97,8 +98,11 @@ class LogFormat:
     flows: Reader | None = None
     messages: Reader | None = None  # of MQTT
     events: Reader | None = None  # of other protocols
+    phrase: str = ""  # in a log of plain messages, a pattern for how the telling ones begin
+    program: str = ""  # and the name by which syslog knows its writer
     nested: Mapping[str, Any] = field(default_factory=dict)  # the types of JSON objects
     pick: Callable[[Cells], Cells] = lambda cells: cells  # sets other kinds of record aside
+    sees: frozenset[Sight] = frozenset()  # whatever its records show
     one_way: bool = False  # each direction has its own records
     in_parts: bool = False  # a long connection is logged again and again
     is_sampled: bool | None = False  # None: it may be, and only its records can tell

@@ -21,6 +21,7 @@ from flowwarden.sources.logs.converting import Records
 from flowwarden.sources.logs.log_format import LogFormat
 from flowwarden.sources.logs.log_rows import LogRows
 from flowwarden.sources.logs.logset import LogSet
+from flowwarden.sources.secrets.masking import masked
 from flowwarden.sources.timeline.flow_record import NEVER
 from flowwarden.sources.timeline.log_events import activity_of
 from flowwarden.sources.timeline.ordering import Sorter
@@ -28,13 +29,16 @@ from flowwarden.sources.timeline.preparing import prepared
 from flowwarden.sources.timeline.timeline import Timeline
 from flowwarden.text import SECOND
 
-_SHOWN_BY = {
+_SHOWN_BY: dict[int, Sight] = {
+    **dict.fromkeys(range(EventKind.CONNECT, EventKind.VIOLATION + 1), Sight.MQTT),
     EventKind.DNS_QUESTION: Sight.DNS,
     EventKind.DNS_ANSWER: Sight.DNS,
+    EventKind.DNS_ALIAS: Sight.DNS,
     EventKind.TLS_HELLO: Sight.NAMES,
     EventKind.HTTP_REQUEST: Sight.NAMES,
     EventKind.OPERATION: Sight.OPERATIONS,
     EventKind.RESULT: Sight.OPERATIONS,
+    EventKind.SIGNATURE: Sight.PORTS,
 }
 
 
@@ -50,7 +54,7 @@ def sights_of(parts: Iterable[Records]) -> set[Sight]:
 
 def _shown_by(records: Records) -> set[Sight]:
     kinds = () if records.events is None else records.events["kind"].unique()
-    seen = {_SHOWN_BY.get(kind, Sight.MQTT) for kind in kinds}
+    seen = {_SHOWN_BY[kind] for kind in kinds if kind in _SHOWN_BY} | records.format.sees
     if records.messages is not None and records.messages.height:
         seen.add(Sight.MQTT)
     flows = records.flows
@@ -110,6 +114,9 @@ class LogSource:
         self._end = max(self._end, times.to_numpy().max().item() // SECOND + 1)
 
     def batches(self) -> Iterator[Batch]:
+        return masked(self._completed_batches())
+
+    def _completed_batches(self) -> Iterator[Batch]:
         if self.info and self._rows:
             self._rows.sort_out()
             yield from map(self._rows.with_rows, self._batches())

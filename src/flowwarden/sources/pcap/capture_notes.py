@@ -23,7 +23,7 @@ _PROTOCOL_NOTES = {
         "{title} connection",
         "Payloads were cut or stripped on {}: the contents could not all be seen.",
     ),
-    "gaps": ("place", "{title} bytes were missing or out of order in {}."),
+    "gaps": ("place", "{title} bytes were missing from the capture in {}."),
 }
 _NOTES = {
     "one_sided_flows": ("connection", "Only one direction was captured of {}."),
@@ -44,10 +44,28 @@ def describe(engine: FrameDecoder, summary: Summary) -> None:
     for words, count in counts.items():
         if count:
             summary.skipped[words] = count
-    summary.notes = list(_notes(engine)) if isinstance(engine, Engine | Exporter) else []
+    summary.notes = []
+    if isinstance(engine, Engine | Exporter):
+        summary.not_understood = list(_not_understood(engine))
+        summary.notes = [*summary.not_understood, *_notes(engine)]
+    if engine.unknown_ethertype:
+        kind = f"EtherType 0x{engine.unknown_ethertype:04x}"
+        summary.notes.append(f"The capture has frames of {kind}, which is not read.")
+    if engine.incomplete_datagrams:
+        datagrams = counted(engine.incomplete_datagrams, "datagram")
+        summary.notes.append(f"IP fragments were missing from {datagrams}.")
     if skipped[Skipped.UNKNOWN_LINK]:
         link = link_name(engine.unknown_link)
         summary.notes.append(f"The capture has {link}, which is not read.")
+
+
+def _not_understood(engine: Engine | Exporter) -> Iterator[str]:
+    for protocol, count in engine.counts_by_protocol("unread_messages"):
+        if count:
+            title = protocol.title or protocol.name.upper()
+            yield f"{title} connections had {counted(count, 'message')} that could not be read."
+    for name, count in sorted(engine.unread_flows.items()):
+        yield f"{name} was seen on {counted(count, 'connection')}, but its messages are not read."
 
 
 def _notes(engine: Engine | Exporter) -> Iterator[str]:
@@ -56,8 +74,6 @@ def _notes(engine: Engine | Exporter) -> Iterator[str]:
             if count and (name != "gaps" or protocol.reports_gaps):
                 title = protocol.title or protocol.name.upper()
                 yield sentence.format(counted(count, noun.format(title=title)), title=title)
-    for name, count in sorted(engine.unread_flows.items()):
-        yield f"{name} was seen on {counted(count, 'connection')}, but its messages are not read."
     counters = engine.counters
     for name, (noun, sentence) in _NOTES.items():
         if counters[name]:

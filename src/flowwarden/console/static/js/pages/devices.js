@@ -28,8 +28,10 @@ function services(verb, names) {
 
 const WAITING = [
   "Waiting",
-  ({ waiting, severity }) =>
-    waiting > 0 && html("span.together", number(waiting), " ", severityBadge(severity)),
+  ({ by_severity: counts }) =>
+    Object.entries(counts).map(([severity, count]) =>
+      html("div.together", number(count), " ", severityBadge(severity)),
+    ),
   "right",
 ];
 const SITE = ["Site", (each) => siteName(each.site)];
@@ -45,7 +47,7 @@ const DEVICES = [
           .join(" "),
       ),
   ],
-  ["Likely role", (device) => device.role],
+  ["Likely role", (device) => twoLines(device.role, device.model)],
   ["Hardware", (device) => twoLines(device.vendor, html("code", device.mac)), "wide-only"],
   [
     "Services",
@@ -76,7 +78,7 @@ export function devicesPage() {
       ),
   );
   const list = region(() => get("devices", route().filters), draw);
-  const search = searchBox("Search names, addresses and vendors", route().filters.search, (text) =>
+  const search = searchBox("Search names, addresses, vendors and models", route().filters.search, (text) =>
     setFilters({ search: text }),
   );
   const save = (what) => download(`export/${what}`, route().filters, `${what}.csv`);

@@ -23,33 +23,39 @@ import {
   toast,
 } from "../parts.js";
 import { lastAddress } from "../router.js";
-import { answerPanel, coveredList, undo } from "../teaching.js";
+import { askForPackets, loadSitesOf, siteCards } from "../sites.js";
+import { answerPanel, termList, undo } from "../teaching.js";
+import { blockCard } from "./blocks.js";
+import { storyCard } from "./triage.js";
 
-const PARTIES_SHOWN = 5;
 const SENSORS_PLOTTED = 3;
 const PROTOCOLS = { 1: "ICMP", 6: "TCP", 17: "UDP", 58: "ICMPv6", 255: "ARP" };
 
 export function incidentPage(id) {
   const path = `incidents/${encodeURIComponent(id)}`;
   const [answers, notes] = [answerPanel(), notesCard(path)];
-  const draw = (detail) => {
-    const { incident, advice } = detail;
+  const load = () => Promise.all([get(path), get("blocks", { incident: id }), loadSitesOf(id)]);
+  const draw = ([detail, blocks, hub]) => {
+    const { incident, advice, picture, stories } = detail;
     const steps = html(
       "ol.steps",
       advice.map((step) => html("li", step)),
     );
     return [
       header(detail),
+      blockCard("Blocks", blocks.items),
+      siteCards(hub),
       html(
         "div.columns",
         html(
           "div.stack",
           card(
             "Why",
-            reasonList(incident, incident.kind === "sensor-anomaly" ? SENSORS_PLOTTED : 1),
+            reasonList(incident, incident.kind === "sensor-anomaly" ? SENSORS_PLOTTED : 1, picture),
           ),
+          stories.map((story) => storyCard(story, id)),
           card("What to check next", steps),
-          card("Evidence", packets(detail), wireshark(incident)),
+          card("Evidence", packets(detail), askForPackets(detail), wireshark(incident)),
         ),
         html(
           "div.stack",
@@ -61,7 +67,7 @@ export function incidentPage(id) {
       incident.flows.length > 0 && card("Sample flows", flows(incident.flows)),
     ];
   };
-  return { ...region(() => get(path), draw), follows: [] };
+  return { ...region(load, draw), follows: [] };
 }
 
 function header({ incident, acknowledgement }) {
@@ -108,13 +114,12 @@ function parties(incident) {
         }),
         nameOf(address, incident.names) && html("small", address),
       );
-    const shown = addresses.slice(0, PARTIES_SHOWN);
     return (
       count > 0 &&
       html(
         "ul",
-        shown.map(item),
-        count > shown.length && html("li.faint", `and ${number(count - shown.length)} more`),
+        addresses.map(item),
+        count > addresses.length && html("li.faint", `and ${number(count - addresses.length)} more`),
       )
     );
   };
@@ -136,12 +141,12 @@ function times({ start, end, detected_at, status, id, site }) {
   });
 }
 
-function verdict({ incident, label, kinds, covers }, answers) {
+function verdict({ incident, label, kinds, offer }, answers) {
   const outgrown =
     label &&
     html("p.notice.warn", "It was labelled normal, but has since gone beyond what that covers.");
   if (!incident.label)
-    return card("Teach the detector", outgrown, answers.ask([incident.id], kinds, covers));
+    return card("Is this normal?", outgrown, answers.ask([offer], kinds));
   const said = html(
     "p.grow",
     "Labelled ",
@@ -153,22 +158,20 @@ function verdict({ incident, label, kinds, covers }, answers) {
   const until = label.expires ? ` until ${fullMoment(label.expires)}` : "";
   const excused = label.expired
     ? "It has expired."
-    : `This behaviour, at about this strength, raises nothing${until} from:`;
+    : `This raises no alert${until}:`;
   const named = incident.features.length
     ? "Incidents like this one get this name, on any device."
     : "";
   const effect = label.kind === "normal" ? excused : named;
   return card(
-    "Taught",
+    "Label",
     html(
       "div.row.apart",
       said,
       action("Undo", label.answer, () => undo(label.answer)),
     ),
     html("small", effect),
-    label.kind === "normal" &&
-      !label.expired &&
-      coveredList(covers.filter(({ address }) => label.covers.includes(address))),
+    !label.expired && label.terms.length > 0 && termList(label.terms),
   );
 }
 
