@@ -50,6 +50,11 @@ def test_mms_is_read_across_units_and_with_its_header_sent_apart(tmp_path):
     assert rows(path) == [(41, "stop program", "control", "Main", None)]
 
 
+def test_a_unit_that_one_reader_turns_down_and_another_is_unsure_of_is_passed_over(tmp_path):
+    connection = Connection(102).send(m.iso(b"\x09\0"), m.mms(m.ber(0x82)))
+    assert [row[1] for row in rows(saved(tmp_path, connection))] == ["identify"]
+
+
 @pytest.mark.parametrize(
     ("request_", "row"),
     [

@@ -132,6 +132,7 @@ def _read_message(engine: Record, flow: Record, message: Bytes) -> int:
         following = engine.readers[engine.reader].alike
         if verdict != NOT_MINE or following == engine.reader:
             return verdict
+        engine.segment.declined |= 1 << engine.reader
         flow.reader = engine.reader = following
         zero_bytes(engine.sessions[flow.slot].state.bytes[:], engine.readers[following].state_size)
         if following == first:
