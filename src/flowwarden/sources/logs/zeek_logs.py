@@ -17,6 +17,7 @@ ZEEK_LOGS = (
     zeek_names.DNS,
     zeek_names.SSL,
     zeek_names.HTTP,
+    zeek_names.DHCP,
     zeek_operations.MODBUS,
     zeek_operations.DNP3,
 )

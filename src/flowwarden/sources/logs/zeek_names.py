@@ -1,9 +1,10 @@
-"""Zeek's dns.log, ssl.log and http.log. URLs, referrers and logins are never read."""
+"""Zeek's dns.log, ssl.log, http.log and dhcp.log. URLs, referrers and logins are never read."""
 
 import polars as pl
 
+from flowwarden.records import UDP, Application, EventKind
 from flowwarden.sources.logs.cells import Cells
-from flowwarden.sources.logs.log_format import LogFormat
+from flowwarden.sources.logs.log_format import EVENTS, LogFormat, shaped
 from flowwarden.sources.logs.name_events import dns_events, http_events, tls_events
 from flowwarden.sources.logs.zeek import END_FIELDS, NEEDS, ends, listed
 
@@ -30,6 +31,27 @@ def _requests(cells: Cells) -> pl.DataFrame:
     return http_events(cells, ends(cells), cells.text("host"), cells.text("user_agent"))
 
 
+def _leases(cells: Cells) -> pl.DataFrame:
+    """As in a capture, only a server's acknowledgement settles whose an address is."""
+    cells = cells.only(cells.text("assigned_addr").is_not_null())
+    lease = shaped(
+        EVENTS,
+        cells,
+        start=cells.time("ts"),
+        src_ip=cells.raw("assigned_addr"),
+        dst_ip=cells.text("server_addr").fill_null("255.255.255.255"),
+        protocol=UDP,
+        application=Application.DHCP.value,
+        from_client=True,
+        value=cells.text("mac").str.replace_all(":", "").str.to_integer(base=16, strict=False),
+        text=cells.text("host_name"),
+    )
+    owners = lease.filter(pl.col("value").is_between(1, (1 << 48) - 1))
+    owners = owners.with_columns(kind=EventKind.HARDWARE.value, text=None)
+    names = lease.drop_nulls("text").with_columns(kind=EventKind.HOST_NAME.value, value=0)
+    return pl.concat(part.cast(EVENTS) for part in (owners, names))
+
+
 DNS = LogFormat(
     name="Zeek log",
     signs=("id.orig_h trans_id query",),
@@ -51,4 +73,12 @@ HTTP = LogFormat(
     needs=NEEDS,
     fields=f"{END_FIELDS} method host user_agent trans_depth request_body_len",
     events=_requests,
+)
+DHCP = LogFormat(
+    name="Zeek log",
+    signs=("ts mac msg_types",),
+    needs={"time": "ts"},
+    fields="ts server_addr mac host_name assigned_addr msg_types",
+    nested={"msg_types": pl.List(pl.String)},
+    events=_leases,
 )
