@@ -6,6 +6,7 @@ from typing import NamedTuple
 from flowwarden.records import ETHER, TCP, UDP
 from tests.industrial import industrial_samples
 from tests.industrial import substation_messages as substation
+from tests.industrial.identity_messages import IDENTITIES
 from tests.industrial.messages import DATAGRAMS, EXCHANGES, rtu
 from tests.packets import build, test_names, test_streams
 from tests.packets.build import message, packed
@@ -185,6 +186,8 @@ for _transport, _exchanges in ((TCP, EXCHANGES), (UDP, DATAGRAMS)):
         SAMPLES.setdefault(_name, []).extend(
             alternating(port, *_sent, transport=_transport) for port in (_port, 9_999)
         )
+for _name, (_transport, _port, *_sent) in IDENTITIES.items():
+    SAMPLES[_name.split()[0]].append(alternating(_port, *_sent, transport=_transport))
 _RTU = [
     rtu(3, 0, 2),
     rtu(3, data=b"\4\0\1\0\2"),

@@ -79,7 +79,8 @@ def _from_description(text: str) -> Facts:
         facts[Stated.SERIAL] = siemens[3] or facts[Stated.SERIAL]
         return facts
     opening = re.split(r"[,;](?! Inc)", _SERIAL.split(_VERSION.split(text)[0])[0])[0]
-    return facts | {Stated.MODEL: "" if _SOFTWARE.search(opening) else opening.strip(" -:(")}
+    is_software = _SOFTWARE.search(opening + facts[Stated.FIRMWARE])
+    return facts | {Stated.MODEL: "" if is_software else opening.strip(" -:(")}
 
 
 def _from_product_tokens(text: str) -> Facts:

@@ -6,6 +6,7 @@ from flowwarden.packets.packet import Bytes, Record, layout
 from flowwarden.packets.protocol import ANY_BYTE, KEEP_READING, NOT_MINE, Opening, Protocol
 from flowwarden.packets.wire import be16, be32, byte
 from flowwarden.protocols.bacnet import bacnet_vocabulary as codes
+from flowwarden.protocols.bacnet.bacnet_identity import read_properties
 from flowwarden.protocols.operation_writing import add_item, add_request, add_result, name_request
 from flowwarden.protocols.vocabulary import VARIANT
 from flowwarden.records import UDP, Application, Effect
@@ -230,6 +231,10 @@ def read(engine: Record, flow: Record, state: Record, datagram: Bytes, side: int
         kind < _ABORT or (kind == _ABORT and byte(apdu, 0) & _FROM_SERVER)
     ):
         _read_reply(engine, flow, side, apdu, source)
+    # What a router or a broadcast device passes on is about some other device.
+    is_own = function == _UNICAST and not control & _HAS_SOURCE
+    if is_own and byte(apdu, 0) == _COMPLEX_ACK << 4 and len(apdu) > 3:
+        read_properties(engine, flow, side, byte(apdu, 2), apdu[3:])
     return KEEP_READING
 
 

@@ -8,6 +8,7 @@ from flowwarden.packets.protocol import KEEP_READING, NEED_MORE, NOT_MINE, Openi
 from flowwarden.packets.wire import be16, byte, checksum_steps, fill_record, le16
 from flowwarden.protocols.dnp3 import dnp3_fragments as fragments
 from flowwarden.protocols.dnp3 import dnp3_vocabulary as codes
+from flowwarden.protocols.dnp3.dnp3_identity import ATTRIBUTE, read_attributes
 from flowwarden.protocols.number_formats import wide
 from flowwarden.protocols.operation_writing import (
     add_request,
@@ -27,7 +28,12 @@ _IS_FIRST, _IS_FINAL, _SEGMENT_NUMBER = 0x40, 0x80, 0x3F  # in the transport byt
 _BEGINS_RESPONSE = 0x80  # in the application's control byte
 _CHECKSUM_STEPS = checksum_steps(0xA6BC)
 _STATE = np.dtype(
-    [("fragments", fragments.FRAGMENT, 2), ("last_code", "u4"), ("last_link_code", "u4")],
+    [
+        ("fragments", fragments.FRAGMENT, 2),
+        ("last_code", "u4"),
+        ("last_link_code", "u4"),
+        ("attribute", ATTRIBUTE),
+    ],
     align=True,
 )
 
@@ -92,6 +98,8 @@ def read(engine: Record, flow: Record, state: Record, frame: Bytes, side: int) -
         return KEEP_READING
     fragment, transport = state.fragments[side], byte(frame, _HEADER_SIZE)
     outstation = le16(frame, 4 if byte(frame, 3) & _FROM_MASTER else 6)
+    if not byte(frame, 3) & _FROM_MASTER:
+        read_attributes(engine, flow, side, state.attribute, frame)
     if transport & _IS_FIRST:
         fill_record(fragment, 0)
         fragment.outstation = outstation

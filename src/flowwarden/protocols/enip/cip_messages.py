@@ -8,6 +8,7 @@ from flowwarden.packets.packet import Bytes, Record
 from flowwarden.packets.wire import byte, copy_bytes, le16, le32
 from flowwarden.protocols.enip import enip_vocabulary as codes
 from flowwarden.protocols.enip import pccc
+from flowwarden.protocols.enip.cip_identity import read_all_attributes
 from flowwarden.protocols.operation_writing import (
     add_request,
     add_result,
@@ -21,7 +22,7 @@ EFFECTS = codes.ENIP_VOCABULARY.effects()
 MAX_TAG = 128  # bytes of a tag's name
 MAX_PACKED = 255  # services in one message
 STATE = np.dtype([("tag", "u1", MAX_TAG)])
-_IS_REPLY, _PARTIAL = 0x80, 6
+_IS_REPLY, _PARTIAL, _GET_ALL = 0x80, 6, 1
 _SYMBOL, _KEY, _KEY_SIZE = 0x91, 0x34, 10  # segments of a path
 _LOGICAL, _CLASS, _INSTANCE = 0x20, 0x20, 0x24
 _SHORTEST_REQUESTER = 7  # bytes of the id that comes before a PCCC message
@@ -96,6 +97,8 @@ def _read_one(
         if service == codes.EXECUTE_PCCC and has_requester and not error:
             error = pccc.error_of(message[end + byte(message, end) :])
         name_request(add_result(engine, flow, side, error), EFFECTS, service, transaction)
+        if service == _GET_ALL and not status:
+            read_all_attributes(engine, flow, side, message[end:])
         return service, end
     end = 2 + 2 * byte(message, 1)
     kind, instance, name_size = _read_path(state, message[2:end])

@@ -16,6 +16,7 @@ from flowwarden.packets.protocol import (
     Protocol,
 )
 from flowwarden.packets.wire import be32, constant, le16, le32, le64, word
+from flowwarden.protocols.enip.cip_identity import read_listed_identity
 from flowwarden.protocols.enip.cip_messages import EFFECTS, STATE, read_bare_pccc, read_cip
 from flowwarden.protocols.enip.enip_vocabulary import COMMAND, ENIP_VOCABULARY
 from flowwarden.protocols.operation_writing import add_request, add_result, name_request
@@ -24,6 +25,7 @@ from flowwarden.records import UDP, Application
 PORT = 44_818
 _HEADER_SIZE = 24
 _SESSION, _STATUS, _CONTEXT, _OPTIONS, _ITEM_COUNT = 4, 8, 12, 20, 30  # places in a message
+_LIST_IDENTITY = 0x63
 _NO_OPERATION, _REGISTER, _UNCONNECTED, _CONNECTED = 0x00, 0x65, 0x6F, 0x70
 _COMMANDS = np.isin(
     range(256), (0x00, 0x01, 0x04, 0x63, 0x64, 0x65, 0x66, 0x6F, 0x70, 0x72, 0x73, 0xC8)
@@ -84,6 +86,8 @@ def read(engine: Record, flow: Record, state: Record, message: Bytes, side: int)
         else:
             event = add_request(engine, flow, side, 0)
         name_request(event, EFFECTS, COMMAND + command, context << 8)
+        if command == _LIST_IDENTITY:
+            read_listed_identity(engine, flow, side, message[_HEADER_SIZE:])
     return KEEP_READING
 
 

@@ -16,6 +16,7 @@ from flowwarden.packets.wire import be16, byte
 from flowwarden.protocols.modbus import modbus_framing as framing
 from flowwarden.protocols.modbus import modbus_vocabulary as codes
 from flowwarden.protocols.modbus import umas_vocabulary as umas
+from flowwarden.protocols.modbus.modbus_identity import read_identification
 from flowwarden.protocols.number_formats import wide
 from flowwarden.protocols.operation_writing import (
     MAX_VALUES,
@@ -186,6 +187,8 @@ def _read_reply(
     code = request_code(pdu) if repeats_code else function & ~_EXCEPTION
     name_request(event, _EFFECTS, code, transaction)
     event.unit = unit
+    if function == codes.ENCAPSULATED:
+        read_identification(engine, flow, side, unit, pdu[_DATA:])
     read = state.reads[transaction % _PENDING_READS]
     if read.function and read.transaction == transaction:
         items = wide(read.items)

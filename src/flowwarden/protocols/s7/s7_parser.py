@@ -16,6 +16,7 @@ from flowwarden.protocols.operation_writing import (
 )
 from flowwarden.protocols.s7 import iso_transport
 from flowwarden.protocols.s7 import s7_vocabulary as codes
+from flowwarden.protocols.s7.s7_identity import read_status_list
 from flowwarden.protocols.vocabulary import VARIANT
 from flowwarden.records import Application
 
@@ -125,6 +126,8 @@ def _read_user_data(engine: Record, flow: Record, pdu: Bytes, side: int) -> None
         elif code == _BLOCK_INFO:
             _set_block(event, pdu, values_at)
     elif role == _ANSWERS:
+        if code == _STATUS_LIST:
+            read_status_list(engine, flow, side, pdu[values_at:])
         event = add_result(engine, flow, side, be16(pdu, at + 10) if size >= 12 else 0)
     else:
         return
