@@ -150,6 +150,7 @@ _READER = layout(
     measures_datagrams="?",
     measures_with_state="?",
     is_industrial="?",
+    reads_close="?",
 )
 NO_BYTE, BYTE_MAY_FOLLOW = 256, 257  # in place of a byte past a segment's end
 _RECOGNITION = layout(
@@ -264,6 +265,8 @@ ENGINE = layout(
     reader="i8",  # the one that is running
     wants_kernels="?",  # It cannot run until they are loaded.
     is_tracked="?",  # the packet in hand
+    closing_slot="i8",  # of the flow that it closes, until its protocol has been told; else 0
+    closing_side="i8",
     due_backlog="i8",  # 0, or one more than the index of one whose segments may now be read
     oldest_backlog="i8",  # These two count the backlogs, which are a ring in order of deadline.
     next_backlog="i8",

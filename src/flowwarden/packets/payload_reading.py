@@ -10,7 +10,8 @@ from flowwarden.packets.engine_state import (
     UNDECIDED,
     UNKNOWN_GAP,
 )
-from flowwarden.packets.packet import NO_PORT, REASSEMBLED, Bytes, Record
+from flowwarden.packets.flow_life import wrapped
+from flowwarden.packets.packet import ACK, NO_PORT, REASSEMBLED, Bytes, Record
 from flowwarden.packets.packet_limits import MAX_PAYLOAD, MAX_UNCLAIMED_SEGMENTS, OPENING_BYTES
 from flowwarden.packets.protocol import DONE_READING, HAND_ON, KEEP_READING, UNSURE
 from flowwarden.packets.protocol_calls import call_read, claim
@@ -174,3 +175,25 @@ def read_payload(engine: Record, data: Bytes) -> bool:
         activity_row(engine, flow, 0)
     segment.slot = 0
     return True
+
+
+@kernel
+def note_close(engine: Record, packet: Record, slot: int, side: int) -> None:
+    """Of a FIN or a reset. If the capture lacks what came before, the end would mislead."""
+    flow = engine.flows[slot]
+    if not slot or flow.reader <= UNDECIDED or not engine.readers[flow.reader].reads_close:
+        return
+    next_seq = engine.sessions[slot].next_seq
+    is_whole = wrapped(packet.seq + packet.payload_size - next_seq[side]) <= 0
+    if is_whole and not (packet.flags & ACK and wrapped(packet.ack - next_seq[1 - side]) > 0):
+        engine.closing_slot, engine.closing_side = slot, side
+
+
+@kernel
+def read_close(engine: Record) -> None:
+    """Tell the closing flow's protocol, once it has had the last bytes. Nothing more is read."""
+    flow, engine.closing_slot = engine.flows[engine.closing_slot], 0
+    if flow.reader > UNDECIDED and engine.readers[flow.reader].reads_close:
+        engine.reader, engine.segment.side = flow.reader, engine.closing_side
+        call_read(engine, engine.readers[flow.reader], flow, engine.copied[:0])
+        flow.reader = NOT_READ

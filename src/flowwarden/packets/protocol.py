@@ -84,4 +84,5 @@ class Protocol:
     shared: np.dtype = NO_FIELDS  # one for the run; see `protocol_calls.shared_memory`
     service: Service = Service.UNKNOWN
     is_industrial: bool = False  # One lost message matters, so those it cannot read are counted.
+    reads_close: bool = False  # `read` is given no bytes at the connection's first FIN or reset.
     reports_gaps: bool = True  # The summary counts the bytes that its streams lack.

@@ -56,6 +56,7 @@ def install(engine: Record, protocols: Sequence[Protocol]) -> None:
         reader["measures_datagrams"] = protocol.measures_datagrams
         reader["measures_with_state"] = measures_with_state(protocol)
         reader["is_industrial"] = protocol.is_industrial
+        reader["reads_close"] = protocol.reads_close
         title = (protocol.title or protocol.name.upper()).encode()[: len(reader["title"])]
         reader["title"][: len(title)], reader["title_size"] = list(title), len(title)
         alike = same_framing(protocols, index)

@@ -19,16 +19,24 @@ from flowwarden.packets.flow_direction import first_sender
 from flowwarden.packets.packet import (
     ANNOUNCEMENT,
     CLIENT,
+    FIN,
     HEARTBEAT,
     QUOTE,
     REASSEMBLED,
     REPLY,
+    RST,
     UNREAD,
     Bytes,
     Record,
 )
 from flowwarden.packets.packet_clock import advance, cut_tick
-from flowwarden.packets.payload_reading import read_payload, take_payload, take_waiting
+from flowwarden.packets.payload_reading import (
+    note_close,
+    read_close,
+    read_payload,
+    take_payload,
+    take_waiting,
+)
 from flowwarden.packets.unread_frames import report_frame
 from flowwarden.records import (
     ANSWERED,
@@ -142,6 +150,8 @@ def _track(engine: Record, data: Bytes, packet: Record) -> bool:
             _add_to_flow(engine, data, packet, engine.flows[slot], side)
     if slot and packet.payload_size and engine.flows[slot].reader != NOT_READ:
         take_payload(engine, data, packet, engine.flows[slot], side)
+    if packet.flags & (FIN | RST) and flow_life.is_tcp(packet) and engine.purpose == DETECTING:
+        note_close(engine, packet, slot, side)
     if packet.protocol in (ARP, ICMPV6) and engine.purpose == DETECTING:
         if packet.role == QUOTE or packet.continues or not packet.payload_seen:
             return True
@@ -171,6 +181,8 @@ def _take_packet(engine: Record, data: Bytes, packet: Record) -> bool:
         if engine.segment.slot and not read_payload(engine, data):
             return False
         if engine.is_tracked and not engine.due_backlog:
+            if engine.closing_slot:
+                read_close(engine)
             engine.is_tracked = engine.has_segment_row = False
             return True
 

@@ -1,1 +1,1 @@
-"""TLS: the client hello."""
+"""TLS: the client hello, and the shape of an MQTT session."""
