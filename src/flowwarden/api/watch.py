@@ -16,7 +16,7 @@ from flowwarden.io.progress import log
 from flowwarden.learning.calibration import DEFAULT_FALSE_ALERTS
 from flowwarden.live.live_inputs import Input, Request, opener_of
 from flowwarden.live.lock import sole_watcher
-from flowwarden.live.precompiling import compile_ahead
+from flowwarden.live.precompiling import compile_ahead, compile_for_logs
 from flowwarden.live.relearning import Learning, LearningSchedule, starting_model
 from flowwarden.live.reporting import Outputs
 from flowwarden.live.watcher import Watcher
@@ -89,7 +89,9 @@ def watch(
         if stop.is_set():
             return
         given.refuse_unless_shown_by(watched.source.info)
-        if watched.source.summary.unit != "record":  # A log can wait, and needs other kernels.
+        if watched.source.summary.unit == "record" or len(sources) > 1:
+            compile_for_logs()
+        if watched.source.summary.unit != "record":
             compile_ahead(outputs.keeping.keep != "nothing", bool(rows))
         judge = Judge(
             first, watched.source.info, learning=bool(schedule), names=named, **judge_options(site)

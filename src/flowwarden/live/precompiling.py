@@ -7,6 +7,7 @@ also keeps over 100 MB, so it runs in a process of its own.
 import hashlib
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import numba
@@ -32,17 +33,30 @@ from flowwarden.protocols.registry import PROTOCOLS
 from flowwarden.records import EVENT, Batch, EventKind, SourceInfo
 from flowwarden.sources.interface import interface_source
 from flowwarden.sources.pcap.capture_source import CaptureSource
+from flowwarden.sources.recognise import open_source
 from flowwarden.text import SECOND
 
 _PACKAGE = Path(__file__).parent.parent
 _RECORDING = _PACKAGE / "data" / "demo" / "attacked.pcap.zst"
 _EVIDENCE, _DETECTORS = "--evidence", "--detectors"
+_GUESS = (
+    "1700000000: New connection from 192.0.2.1:40000 on port 1883.\n"
+    "1700000000: Client <unknown> disconnected, not authorised.\n"
+)
 _NO_SIGHT = SourceInfo("rehearsal", frozenset())
 
 
 def compile_ahead(with_evidence: bool, with_detectors: bool) -> None:
     _compile_the_package([_EVIDENCE] * with_evidence + [_DETECTORS] * with_detectors)
     Engine(PROTOCOLS).warm_up()  # also those of other packages, which the marker does not cover
+
+
+def compile_for_logs() -> None:
+    """A log needs no parsers, and would wait meanwhile; but its first alert must not."""
+    with tempfile.TemporaryDirectory(prefix="flowwarden-") as folder:
+        (path := Path(folder, "mosquitto.log")).write_text(_GUESS * 30)
+        source = open_source([path])
+        Judge(SiteModel.builtin(), source.info, learning=True).judge_all(source.batches())
 
 
 def _compile_the_package(extras: list[str]) -> None:
