@@ -5,7 +5,15 @@ import pytest
 
 import flowwarden
 from flowwarden.errors import InputError
-from flowwarden.records import ACTIVITY, Batch, EventKind, SourceInfo, address_text
+from flowwarden.records import (
+    ACTIVITY,
+    EVENT,
+    Application,
+    Batch,
+    EventKind,
+    SourceInfo,
+    address_text,
+)
 from flowwarden.sources import several_sources
 from flowwarden.sources.several_sources import Feed, Merger
 from tests.logs.brokers import events_by_address, guessing_log, whole
@@ -91,6 +99,29 @@ def rows_at(ticks, host):
     rows = np.zeros(len(ticks), ACTIVITY)
     rows["tick"], rows["src_low"] = ticks, host
     return Batch(max(ticks) + 1, rows)
+
+
+def test_what_a_capture_infers_of_tls_gives_way_to_the_brokers_log():
+    def events(application, *kinds_and_hosts):
+        rows = np.zeros(len(kinds_and_hosts), EVENT)
+        rows["kind"], rows["src_low"] = zip(*kinds_and_hosts, strict=True)
+        rows["tick"], rows["application"] = 100, application
+        return rows
+
+    session, publish = EventKind.ENCRYPTED_SESSION, EventKind.PUBLISH
+    packets, broker = Feed(SourceInfo("capture")), Feed(SourceInfo("Mosquitto log"))
+    merger = Merger([packets, broker], 1, is_live=True)
+    inferred = events(Application.TLS, (session, 1), (publish, 1), (session, 2), (publish, 2))
+    merger.add(packets, Batch(101, events=inferred))
+    merger.add(
+        broker, Batch(101, rows_at([100], 1).activity, events(Application.MQTT, (publish, 1)))
+    )
+    (batch,) = merger.release_all()
+    assert batch.events[["src_low", "kind", "application"]].tolist() == [
+        (2, session, Application.TLS),
+        (2, publish, Application.TLS),
+        (1, publish, Application.MQTT),
+    ]
 
 
 def test_late_records_keep_their_pace_and_a_full_tick_is_cut(monkeypatch):

@@ -12,7 +12,7 @@ import numpy as np
 import polars as pl
 
 from flowwarden.bounded import drop_oldest
-from flowwarden.records import TCP, UDP, Batch, EventKind, address_halves
+from flowwarden.records import TCP, UDP, Application, Batch, EventKind, address_halves
 from flowwarden.sources.batch_changes import with_records
 from flowwarden.sources.logs.broker_events import BROKER
 
@@ -20,6 +20,7 @@ MEMORY = 600  # seconds for which a source is trusted to go on showing what it h
 GAP = 10  # seconds with no record at all, after which a finished source is taken to have stopped
 MAX_KEYS, MAX_CLIENTS, RECENT_ROWS = 1 << 19, 1 << 16, 1 << 14
 _ACTIVITY, _ROWS = 0, 255  # beside the kinds of event
+_INFERRED = (EventKind.ENCRYPTED_SESSION, EventKind.LOGIN_RESULT, EventKind.PUBLISH)
 _ANYTHING = 0  # the key of every record
 _MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 _CLIENT, _SERVER = ["src_high", "src_low"], ["dst_high", "dst_low", "dst_port"]
@@ -32,7 +33,8 @@ class Shown:
         self._parts = [pl.DataFrame(schema={"key": pl.UInt64, "tick": pl.Int64})]
 
     def add(self, batch: Batch) -> None:
-        for records in (batch.activity, batch.events, *(part.heads for part in batch.rows)):
+        events = batch.events[~_is_inferred(batch.events)]
+        for records in (batch.activity, events, *(part.heads for part in batch.rows)):
             if len(records):
                 ticks = np.unique(records["tick"])
                 keys = np.concatenate([_keys(records), np.full(len(ticks), _ANYTHING, np.uint64)])
@@ -49,34 +51,45 @@ class Shown:
 
     def without(self, batch: Batch, ahead: int, may_stop: bool) -> Batch:
         """The batch, less what this source showed up to `ahead` ticks later."""
-        shown = pl.concat(self._parts).sort("tick")
-
-        def has_shown(keys: np.ndarray, ticks: np.ndarray, memory: int) -> np.ndarray:
-            asked = pl.DataFrame({"key": keys, "latest": ticks + ahead})
-            found = asked.join_asof(
-                shown,
-                left_on="latest",
-                right_on="tick",
-                by="key",
-                tolerance=memory + ahead,
-                check_sortedness=False,
-            )
-            return found["tick"].is_not_null().to_numpy()
 
         def new(records: np.ndarray) -> np.ndarray:
-            if not len(records):
-                return records
-            is_repeat = has_shown(_keys(records), records["tick"], MEMORY)
-            if may_stop:
-                anything = np.full(len(records), _ANYTHING, np.uint64)
-                is_repeat = is_repeat & has_shown(
-                    anything, records["tick"] - ahead + GAP, 2 * GAP - ahead
-                )
+            is_repeat = self._has_shown(records, _keys(records), ahead, may_stop)
             if "kind" in (records.dtype.names or ()):  # Two engines may have different rules.
                 is_repeat = is_repeat & (records["kind"] != EventKind.SIGNATURE)
             return records[~is_repeat]
 
         return with_records(batch, new)
+
+    def without_inferred(self, batch: Batch, ahead: int, may_stop: bool) -> Batch:
+        """For a broker's log: a capture, less what it infers of TLS sessions that the log shows."""
+        if not (is_inferred := _is_inferred(batch.events)).any():
+            return batch
+        events = batch.events[is_inferred]
+        sorts = np.where(events["kind"] == EventKind.PUBLISH, events["kind"], _ACTIVITY)
+        is_inferred[is_inferred] = self._has_shown(events, _keys(events, sorts), ahead, may_stop)
+        return replace(batch, events=batch.events[~is_inferred])
+
+    def _has_shown(
+        self, records: np.ndarray, keys: np.ndarray, ahead: int, may_stop: bool
+    ) -> np.ndarray:
+        shown = pl.concat(self._parts).sort("tick")
+
+        def is_within(keys: np.ndarray, before: int, after: int) -> np.ndarray:
+            asked = pl.DataFrame({"key": keys, "latest": records["tick"] + after})
+            found = asked.join_asof(
+                shown,
+                left_on="latest",
+                right_on="tick",
+                by="key",
+                tolerance=before + after,
+                check_sortedness=False,
+            )
+            return found["tick"].is_not_null().to_numpy()
+
+        has_shown = is_within(keys, MEMORY, ahead)
+        if may_stop:
+            return has_shown & is_within(np.full(len(keys), _ANYTHING, np.uint64), GAP, ahead)
+        return has_shown
 
 
 class BrokerAddresses:
@@ -132,13 +145,20 @@ class BrokerAddresses:
         return records
 
 
+def _is_inferred(events: np.ndarray) -> np.ndarray:
+    """From the sizes of encrypted records."""
+    is_inferred: np.ndarray = events["application"] == Application.TLS
+    return is_inferred & np.isin(events["kind"], _INFERRED)
+
+
 def _ends(records: np.ndarray) -> pl.DataFrame:
     return pl.DataFrame({name: records[name] for name in (*_CLIENT, "src_port", *_SERVER)})
 
 
-def _keys(records: np.ndarray) -> np.ndarray:
+def _keys(records: np.ndarray, sort: np.ndarray | int | None = None) -> np.ndarray:
     names = records.dtype.names or ()
-    sort = records["kind"] if "kind" in names else _ACTIVITY if "marks" in names else _ROWS
+    if sort is None:
+        sort = records["kind"] if "kind" in names else _ACTIVITY if "marks" in names else _ROWS
     port = records["dst_port"] * np.isin(records["protocol"], (TCP, UDP))
     keys = np.zeros(len(records), np.uint64)
     for part in (*(records[name] for name in (*_CLIENT, *_SERVER[:2])), port, sort):

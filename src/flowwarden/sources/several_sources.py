@@ -79,22 +79,28 @@ class Merger:
         """The ticks before `until`."""
         if until <= self.watermark:
             return
-        parts = []
-        for rank, feed in enumerate(self.feeds):
-            if not (due := _take_due(feed, until)):
-                continue
-            batch = _in_order(concatenated(due)) if len(due) > 1 else due[0]
-            if feed.is_broker_log:
-                feed.shown.add(batch := self._brokers.named(batch))
-            for better in self.feeds[:rank]:
-                batch = better.shown.without(batch, self._ahead, may_stop=not self._is_live)
-            parts.append(batch)
+        due = {
+            rank: batch for rank, feed in enumerate(self.feeds) if (batch := _take_due(feed, until))
+        }
+        for rank in due:
+            if (feed := self.feeds[rank]).is_broker_log:
+                due[rank] = self._brokers.named(due[rank])
+                feed.shown.add(due[rank])
+        parts = [self._without_repeats(rank, batch) for rank, batch in due.items()]
         for feed in self.feeds:
             feed.shown.forget(until)
         self._brokers.forget()
         self.watermark = until
         whole = _in_order(concatenated(parts)) if len(parts) > 1 else (*parts, Batch(0))[0]
         yield from _in_pieces(replace(whole, watermark=until))
+
+    def _without_repeats(self, rank: int, batch: Batch) -> Batch:
+        for other, feed in enumerate(self.feeds):
+            if other < rank:
+                batch = feed.shown.without(batch, self._ahead, may_stop=not self._is_live)
+            elif other > rank and feed.is_broker_log:
+                batch = feed.shown.without_inferred(batch, self._ahead, may_stop=not self._is_live)
+        return batch
 
     def release_all(self) -> Iterator[Batch]:
         yield from self.release(max(feed.end for feed in self.feeds))
@@ -193,11 +199,11 @@ def _split(batch: Batch, tick: int) -> tuple[Batch, Batch]:
     )
 
 
-def _take_due(feed: Feed, until: int) -> list[Batch]:
+def _take_due(feed: Feed, until: int) -> Batch | None:
     spans = [(batch, span) for batch in feed.held if (span := ticks_of(batch))]
     due = [_split(batch, until)[0] for batch, span in spans if span[0] < until]
     feed.held = [_split(batch, until)[1] for batch, span in spans if span[1] >= until]
-    return due
+    return _in_order(concatenated(due)) if len(due) > 1 else next(iter(due), None)
 
 
 def _in_order(batch: Batch) -> Batch:

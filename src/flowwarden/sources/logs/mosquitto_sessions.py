@@ -148,9 +148,10 @@ class MosquittoSessions:
             elif verb == _LOGIN and peer:
                 known.log_in(time, index, peer, name)
                 self.has_imitator |= name.partition(" ")[0] in _FIRST_WORDS
-                if is_unclear:
+                if is_unclear or len(name) == ID_CHARACTERS:
                     ids = _ids(lines[index].partition(" as ")[2], mosquitto.AFTER_LOGIN_ID)
                     known.add_aliases(peer, ids[:MAX_ALIASES])
+                    self.knows_all = False  # Two such clients could make us lose one of them.
             elif verb == _END:
                 # A client that breaks off TLS can leave half a packet, which Mosquitto blames too.
                 self._end(time, peer, name, CLOSES if previous == _TLS_ERROR else number)
