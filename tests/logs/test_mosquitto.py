@@ -190,6 +190,16 @@ def test_the_endings_of_version_2_1_and_of_broken_tls(log):
     assert [address for address in events if events[address][MALFORMED]] == ["10.0.0.6"]
 
 
+def test_spaces_at_the_ends_of_lines(log):
+    assert len(whole(log(guessing_log(T0).replace("\n", "  \r\n"))).events) == 60
+
+
+def test_a_log_of_version_1_is_refused(log):
+    messages = ["New connection from 10.0.0.5 on port 1883."] * 2 + ["Client x disconnected."]
+    with pytest.raises(InputError, match="before Mosquitto 2"):
+        whole(log(*lines(*enumerate(messages))))
+
+
 def test_clients_from_before_the_log_are_named_in_the_summary(log):
     source = open_source(log(*lines((0, "Client pump disconnected due to protocol error."))))
     assert not any(len(batch.events) for batch in source.batches())

@@ -78,6 +78,7 @@ _CUT_FORMS = {
 }
 _FIRST_WORDS = "|".join(first for first, _ in _FORMS.values())
 _TELLING = f"^(?:{_FIRST_WORDS}|Sending (?:UN)?SUBACK )|{AFTER_SUBSCRIBER_ID}"
+_OF_VERSION_1 = r"^New (?:connection|client connected) from [0-9.]+ "
 _FIELDS = "name peer text number retain"
 
 
@@ -119,7 +120,7 @@ def _matches(lines: pl.DataFrame, verb: Verb, first: str, forms: list[str]) -> l
     parts = []
     for form in forms:
         if lines.height:
-            pattern = f"^(?<matched>){first}{form}$".replace(r"\d", "[0-9]")
+            pattern = f"^(?<matched>){first}{form} *$".replace(r"\d", "[0-9]")
             fields = lines["line"].str.extract_groups(pattern).struct.unnest()
             fits = fields["matched"].is_not_null()
             parts.append(fields.with_columns(lines["index"], verb=verb.value).filter(fits))
@@ -128,6 +129,8 @@ def _matches(lines: pl.DataFrame, verb: Verb, first: str, forms: list[str]) -> l
 
 
 def _pick(cells: Cells) -> Cells:
+    is_old = cells.raw("message").str.contains(_OF_VERSION_1)
+    cells.fault("the client has no port, as before Mosquitto 2", cells.frame["line"].filter(is_old))
     return cells.without(~cells.raw("message").str.contains(_TELLING), "other lines")
 
 
@@ -149,7 +152,7 @@ MOSQUITTO = LogFormat(
     signs=(),
     needs={},
     fields="",
-    phrase=r"mosquitto version 2\S+ [a-z]+|New (?:connection|client connected) from \S+:\d+ "
+    phrase=r"mosquitto version \S+ [a-z]+|New (?:connection|client connected) from \S+:\d+ "
     r"|Client .+ (?:disconnected|closed its connection)|(?:Received|Sending) P[A-Z]+ (?:from|to) ",
     program="mosquitto",
     pick=_pick,
