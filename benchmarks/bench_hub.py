@@ -8,13 +8,14 @@ import shutil
 import tempfile
 import threading
 import time
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from itertools import count
 from pathlib import Path
 from random import Random
-from statistics import median
+from statistics import mean, median
 
 from benchmarks.large_store import BROKER, END, START, large_store
 from benchmarks.measure import print_table
@@ -64,19 +65,20 @@ def main() -> None:
         of_half = accounts.add_token(store, "bo", "bench", 1, "bench")
         real = stack.enter_context(closing(Site(folder, "real", hub.keys["real"], hub.url)))
         until(lambda: hub.get("status"))
-        _simulate(stack, hub, store, names)
-        until(lambda: not store.value("SELECT 1 FROM site_links WHERE heard_at IS NULL"), 600)
-        before, began = _processor_seconds(hub), time.monotonic()
-        time.sleep(20)
-        load = (_processor_seconds(hub) - before) / (time.monotonic() - began)
-        times = [_time_pages(hub, token) for token in (hub.token, of_half)]
-        shown, taught = _time_the_link(hub, real)
+        with ExitStack() as simulated:
+            _simulate(simulated, hub, store, names)
+            until(lambda: not store.value("SELECT 1 FROM site_links WHERE heard_at IS NULL"), 600)
+            before, began = _processor_seconds(hub), time.monotonic()
+            time.sleep(20)
+            load = (_processor_seconds(hub) - before) / (time.monotonic() - began)
+            times = _time_pages(hub, hub.token, time.perf_counter)
+            shown, taught = _time_the_link(hub, real)
+        store.execute("UPDATE site_links SET heard_at = ?", (1 << 62,))  # Silent ones cost less.
+        costs = [_time_pages(hub, t, lambda: _processor_seconds(hub)) for t in (hub.token, of_half)]
+    figures = {p: (median(ms), max(ms), *(mean(c[p]) for c in costs)) for p, ms in times.items()}
     print_table(
-        ("Page", "Median", "Slowest", "The hub's CPU time", "Median, account of 50 sites"),
-        (
-            (page, *(f"{ms:.0f} ms" for ms in (*times[0][page], times[1][page][0])))
-            for page in PAGES
-        ),
+        ("Page", "Median", "Slowest", "CPU time", "CPU time, account of 50 sites"),
+        ((page, *(f"{ms:.0f} ms" for ms in row)) for page, row in figures.items()),
     )
     print(f"With nobody looking, the sites take {load:.0%} of one processor at the hub.")
     for what, seconds in (("An incident, to the page", shown), ("A label, to the site", taught)):
@@ -141,23 +143,18 @@ def _processor_seconds(hub: Hub) -> float:
     return (int(fields[11]) + int(fields[12])) / 100
 
 
-def _time_pages(hub: Hub, token: str) -> dict[str, tuple[float, float, float]]:
-    """In milliseconds: median, slowest, and the hub's mean CPU time with that for the sites."""
-
+def _time_pages(hub: Hub, token: str, clock: Callable[[], float]) -> dict[str, list[float]]:
     def get(path: str):
         return hub.api.get(path, headers={"Authorization": f"Bearer {token}"}).raise_for_status()
 
-    id, found = get("incidents?limit=1").json()["items"][0]["id"], {}
+    id = get("incidents?limit=1").json()["items"][0]["id"]
+    times: dict[str, list[float]] = {page: [] for page in PAGES}
     with ThreadPoolExecutor(8) as pool:
-        for page, paths in PAGES.items():
-            times, before = [], _processor_seconds(hub)
-            for _ in range(ROUNDS):
-                began = time.perf_counter()
-                list(pool.map(get, ["status", *(path.format(id=id) for path in paths)]))
-                times.append(1000 * (time.perf_counter() - began))
-            processor = 1000 * (_processor_seconds(hub) - before) / ROUNDS
-            found[page] = median(times), max(times), processor
-    return found
+        for page, paths in [*PAGES.items()] * ROUNDS:
+            began = clock()
+            list(pool.map(get, ["status", *(path.format(id=id) for path in paths)]))
+            times[page].append(1000 * (clock() - began))
+    return times
 
 
 def _time_the_link(hub: Hub, site: Site) -> tuple[list[float], list[float]]:

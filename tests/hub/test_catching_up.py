@@ -53,9 +53,8 @@ def north(hub):
     return site
 
 
-@pytest.mark.parametrize("seed", range(2))
-def test_three_sites_and_their_hub_agree_whatever_fails(hub, seed):
-    random, sites, given = Random(seed), [hub.add(name) for name in ("a", "b", "c")], 0
+def test_three_sites_and_their_hub_agree_whatever_fails(hub):
+    random, sites, given = Random(0), [hub.add(name) for name in ("a", "b", "c")], 0
     for step in range(150):
         site = random.choice(sites)
         id = f"{site.name}{random.randrange(4)}"

@@ -105,6 +105,7 @@ def _configure(app: FastAPI, exposure: Exposure) -> uvicorn.Config:
         server_header=False,
         proxy_headers=exposure.is_behind_proxy,  # believed only from loopback
         ws="none",
+        timeout_keep_alive=30,  # so that a busy site need not shake hands again
         timeout_graceful_shutdown=2,
         ssl_certfile=exposure.certificate,
         ssl_keyfile=exposure.key,

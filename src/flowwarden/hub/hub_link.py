@@ -4,6 +4,7 @@ import base64
 import json
 import secrets
 import sqlite3
+import ssl
 import threading
 import time
 from collections.abc import Iterator
@@ -42,6 +43,7 @@ PARCEL_BYTES = 128 << 10  # and one item more
 SECONDS_BETWEEN_ROUNDS, ROUND_BYTES_A_SECOND = (10, 300), 5_000
 _SECONDS_FOR_A_CALL = 30
 _SECONDS_BETWEEN_RESENDS = 60
+_CLOSED = (BrokenPipeError, ConnectionResetError, ssl.SSLEOFError)
 _TAKEN = "hub decisions"  # in the store's facts
 _URGENT = "SELECT * FROM unsent WHERE sort = ? ORDER BY position DESC LIMIT ?"
 _ROUND = """
@@ -91,9 +93,13 @@ class HubLink(threading.Thread):
                     self._round_due = self._round_position = 0
                 is_last = last_call < float("inf")
                 self._queued.clear()
+                was_open = bool(self._connection and self._connection.sock)
                 try:
                     has_more = self.exchange()
                 except (OSError, StoreError) as failure:
+                    if was_open and isinstance(failure, _CLOSED):  # as servers do when it is idle
+                        self._hang_up()
+                        continue
                     self._note_failure(failure)
                     if is_last:
                         break

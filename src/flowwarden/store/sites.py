@@ -23,7 +23,7 @@ def choose_site(store: "Store", name: str | None, create: bool, is_one_of_many: 
     elif name is not None:
         store.site = site_number(store, name)
     else:
-        store.site = watched_site(store) or next(iter(used_sites(store)), 1)
+        store.site = watched_site(store) or next(iter(linked_sites(store) or used_sites(store)), 1)
 
 
 def _added(store: "Store", name: str, is_one_of_many: bool) -> int:
@@ -56,9 +56,9 @@ def linked_sites(store: "Store") -> dict[int, str]:
 def used_sites(store: "Store") -> dict[int, str]:
     """Without those of a scan that failed, which hold nothing."""
     tables = ("site_links", "models", "incidents")
-    query = " UNION ALL ".join(f"SELECT 1 FROM {table} WHERE site = ?1" for table in tables)
-    names = site_names(store)
-    return {n: name for n, name in names.items() if len(names) == 1 or store.value(query, n)}
+    is_used = " OR ".join(f"EXISTS (SELECT 1 FROM {table} WHERE site = number)" for table in tables)
+    query = f"SELECT number, name FROM sites WHERE (SELECT count(*) FROM sites) = 1 OR {is_used}"
+    return dict(store.execute(f"{query} ORDER BY name").fetchall())
 
 
 def site_number(store: "Store", name: str) -> int:
