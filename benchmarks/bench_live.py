@@ -20,6 +20,7 @@ from benchmarks.measure import WORK, print_table
 from benchmarks.mixed_capture import named_mix
 from lab.network import SWITCH, Network, program, stop, why_unavailable
 from lab.receivers import wait_for
+from lab.transport import PLAIN, SETTINGS
 from lab.trials import ATTACKS, attack_trial, kill_trial, outage_trial
 from lab.watching import Watch, link, stored, veth_pair
 
@@ -40,13 +41,14 @@ def latency(folder: Path) -> None:
     """Three runs of each, since it depends on where in a window the attack starts."""
     fast_floods = [replace(plan, rate=5 * plan.rate) for plan in ATTACKS[:2]]
     rows = []
-    for plan in (*ATTACKS, *fast_floods):
-        short = [replace(plan, seconds=6)]
-        trials = [attack_trial(Path(tempfile.mkdtemp(dir=folder)), short) for _ in range(3)]
+    runs = [(plan, "plain") for plan in (*ATTACKS, *fast_floods)]
+    for plan, setting in (*runs, (ATTACKS[-1], "tls"), (ATTACKS[-1], "tls-443")):
+        short = [replace(plan, seconds=6)], SETTINGS.get(setting, PLAIN)
+        trials = [attack_trial(Path(tempfile.mkdtemp(dir=folder)), *short) for _ in range(3)]
         seconds = [trial.seconds_to_webhook[plan.name] for trial in trials]
         times = ", ".join("missed" if each is None else f"{each:.1f}" for each in seconds)
         differences = ", ".join(each for trial in trials for each in trial.differences())
-        rows.append((plan.name, f"{plan.rate:,}", times, differences or "none"))
+        rows.append((f"{plan.name}, {setting}", f"{plan.rate:,}", times, differences or "none"))
     print_table(("Attack", "A second", "Seconds to the webhook", "Differences from a scan"), rows)
 
 

@@ -23,13 +23,14 @@ class Broker:
     """Each host is a user. Its files go into `folder`."""
 
     def __init__(self, network: Network, folder: Path, transport: Transport) -> None:
-        self._network, self._folder, self._transport = network, folder, transport
+        self._network, self._folder, self.transport = network, folder, transport
         self._port = _BEHIND_THE_HEADER if transport.proxy else transport.port
         self._has_tls = bool(transport.tls) and transport.proxy != "ends-tls"
-        self._pem = folder / "server.pem"  # the key and the certificate
+        self.pem = folder / "server.pem"  # the key and the certificate
+        self.address = network.addresses[PROXY if transport.proxy else BROKER]  # for clients
         self._environment = dict(os.environ)
         if transport.tls:
-            make_certificate(self._pem, transport.key)
+            make_certificate(self.pem, transport.key)
         configure = {"mosquitto": self._mosquitto, "rabbitmq": self._rabbitmq, "nats": self._nats}
         self._command = configure[transport.broker]()
         self.start()
@@ -52,13 +53,13 @@ class Broker:
         users = self._written("users", *(f"{host}:{PASSWORD}" for host in self._network.addresses))
         subprocess.run([program("mosquitto_passwd"), "-U", users], check=True)
         lines = [f"password_file {users}", "user root", "log_dest none"]
-        if self._transport.websockets:  # It does not start with WebSockets alone.
+        if self.transport.websockets:  # It does not start with WebSockets alone.
             lines += [f"listener {MQTT_PORT} 127.0.0.1", f"listener {self._port}"]
             lines += ["protocol websockets", "socket_domain ipv4"]
         else:
             lines += [f"listener {self._port}"]
         if self._has_tls:
-            lines += [f"certfile {self._pem}", f"keyfile {self._pem}"]
+            lines += [f"certfile {self.pem}", f"keyfile {self.pem}"]
         return program("mosquitto"), "-c", self._written("mosquitto.conf", *lines)
 
     def _rabbitmq(self) -> tuple[object, ...]:
@@ -75,7 +76,7 @@ class Broker:
             f"load_definitions = {self._written('users.json', json.dumps(definitions))}",
             f"mqtt.listeners.ssl.default = {self._port}",
             "mqtt.allow_anonymous = false",
-            *(f"ssl_options.{file} = {self._pem}" for file in ("certfile", "keyfile")),
+            *(f"ssl_options.{file} = {self.pem}" for file in ("certfile", "keyfile")),
         )
         self._environment |= {
             "HOME": str(self._folder),
@@ -92,7 +93,7 @@ class Broker:
 
     def _nats(self) -> tuple[object, ...]:
         """Under TLS, and with no WebSockets."""
-        pem = str(self._pem)
+        pem = str(self.pem)
         users = [{"user": host, "password": PASSWORD} for host in self._network.addresses]
         settings = {
             "server_name": BROKER,
@@ -105,9 +106,9 @@ class Broker:
 
     def _start_proxies(self) -> None:
         """Mosquitto 2.0 reads no PROXY header, so a second HAProxy on its host takes that off."""
-        outer = self._transport.port
+        outer = self.transport.port
         inner = outer if self._has_tls else MQTT_PORT
-        decrypts = f"ssl crt {self._pem}" if self._transport.tls and not self._has_tls else ""
+        decrypts = f"ssl crt {self.pem}" if self.transport.tls and not self._has_tls else ""
         onward = f"{self._network.addresses[BROKER]}:{inner} send-proxy-v2"
         for host, port, options, server in (
             (BROKER, inner, "accept-proxy", f"127.0.0.1:{self._port}"),

@@ -6,7 +6,7 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from pathlib import Path
 from threading import Event
 from typing import Self
@@ -80,22 +80,8 @@ class Lab:
         self._tasks.append(task := self.network.call(host, function, *arguments))
         return task
 
-    @contextmanager
-    def recording(self, path: Path, host: str | None = None) -> Iterator[None]:
-        """Write what crosses the switch to a pcap file: all of it, or one host's frames."""
-        interface = (host, "eth0") if host else (SWITCH, MIRROR)
-        options = ("-i", interface[1], "-Z", "root", "-B", 16_384, "-s", 1_600, "-w", path)
-        tcpdump = self.network.start(
-            interface[0], program("tcpdump"), *options, stderr=subprocess.PIPE, text=True
-        )
-        with tcpdump.stderr as messages:
-            if "listening" not in (first := messages.readline()):
-                raise RuntimeError(f"tcpdump did not start: {first}")
-            yield
-            time.sleep(1.5)  # The kernel hands over a part-filled block once a second.
-            stop(tcpdump)
-            if "\n0 packets dropped by kernel" not in (counts := messages.read()):
-                raise RuntimeError(f"tcpdump lost packets: {counts}")
+    def recording(self, path: Path, host: str | None = None) -> AbstractContextManager[None]:
+        return recording(self.network, path, host)
 
     def restart_broker(self, seconds_down: float = 3) -> None:
         self._broker.stop()
@@ -170,3 +156,21 @@ class Lab:
                 if chance.random() < 0.3:
                     vendor = (chance.choice(VENDOR), services.HTTP)
                     services.download(vendor, chance.randrange(200, 3_000))
+
+
+@contextmanager
+def recording(network: Network, path: Path, host: str | None = None) -> Iterator[None]:
+    """Write what crosses the switch to a pcap file: all of it, or one host's frames."""
+    interface = (host, "eth0") if host else (SWITCH, MIRROR)
+    options = ("-i", interface[1], "-Z", "root", "-B", 16_384, "-s", 1_600, "-w", path)
+    tcpdump = network.start(
+        interface[0], program("tcpdump"), *options, stderr=subprocess.PIPE, text=True
+    )
+    with tcpdump.stderr as messages:
+        if "listening" not in (first := messages.readline()):
+            raise RuntimeError(f"tcpdump did not start: {first}")
+        yield
+        time.sleep(1.5)  # The kernel hands over a part-filled block once a second.
+        stop(tcpdump)
+        if "\n0 packets dropped by kernel" not in (counts := messages.read()):
+            raise RuntimeError(f"tcpdump lost packets: {counts}")

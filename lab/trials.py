@@ -20,7 +20,8 @@ from lab.network import MIRROR, SWITCH
 from lab.plans import FOLDERS, WATERWORKS_SITE
 from lab.plant import Lab
 from lab.receivers import WebhookReceiver, free_port, wait_for
-from lab.site import WELL
+from lab.site import WELL, Site
+from lab.transport import PLAIN, Transport
 from lab.watching import (
     FLOWWARDEN,
     SECONDS_TO_COMPILE,
@@ -100,11 +101,13 @@ def command_trial(folder: Path) -> dict[str, float | None]:
     return {label["exercise"]: _seconds_to_webhook(label, receiver) for label in labels}
 
 
-def attack_trial(folder: Path, plans: Sequence[Exercise]) -> AttackTrial:
+def attack_trial(
+    folder: Path, plans: Sequence[Exercise], transport: Transport = PLAIN
+) -> AttackTrial:
     """Attack Mosquitto while `watch`, with no model, and tcpdump listen at the mirror port."""
     # All traffic starts after both listen, and ends before either stops.
     with (
-        Lab(idle=True) as lab,
+        Lab(Site(transport=transport), idle=True) as lab,
         _watched(lab, folder) as (watch, receiver),
         lab.recording(folder / "mirror.pcap"),
     ):

@@ -4,6 +4,7 @@ from collections import Counter
 import dpkt
 import pytest
 
+from flowwarden.records import EventKind
 from lab import exercises
 from lab.exercises import exercise
 from lab.network import SWITCH, program, why_unavailable
@@ -11,6 +12,8 @@ from lab.plans import Burst, Plan
 from lab.plant import Lab
 from lab.record import record
 from lab.site import Site
+from lab.transport import Transport
+from tests.packets.reading import Reading
 
 needs_lab = pytest.mark.skipif(bool(why_unavailable()), reason=str(why_unavailable()))
 
@@ -58,3 +61,16 @@ def test_a_recording_holds_what_its_label_says(tmp_path):
     refused = Counter(p.dst for p in segments if p.data.data == b"\x20\x02\x00\x05")
     assert list(refused) == [bytes([10, 1, 0, 66])]
     assert any(b"plant/boiler/temperature" in p.data.data for p in segments)
+
+
+@needs_lab
+@pytest.mark.skipif(not program("haproxy"), reason="needs haproxy")
+def test_clients_reach_the_broker_by_websockets_under_tls_through_a_proxy(tmp_path):
+    transport = Transport("1.3", websockets=True, proxy="passes-tls", key="ec")
+    guessing = exercise("brute-force", rate=4, seconds=1)
+    plan = Plan(Site(pace=5, sensor_count=1, transport=transport), 1, ((0, guessing),))
+    (label,) = record(plan, tmp_path / "run.pcap")["attacks"]
+    assert (label["target"], label["port"]) == ("10.1.0.5", 443)
+    reading = Reading([tmp_path / "run.pcap"])
+    assert reading.of(EventKind.PROXIED_CLIENT, "src")
+    assert "10.1.0.66" in reading.of(EventKind.ENCRYPTED_SESSION, "src")
