@@ -10,7 +10,7 @@ from flowwarden.packets.packet import Bytes, Record
 from flowwarden.packets.packet_limits import MAX_HEADER, MAX_HELD_MESSAGE, MAX_RESYNC_BYTES
 from flowwarden.packets.protocol import DONE_READING, KEEP_READING, NEED_MORE, NOT_MINE, UNSURE
 from flowwarden.packets.protocol_calls import call_measure, call_read, claim
-from flowwarden.packets.wire import byte, fill_record, zero_bytes
+from flowwarden.packets.wire import byte, fill_record, rarely, zero_bytes
 from flowwarden.records import TCP
 
 _LONGEST_CHAIN = 8
@@ -68,7 +68,7 @@ def _measure(engine: Record, reader: Record, framer: Record, payload: Bytes) -> 
     """The size of the next message. A header that is split is gathered a byte at a time."""
     piece = engine.piece
     size = NEED_MORE if framer.header_size else call_measure(engine, reader, payload[piece.at :])
-    while size == NEED_MORE and piece.at < piece.end:
+    while rarely(size == NEED_MORE) and piece.at < piece.end:
         if framer.header_size == MAX_HEADER:
             return NOT_MINE
         framer.header[framer.header_size] = byte(payload, piece.at)
@@ -94,23 +94,23 @@ def _next_message(
     """Its size as sent, and its bytes; or NEED_MORE at the piece's end; or NOT_MINE."""
     piece = engine.piece
     while True:
-        if piece.gap:
+        if rarely(piece.gap):
             if _pass_gap(engine, reader, framer, payload):
                 break
         elif piece.at == piece.end:
             if not piece.snapped and not (piece.alone and framer.left):
                 return NEED_MORE, payload
             piece.gap, piece.snapped = piece.snapped or framer.left, 0
-        elif framer.left:
+        elif rarely(framer.left):
             if _gather(engine, framer, payload):
                 break
         else:
             next_try = piece.at + (framer.header_size == 0)
             size = _measure(engine, reader, framer, payload)
-            if size < NEED_MORE:
+            if rarely(size < NEED_MORE):
                 framer.header_size, piece.at = 0, next_try
                 return NOT_MINE, payload
-            if not framer.header_size and size <= piece.end - piece.at:
+            if not rarely(framer.header_size or size > piece.end - piece.at):
                 piece.at += size
                 return size, payload[piece.at - size : piece.at]
             if size > NEED_MORE:
@@ -129,8 +129,10 @@ def _read_message(engine: Record, flow: Record, message: Bytes) -> int:
     first = engine.reader
     while True:
         verdict = call_read(engine, engine.readers[engine.reader], flow, message)
+        if not rarely(verdict == NOT_MINE):
+            return verdict
         following = engine.readers[engine.reader].alike
-        if verdict != NOT_MINE or following == engine.reader:
+        if following == engine.reader:
             return verdict
         engine.segment.declined |= 1 << engine.reader
         flow.reader = engine.reader = following
@@ -157,7 +159,7 @@ def read_messages(engine: Record, reader: Record, flow: Record, payload: Bytes) 
         said = NOT_MINE if size == NOT_MINE else _read_message(engine, flow, message)
         reader = engine.readers[engine.reader]
         verdict = after_message(engine, reader, flow, said)
-        if said >= KEEP_READING:
+        if not rarely(said < KEEP_READING):
             continue
         if not _is_expected(engine, reader, flow):
             if size == NOT_MINE or verdict == UNSURE:

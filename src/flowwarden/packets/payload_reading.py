@@ -11,11 +11,11 @@ from flowwarden.packets.engine_state import (
     UNKNOWN_GAP,
 )
 from flowwarden.packets.flow_life import wrapped
-from flowwarden.packets.packet import ACK, NO_PORT, REASSEMBLED, Bytes, Record
+from flowwarden.packets.packet import ACK, CLIENT, NO_PORT, REASSEMBLED, Bytes, Record
 from flowwarden.packets.packet_limits import MAX_PAYLOAD, MAX_UNCLAIMED_SEGMENTS, OPENING_BYTES
 from flowwarden.packets.protocol import DONE_READING, HAND_ON, KEEP_READING, UNSURE
 from flowwarden.packets.protocol_calls import call_read, claim
-from flowwarden.packets.wire import be16, fill_record, zero_bytes
+from flowwarden.packets.wire import be16, fill_record, rarely, zero_bytes
 from flowwarden.records import ETHER, MIDSTREAM, TCP, UDP, Service
 
 _TLS = Service.TLS.value
@@ -27,7 +27,7 @@ def _hand_over(engine: Record, data: Bytes, flow: Record, side: int) -> None:
     if segment.at < segment.end or segment.snapped:
         segment.slot, segment.side, segment.application = flow.slot, side, flow.application
         segment.is_garbled = False
-        if segment.follows_put_back:
+        if rarely(segment.follows_put_back):
             tcp_stream.prepend_put_back(engine, data, flow, side)
 
 
@@ -117,15 +117,15 @@ def _hand_on(engine: Record) -> None:
 def _note_outcome(engine: Record, flow: Record, payload: Bytes) -> None:
     """Keep what later segments need, and count what could not be read."""
     segment, index = engine.segment, max(flow.reader, UNDECIDED)
-    if segment.opens and len(payload) < OPENING_BYTES and not flow.application:
+    if rarely(segment.opens) and len(payload) < OPENING_BYTES and not flow.application:
         tcp_stream.put_back(engine, flow, payload)  # too few to tell the protocol
     elif index == UNDECIDED:
         unread_messages.name_vendor_port(engine, flow)
     index = index or recognition.port_owner(engine, flow)
     if engine.readers[index].is_industrial:
-        if flow.protocol == TCP and not segment.alone:
+        if flow.protocol == TCP and segment.side == CLIENT and not segment.alone:
             tcp_stream.keep_last_segment(engine, flow, payload)
-        if segment.is_garbled and not segment.gap:
+        if rarely(segment.is_garbled) and not segment.gap:
             unread_messages.count_unread_message(engine, flow, index)
 
 
@@ -133,7 +133,7 @@ def _note_outcome(engine: Record, flow: Record, payload: Bytes) -> None:
 def read_payload(engine: Record, data: Bytes) -> bool:
     """Read the engine's segment. False: load the wanted reader's kernels, then call again."""
     segment = engine.segment
-    data = engine.copied[:] if segment.is_copy else data
+    data = engine.copied[:] if rarely(segment.is_copy) else data
     flow, payload = engine.flows[segment.slot], data[segment.at : segment.end]
     text_before, messages_before = engine.filled.text, engine.message_count
     events_before, verdict = engine.filled.events, UNSURE
@@ -143,11 +143,11 @@ def read_payload(engine: Record, data: Bytes) -> bool:
             if flow.reader <= UNDECIDED:
                 break
         engine.reader, reader = flow.reader, engine.readers[flow.reader]
-        if reader.has_kernels and not reader.read:
+        if rarely(not reader.read) and reader.has_kernels:
             engine.wants_kernels = True
             return False
         verdict = _read(engine, reader, flow, payload)
-        if verdict < KEEP_READING:
+        if rarely(verdict < KEEP_READING):
             segment.declined |= 1 << flow.reader
             if verdict != UNSURE:
                 engine.sessions[flow.slot].declined |= 1 << flow.reader

@@ -32,7 +32,7 @@ from flowwarden.packets.packet_limits import (
     MAX_WAITING_SEGMENTS,
 )
 from flowwarden.packets.waiting_segments import LARGEST_WINDOW, distance
-from flowwarden.packets.wire import byte, copy_bytes, copy_record, fill_record
+from flowwarden.packets.wire import byte, copy_bytes, copy_record, fill_record, rarely
 from flowwarden.records import MIDSTREAM, PROVEN
 from flowwarden.text import SECOND
 
@@ -160,7 +160,7 @@ def _take(engine: Record, flow: Record, side: int, seq: int, size: int, at: int,
 @kernel
 def place_segment(engine: Record, data: Bytes, packet: Record, flow: Record, side: int) -> None:
     """Describe in the engine's segment what can be read of the packet now."""
-    session = engine.sessions[flow.slot]
+    session, segment = engine.sessions[flow.slot], engine.segment
     seq, size = packet.seq + (packet.flags & SYN != 0), packet.payload_size
     at, seen = packet.payload_at, min(packet.payload_seen, MAX_PAYLOAD)
     if not flow.shown & HAS_SESSION:
@@ -169,9 +169,15 @@ def place_segment(engine: Record, data: Bytes, packet: Record, flow: Record, sid
         session.declined = 0
     if not session.has_seq[side]:
         _begin_side(session, flow, side, seq)
+    segment.is_copy = False
+    is_in_step = wrapped(seq - session.next_seq[side]) == 0 and session.positions[side] == IN_STEP
+    if not rarely(not is_in_step or flow.shown & WAITS << side != 0):
+        session.next_seq[side], segment.seq, segment.declined = seq + size, seq, session.declined
+        segment.at, segment.end, segment.gap, segment.snapped = at, at + seen, 0, size - seen
+        segment.opens = segment.alone = segment.follows_put_back = False
+        return
     if flow.shown & WAITS << side:
         waiting_segments.make_due(engine, flow, side)
-    engine.segment.is_copy = False
     if wrapped(seq - session.next_seq[side]):
         _go_back_if_need_be(engine, flow, side, seq, data[at : at + seen])
         ahead = distance(session.next_seq[side], seq)

@@ -38,6 +38,7 @@ from flowwarden.packets.payload_reading import (
     take_waiting,
 )
 from flowwarden.packets.unread_frames import report_frame
+from flowwarden.packets.wire import rarely
 from flowwarden.records import (
     ANSWERED,
     ARP,
@@ -135,11 +136,11 @@ def _set_time(engine: Record, time: int) -> None:
 def _track(engine: Record, data: Bytes, packet: Record) -> bool:
     """False: segments that waited come before it, so call again when those are read."""
     _set_time(engine, packet.time)
-    if packet.role == UNREAD:
+    if rarely(packet.role == UNREAD):
         report_frame(engine, packet)
         return True
     slot, side = flow_table.find(engine, packet)
-    if slot and engine.flows[slot].shown & EITHER_WAITS and packet.role != QUOTE:
+    if slot and rarely(engine.flows[slot].shown & EITHER_WAITS) and packet.role != QUOTE:
         ends = flow_life.starts_anew(engine, engine.flows[slot], packet, side)
         if waiting_segments.must_read_first(engine, engine.flows[slot], packet, side, ends):
             return False
@@ -166,7 +167,7 @@ def _track(engine: Record, data: Bytes, packet: Record) -> bool:
 def _take_packet(engine: Record, data: Bytes, packet: Record) -> bool:
     """Track it, and read all that it makes readable. False: pause, then call again."""
     while True:
-        if engine.due_backlog and not engine.segment.slot:
+        if rarely(engine.due_backlog) and not engine.segment.slot:
             if is_overfull(engine):
                 cut_tick(engine)
                 engine.has_segment_row = False
@@ -174,13 +175,13 @@ def _take_packet(engine: Record, data: Bytes, packet: Record) -> bool:
             take_waiting(engine)
         elif not (engine.is_tracked or engine.segment.slot):
             in_open_tick = packet.time // SECOND == engine.settled_tick and packet.role < HEARTBEAT
-            if (in_open_tick and not is_overfull(engine)) or advance(engine, packet):
+            if not rarely(not in_open_tick or is_overfull(engine)) or advance(engine, packet):
                 engine.is_tracked = packet.role >= HEARTBEAT or _track(engine, data, packet)
             elif not engine.due_backlog:
                 return False
         if engine.segment.slot and not read_payload(engine, data):
             return False
-        if engine.is_tracked and not engine.due_backlog:
+        if not rarely(engine.due_backlog or not engine.is_tracked):
             if engine.closing_slot:
                 read_close(engine)
             engine.is_tracked = engine.has_segment_row = False

@@ -6,7 +6,7 @@ from flowwarden.jit import kernel
 from flowwarden.packets.batch_writing import add_event, add_unread, set_text
 from flowwarden.packets.engine_state import HAS_UNREAD
 from flowwarden.packets.packet import Record
-from flowwarden.packets.wire import constant
+from flowwarden.packets.wire import constant, rarely
 from flowwarden.records import ANSWERED, TCP, EventKind
 
 # Makers' own protocols, by their usual TCP and UDP ports
@@ -35,30 +35,25 @@ _VENDOR_PORTS = {
 }
 _NAMES = constant("".join(_VENDOR_PORTS).encode())
 _NAME_STARTS = np.cumsum([0, *map(len, _VENDOR_PORTS)])
-# Rows of port, is TCP, and the name's index
-_PORTS = np.array(
-    sorted(
-        (port, is_tcp, index)
-        for index, (tcp, udp) in enumerate(_VENDOR_PORTS.values())
-        for is_tcp, ports in enumerate((udp, tcp))
-        for port in ports
-    )
-)
+# By "is TCP" and port: one more than the name's index, or 0
+_OWNERS = np.zeros((2, 1 << 16), np.uint8)
+for _index, (_tcp, _udp) in enumerate(_VENDOR_PORTS.values(), 1):
+    _OWNERS[0, list(_udp)] = _OWNERS[1, list(_tcp)] = _index
 _UNREAD_PROTOCOL = EventKind.UNREAD_PROTOCOL.value
 
 
 @kernel
 def name_vendor_port(engine: Record, flow: Record) -> None:
     """For a flow that no parser has taken. A probe that nobody answers shows no protocol."""
-    if flow.shown & HAS_UNREAD or flow.application or not flow.marks & ANSWERED:
-        return
-    for row in range(len(_PORTS)):
-        if _PORTS[row, 0] > flow.ends.dst_port:
-            return
-        if _PORTS[row, 0] == flow.ends.dst_port and _PORTS[row, 1] == (flow.protocol == TCP):
-            start, end = _NAME_STARTS[_PORTS[row, 2]], _NAME_STARTS[_PORTS[row, 2] + 1]
-            flow.shown, engine.reader = flow.shown | HAS_UNREAD, 0
-            add_unread(engine, flow, engine.segment.side, _NAMES[start:end])
+    owner = _OWNERS[int(flow.protocol == TCP), flow.ends.dst_port]
+    if (
+        rarely(owner)
+        and flow.marks & ANSWERED
+        and not (flow.shown & HAS_UNREAD or flow.application)
+    ):
+        flow.shown, engine.reader = flow.shown | HAS_UNREAD, 0
+        name = _NAMES[_NAME_STARTS[owner - 1] : _NAME_STARTS[owner]]
+        add_unread(engine, flow, engine.segment.side, name)
 
 
 @kernel

@@ -115,6 +115,19 @@ def lowest_bit(_: Any, bits: Any) -> Any:
 
 
 @intrinsic
+def rarely(_: Any, condition: Any) -> Any:
+    """A condition that is seldom true, so that what it guards does not slow the usual path."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        is_true = context.is_true(builder, condition, values[0])
+        kind = ir.FunctionType(cgutils.bool_t, [cgutils.bool_t] * 2)
+        expect = cgutils.get_or_insert_function(builder.module, kind, "llvm.expect.i1")
+        return builder.call(expect, [is_true, cgutils.false_bit])
+
+    return types.boolean(condition), emit
+
+
+@intrinsic
 def copy_record(_: Any, target: Any, source: Any) -> Any:
     """Assign one record to another of the same type; Numba's own way copies byte by byte."""
 
