@@ -163,7 +163,7 @@ def site_blocks(store: OpenStore, scope: InScope, incident: str = "") -> list[Si
     rows.sort(key=lambda row: (row["state"] not in _CURRENT, -row["created"]))
     shown = sum(row["state"] in _CURRENT for row in rows) + ENDED_BLOCKS_SHOWN
     return [
-        SiteBlockRow(**row | {at: moment(row[at]) for at in ("created", "expires")})
+        SiteBlockRow.model_validate(row | {at: moment(row[at]) for at in ("created", "expires")})
         for row in rows[:shown]
     ]
 
