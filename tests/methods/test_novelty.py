@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy.spatial.distance import cdist
+from scipy.stats import multivariate_t
 from sklearn.linear_model import Ridge
 from sklearn.naive_bayes import GaussianNB
 
@@ -66,10 +67,12 @@ def test_posteriors_are_gaussian_nbs_at_equal_smoothing(decorrelate, blobs):
 def test_a_mixture_sums_the_gaussians_of_a_class(blobs, reloaded):
     rows, labels = blobs
     detector = AutoencoderNB(gaussians=3).fit(rows, labels)
-    detector.bayes_.var_ = detector.bayes_.var_ + detector.floor_
-    each = detector.bayes_.predict_proba(detector.encoder_.transform(rows))
-    expected = each.reshape(len(rows), 3, 3).sum(axis=2)
-    assert_allclose(reloaded(detector).probabilities(rows), expected, atol=1e-6)
+    bayes, codes = detector.bayes_, detector.encoder_.transform(rows)
+    parts = zip(bayes.class_prior_, bayes.theta_, bayes.var_ + detector.floor_, strict=True)
+    each = [p * multivariate_t(mean, np.diag(v), df=30).pdf(codes) for p, mean, v in parts]
+    expected = np.reshape(each, (3, 3, -1)).sum(axis=1).T
+    expected /= expected.sum(axis=1, keepdims=True)
+    assert_allclose(reloaded(detector).probabilities(rows), expected, atol=1e-4)
 
 
 def test_a_class_of_many_kinds_needs_several_gaussians(random):

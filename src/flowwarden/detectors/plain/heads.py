@@ -9,6 +9,7 @@ from flowwarden.detectors.plain.layers import softmax
 from flowwarden.detectors.plain.scorer import Scorer, require
 
 CERTAIN = 25  # log-odds
+FREEDOM = 30  # degrees, of Student's t
 NEVER = -1e30  # the log-likelihood of a class that has had no rows
 
 
@@ -53,33 +54,39 @@ class RankingBayes(Bayes):
 
 @dataclass(eq=False)
 class Mixture(Scorer):
-    """Naive Bayes with several Gaussians for each class. It ranks as `RankingBayes` does."""
+    """Naive Bayes with several Gaussians for each class. It ranks as `RankingBayes` does.
 
-    weights: np.ndarray  # turn [row², row, 1] into the log-likelihood of each Gaussian
-    starts: np.ndarray  # each class's first Gaussian
+    They have Student's heavier tails, or a row far from all would be the most certain of any.
+    """
+
+    weights: np.ndarray  # turn [row², row, 1] into the squared distance from each Gaussian
+    levels: np.ndarray  # each one's log-likelihood at its mean
+    starts: np.ndarray  # each class's first
     centre: np.ndarray  # taken off the rows first, so that the squares keep their precision
 
     kind = "mixture"
-    axes: ClassVar = {"weights": "tg", "starts": "o", "centre": "i"}
+    axes: ClassVar = {"weights": "tg", "levels": "g", "starts": "o", "centre": "i"}
 
     @classmethod
     def of(cls, bayes: Bayes, starts: np.ndarray) -> Self:
         """From naive Bayes whose classes are the Gaussians."""
         centre = bayes.priors @ bayes.means
         means, precisions = bayes.means - centre, 1 / bayes.variances
-        levels = 0.5 * (np.log(precisions) - means**2 * precisions).sum(axis=1)
-        levels += np.log(bayes.priors, out=np.full_like(levels, NEVER), where=bayes.priors > 0)
-        return cls(np.vstack([-0.5 * precisions.T, (means * precisions).T, levels]), starts, centre)
+        terms = precisions.T, -2 * (means * precisions).T, (means**2 * precisions).sum(axis=1)
+        levels = np.log(bayes.priors, out=np.full(len(means), NEVER), where=bayes.priors > 0)
+        return cls(np.vstack(terms), levels + 0.5 * np.log(precisions).sum(axis=1), starts, centre)
 
     def transform(self, rows: np.ndarray) -> np.ndarray:
         centred = rows - self.centre
-        logs = self.weights.T @ np.vstack([centred.T**2, centred.T, np.ones(len(rows))])
+        squares = self.weights.T @ np.vstack([centred.T**2, centred.T, np.ones(len(rows))])
+        logs = np.log(squares.clip(0, 1e30).astype(np.float32) / FREEDOM + 1)
+        logs *= -(FREEDOM + self.n_inputs) / 2
+        logs += self.levels[:, None].astype(np.float32)
         classes = []
         for own in np.split(logs, self.starts[1:]):
             best = own.max(axis=0)
-            shares = np.exp(np.maximum(own - best, -30).astype(np.float32))
-            classes.append(best + np.log(shares.sum(axis=0)))
-        return _ranking_softmax(np.column_stack(classes))
+            classes.append(best + np.log(np.exp(np.maximum(own - best, -30)).sum(axis=0)))
+        return _ranking_softmax(np.column_stack(classes).astype(np.float64))
 
     def check(self) -> None:
         super().check()
