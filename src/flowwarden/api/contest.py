@@ -14,8 +14,8 @@ from flowwarden.api.predict import fitting
 from flowwarden.api.row_sources import RowSource
 from flowwarden.api.train import say_if_sampled, train_on
 from flowwarden.classify.evaluation.intervals import summarised
-from flowwarden.classify.evaluation.leave_out import Family, matched_recalls
 from flowwarden.classify.evaluation.outcome import Outcome, score_model
+from flowwarden.classify.evaluation.unseen_families import Family, matched_recalls
 from flowwarden.classify.rows.sampling import Sample
 from flowwarden.classify.table_model import TableModel
 from flowwarden.classify.training.recipe import Recipe

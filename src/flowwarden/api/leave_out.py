@@ -9,8 +9,8 @@ import numpy as np
 
 from flowwarden.api.contest import Contest
 from flowwarden.classify.evaluation.intervals import figures_of
-from flowwarden.classify.evaluation.leave_out import families
 from flowwarden.classify.evaluation.remarks import false_alarm_remarks
+from flowwarden.classify.evaluation.unseen_families import families
 from flowwarden.classify.training.recipe import Recipe
 from flowwarden.io.files import PathLike
 from flowwarden.tables.column_wording import listed

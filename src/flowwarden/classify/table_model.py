@@ -28,7 +28,7 @@ MAX_THREADS = 8
 
 
 @dataclass(frozen=True)
-class History:
+class TrainingHistory:
     """How training went, for a report's curves. It is not saved."""
 
     stages: dict[str, Stages]  # of each part that learns step by step
@@ -47,7 +47,7 @@ class TableModel(Model):
     facts: dict[str, Any]  # where it came from
     usual_row: np.ndarray | None = None  # the median of the normal ones, encoded
     update: OnlineUpdate | None = None  # of an online ELM
-    history: History | None = None
+    history: TrainingHistory | None = None
 
     kind = "table"
 

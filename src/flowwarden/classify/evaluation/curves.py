@@ -78,7 +78,8 @@ def add_feature_curves(report: Report, curves: Mapping[str, Sequence[dict[str, A
             axes.plot(counts, values, marker="o", markersize=4, label=detector, clip_on=False)
         axes.set(xscale="log", xlabel="Features", ylabel=heading_text(name))
         axes.set_ylim(0, None if name == "false_alarm_rate" else 1.02)
-        axes.set_xticks(counts, list(map(str, counts)), size=8)
+        ticks = 2 ** np.arange(counts[-1].bit_length())
+        axes.set_xticks(ticks, list(map(str, ticks)))
         axes.xaxis.set_minor_locator(NullLocator())
         axes.grid(color=GREY, alpha=0.2)
         if name != "macro_f1":

@@ -37,14 +37,14 @@ EASY_RECALL = 0.99
 DECIDING_ROWS = 10  # Classifiers compared at fewer false alarms than this would win by luck.
 
 
-class Choice(NamedTuple):
+class ClassifierChoice(NamedTuple):
     """The classifier that tells attack from normal."""
 
     name: str
     by_class: bool  # whether it learns each class of attack apart
 
 
-BINARY_TREES = Choice("lightgbm", False)
+BINARY_TREES = ClassifierChoice("lightgbm", False)
 
 
 def fit_auto(
@@ -98,7 +98,7 @@ def fit_detecting(
 
 def _choose_classifier(
     examples: Examples, false_alarms: float, seed: int
-) -> tuple[Choice, list[ClassifierTrial]]:
+) -> tuple[ClassifierChoice, list[ClassifierTrial]]:
     """Trees that tell only attack from normal, unless they miss some. Then each class gets its own.
 
     The ensemble is slow, so it is tried only where its quickest member beats the trees.
@@ -109,22 +109,25 @@ def _choose_classifier(
         return BINARY_TREES, []
 
     @cache
-    def odds(choice: Choice) -> tuple[np.ndarray, np.ndarray]:
+    def odds(choice: ClassifierChoice) -> tuple[np.ndarray, np.ndarray]:
         classifier = _fit_classifier(examples.where(~held), choice, seed)
         every = attack_odds(classifier.probabilities(examples.matrix[held]))
         low, high = every[normal[held]], every[attacks[held]]
         return low[credible(low, high, false_alarms)], high
 
-    def recall(choice: Choice) -> float:
+    def recall(choice: ClassifierChoice) -> float:
         return recall_near(*odds(choice), max(false_alarms, DECIDING_ROWS / normal.sum()))
 
     if recall_near(*odds(BINARY_TREES), false_alarms) >= EASY_RECALL:
         return BINARY_TREES, []
-    trees = Choice("lightgbm", bool(examples.classes.max() > examples.normal_count))
+    trees = ClassifierChoice("lightgbm", bool(examples.classes.max() > examples.normal_count))
     is_measurable = min(attacks.sum(), normal.sum()) >= MIN_ATTACKS
-    if not is_measurable or recall(Choice("online-elm", True)) < recall(BINARY_TREES) + MARGIN:
+    if (
+        not is_measurable
+        or recall(ClassifierChoice("online-elm", True)) < recall(BINARY_TREES) + MARGIN
+    ):
         return trees, []
-    ensemble = Choice("ensemble", True)
+    ensemble = ClassifierChoice("ensemble", True)
     best = ensemble if recall(ensemble) > recall(trees) + MARGIN else trees
     return best, [
         ClassifierTrial("detecting", choice.name, None, choice == best, recall(choice))
@@ -132,7 +135,7 @@ def _choose_classifier(
     ]
 
 
-def _fit_classifier(examples: Examples, choice: Choice, seed: int) -> Chain:
+def _fit_classifier(examples: Examples, choice: ClassifierChoice, seed: int) -> Chain:
     """Its first output is normal. It has the settings of the detector of that name."""
     cells = examples.cells_by_class(FIT_CELLS) if choice.by_class else FIT_CELLS
     few = examples.within(cells, seed)
@@ -173,7 +176,9 @@ def _held_out_scores(
     return np.hstack(normal), np.hstack(attacks)
 
 
-def _fit_scorers(examples: Examples, choice: Choice, with_contrast: bool, seed: int) -> RowScorers:
+def _fit_scorers(
+    examples: Examples, choice: ClassifierChoice, with_contrast: bool, seed: int
+) -> RowScorers:
     normal = _normal_rows(examples, seed)
     space = Space.fit(normal, examples.spreads)
     return RowScorers(

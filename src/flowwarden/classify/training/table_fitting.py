@@ -9,7 +9,7 @@ import polars as pl
 
 from flowwarden.classify.rows.encoding import TableEncoder
 from flowwarden.classify.rows.labelled_rows import Rows
-from flowwarden.classify.table_model import History, TableModel
+from flowwarden.classify.table_model import TableModel, TrainingHistory
 from flowwarden.classify.training.auto import fit_auto
 from flowwarden.classify.training.deciders import Auto, Decider
 from flowwarden.classify.training.examples import Examples, row_marks
@@ -76,7 +76,7 @@ def fit_model(
     normal = np.flatnonzero(examples.is_normal)
     usual = np.median(examples.matrix[normal[:: len(normal) // MEDIAN_ROWS + 1]], axis=0)
     step = len(examples.classes) // HISTORY_ROWS + 1
-    history = History(stages, examples.matrix[::step].copy(), examples.classes[::step])
+    history = TrainingHistory(stages, examples.matrix[::step].copy(), examples.classes[::step])
     return TableModel(encoder, decider, rows.classes, marks, facts, usual, update, history)
 
 
