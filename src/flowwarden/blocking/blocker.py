@@ -149,8 +149,8 @@ class Blocker:
             if block.state == BlockState.LIFTED:
                 return True
             if block.state == BlockState.EXPIRED or is_pretended:
-                # Among several sources, the new evidence may be another's.
-                is_own = incident.source_count == 1 or self._handshakes.keeps_coming(
+                # A later end may be another source's doing, or one ordinary connection.
+                is_own = self._handshakes.keeps_coming(
                     source, incident.targets, block.expires // SECOND
                 )
                 if incident.end <= block.expires or not is_own:
