@@ -131,6 +131,8 @@ def test_what_eve_does_not_show_is_not_understood(log):
     )
     effects = sorted(Effect(event["effect"]).name for _, event in events_of(path))
     assert effects == ["CONTROL", "PROGRAM", "UNKNOWN", "UNKNOWN", "UNKNOWN"]
+    list((source := open_source([path])).batches())
+    assert source.summary.not_understood == ["The log does not show the effect of 3 requests."]
 
 
 @pytest.mark.parametrize(

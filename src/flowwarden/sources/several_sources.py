@@ -124,6 +124,7 @@ class Summaries(Summary):
         summaries = [summary for _, summary in self.parts]
         self.read = sum(summary.read for summary in summaries)
         self.skipped = sum((summary.skipped for summary in summaries), type(self.skipped)())
+        self.not_understood = [note for summary in summaries for note in summary.not_understood]
         self.share_done = summaries[0].share_done
         for name, summary in self.parts:
             self.unread += summary.unread[self._told.get(name, 0) :]

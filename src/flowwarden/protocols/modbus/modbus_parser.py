@@ -85,10 +85,9 @@ def _umas_code(pdu: Bytes) -> int:
     at = _UMAS_CODE
     while byte(pdu, at) == umas.SIGNED and at + _SIGNATURE < len(pdu):
         at += _SIGNATURE
-    if byte(pdu, at) == umas.MONITOR and not (
-        at + 5 <= len(pdu) and be16(pdu, at + 3) in _MONITOR_POLLS
-    ):
-        return umas.MONITOR_OTHERWISE
+    if byte(pdu, at) == umas.MONITOR:
+        actions = be16(pdu, at + 3) if at + 5 <= len(pdu) else 0
+        return umas.MONITOR if actions in _MONITOR_POLLS else umas.MONITOR_OTHERWISE | actions
     return byte(pdu, at)
 
 

@@ -93,6 +93,8 @@ def _spell(subject: Subject) -> str:
 
 def _name_unknown(code: int) -> str:
     number, function = divmod(code, VARIANT)
+    if function == UMAS and number >= umas.MONITOR_OTHERWISE:
+        return f"UMAS function 0x{umas.MONITOR:02x}/0x{number - umas.MONITOR_OTHERWISE:04x}"
     if function == UMAS:
         return f"UMAS function 0x{number:02x}"
     return f"function {function}/{number}" if number else f"function {function}"

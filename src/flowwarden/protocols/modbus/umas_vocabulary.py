@@ -8,7 +8,8 @@ from flowwarden.protocols.vocabulary import RESTART, UPLOAD, Operation
 from flowwarden.records import Effect
 
 RESERVE, SIGNED, MONITOR = 0x10, 0x38, 0x50
-MONITOR_OTHERWISE = 0x100 + MONITOR  # with any action but a poll; some of those write
+# MONITOR with any actions but a poll; some write. Plus 256 times their count, plus the first.
+MONITOR_OTHERWISE = 0x8000
 REFUSED, RESERVATION_REFUSED = 0x100, 0x101  # errors
 
 
@@ -62,9 +63,6 @@ OPERATIONS = {
     0x42: Operation("initialize", Effect.CONTROL, "reset its data", technique=RESTART),
     0x43: Operation("swap", Effect.CONTROL, "swap over"),
     MONITOR: Operation("monitor variables", Effect.READ, "show variables"),
-    MONITOR_OTHERWISE: Operation(
-        "watch or set variables", Effect.UNKNOWN, "watch other variables, or set them"
-    ),
     0x51: Operation("read changes", Effect.READ, "list its program's changes"),
     0x52: Operation("read forced bits", Effect.READ, "list its forced bits"),
     0x53: Operation("read selected blocks", Effect.READ, "list blocks"),

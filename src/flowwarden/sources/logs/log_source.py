@@ -12,6 +12,7 @@ from flowwarden.records import (
     NO_ROWS,
     TCP,
     Batch,
+    Effect,
     EventKind,
     RowKind,
     Sight,
@@ -27,7 +28,7 @@ from flowwarden.sources.timeline.log_events import activity_of
 from flowwarden.sources.timeline.ordering import Sorter
 from flowwarden.sources.timeline.preparing import prepared
 from flowwarden.sources.timeline.timeline import Timeline
-from flowwarden.text import SECOND
+from flowwarden.text import SECOND, counted
 
 _SHOWN_BY: dict[int, Sight] = {
     **dict.fromkeys(range(EventKind.CONNECT, EventKind.VIOLATION + 1), Sight.MQTT),
@@ -89,7 +90,7 @@ class LogSource:
     def __init__(self, logs: LogSet, rows: Set[RowKind] = NO_ROWS) -> None:
         self.logs, self.summary = logs, logs.summary
         self._flows, self._events = Sorter("order"), Sorter("start")
-        self._end = 0
+        self._end = self._unknown_requests = 0
         resolution = max(format.resolution for format in logs.formats)
         self._rows = LogRows(resolution) if RowKind.FLOWS in rows else None
 
@@ -109,6 +110,9 @@ class LogSource:
             if records.events is not None and records.events.height:
                 self._events.add(records.events)
                 self._reach(records.events["start"])
+                is_request = records.events["kind"] == EventKind.OPERATION.value
+                is_unknown = records.events["effect"] == Effect.UNKNOWN.value
+                self._unknown_requests += int((is_request & is_unknown).sum())
 
     def _reach(self, times: pl.Series) -> None:
         self._end = max(self._end, times.to_numpy().max().item() // SECOND + 1)
@@ -148,4 +152,7 @@ class LogSource:
         yield from timeline.batches(self._end, is_end=True)
         if self._end:
             yield Batch(self._end)
-        self.summary.notes += timeline.notes()
+        if self._unknown_requests:
+            requests = counted(self._unknown_requests, "request")
+            self.summary.not_understood = [f"The log does not show the effect of {requests}."]
+        self.summary.notes += self.summary.not_understood + timeline.notes()
