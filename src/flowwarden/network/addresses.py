@@ -11,6 +11,12 @@ import numpy as np
 
 from flowwarden.jit import entry, kernel
 from flowwarden.records import MAC_NETWORK, TCP, UDP, address_halves, address_text, is_mac
+from flowwarden.text import is_address
+
+
+def is_host(text: str) -> bool:
+    """An IP or a MAC address, and not a sensor's name."""
+    return is_address(text) or is_mac(text)
 
 
 def address_number(address: str) -> int:

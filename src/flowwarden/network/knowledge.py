@@ -21,6 +21,7 @@ from flowwarden.network.addresses import (
     Networks,
     SiteScope,
     inferred_networks,
+    is_host,
     site_networks,
 )
 from flowwarden.network.baselines.site_model import Profile, SiteModel
@@ -30,7 +31,7 @@ from flowwarden.network.ranges.range_limits import Limits, limits_of
 from flowwarden.network.windows.lookup import address_keys
 from flowwarden.network.windows.windows import Windows
 from flowwarden.records import ARP, SourceInfo
-from flowwarden.text import SECOND, is_address
+from flowwarden.text import SECOND
 
 EVIDENCE = frozenset({"range", "novelty", "kind", "fact"})
 
@@ -119,7 +120,7 @@ class Knowledge:
     def excused(self) -> dict[int, str]:
         """By key, the addresses of which something has been called normal."""
         subjects = self.lessons.excused if self.lessons else ()
-        addresses = sorted(filter(is_address, subjects))
+        addresses = sorted(filter(is_host, subjects))
         return dict(zip(address_keys(addresses).tolist(), addresses, strict=True))
 
     def teach(self, lessons: Lessons | None) -> None:

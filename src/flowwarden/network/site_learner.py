@@ -11,6 +11,7 @@ from dataclasses import replace
 from flowwarden.incidents.evidence_table import LOW, Join
 from flowwarden.incidents.incident import MAX_LISTED
 from flowwarden.incidents.window_features import FEATURES, HOUR, NAMES, SCALES
+from flowwarden.network.addresses import is_host
 from flowwarden.network.baselines.episodes import Episode, add_episode
 from flowwarden.network.baselines.site_building import SiteBuilder
 from flowwarden.network.baselines.site_model import SiteModel
@@ -26,7 +27,7 @@ from flowwarden.network.knowledge import Knowledge, public_networks, seen_networ
 from flowwarden.network.ranges.range_limits import within_what_is_suspect
 from flowwarden.network.windows.lookup import key_of_address
 from flowwarden.network.windows.windows import Windows
-from flowwarden.text import SECOND, is_address, rfc3339
+from flowwarden.text import SECOND, rfc3339
 
 CROWD = 200  # sources, beyond which they are not told apart
 FAILURES = {feature.name for feature in FEATURES if feature.is_failure}
@@ -144,7 +145,7 @@ def _vouch(habits: HabitTable, model: SiteModel, builder: SiteBuilder) -> None:
 
     def is_of_an_attack(habit: Habit) -> bool:
         source = first_address(habit.source)
-        was_suspect = is_address(source) and builder.devices.was_suspect(
+        was_suspect = is_host(source) and builder.devices.was_suspect(
             key_of_address(source), habit.first, habit.last
         )
         return was_suspect or habit.id in named
@@ -152,7 +153,7 @@ def _vouch(habits: HabitTable, model: SiteModel, builder: SiteBuilder) -> None:
     habits.drop(is_of_an_attack)
     for episode in builder.exceptions:
         for subject, feature in episode.facts:
-            if is_address(subject) and key_of_address(subject) in episode.sources:
+            if is_host(subject) and key_of_address(subject) in episode.sources:
                 habits.note(
                     habits.device_of(subject), ACCEPTED, feature, episode.end
                 ).standing = Standing.VOUCHED

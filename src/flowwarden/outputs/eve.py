@@ -52,9 +52,9 @@ def _ends(incident: Incident) -> dict[str, Any]:
     protocol = _PROTOCOLS.get(flow["protocol"], str(flow["protocol"]))
     has_ports = protocol.upper() in ("TCP", "UDP")
     return {
-        "src_ip": flow["src_ip"],
+        "src_ip": _address([flow["src_ip"]]),
         "src_port": flow["src_port"] if has_ports else None,
-        "dest_ip": flow["dst_ip"],
+        "dest_ip": _address([flow["dst_ip"]]),
         "dest_port": flow["dst_port"] if has_ports else None,
         "proto": protocol,
         "community_id": flow.get("community_id"),
@@ -62,7 +62,7 @@ def _ends(incident: Incident) -> dict[str, Any]:
 
 
 def _address(names: list[str]) -> str | None:
-    """A SIEM refuses an event whose address field holds a sensor's name."""
+    """A SIEM refuses an event whose address field holds a sensor's name or a MAC address."""
     try:
         return str(ip_address(names[0]))
     except (IndexError, ValueError):

@@ -4,7 +4,15 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from flowwarden.records import ANSWERED, OPENED, Batch, EventKind, address_halves, address_text
+from flowwarden.records import (
+    ANSWERED,
+    OPENED,
+    Batch,
+    EventKind,
+    address_halves,
+    address_text,
+    is_mac,
+)
 from flowwarden.store.database import Store
 from flowwarden.store.fingerprints import HASH_BITS, are_counted, fingerprints, mark_counted
 from flowwarden.store.link_totals import LinkTally
@@ -121,7 +129,8 @@ def _rows(
     site: int, span: int, totals: np.ndarray, held: dict[str, list[Lease]]
 ) -> Iterator[tuple]:
     """Address by address, which is nearly how the table is laid out."""
-    wanted = [int(_SITE_HALF), *(address_halves(each)[1] for each in held if is_address(each))]
+    hosts = (each for each in held if is_address(each) or is_mac(each))
+    wanted = [int(_SITE_HALF), *(address_halves(each)[1] for each in hosts)]
     totals = totals[np.isin(totals["low"], np.array(wanted, np.uint64))]  # Most are strangers.
     totals = totals[np.lexsort((totals["minute"], totals["low"], totals["high"]))]
     highs, lows = totals["high"], totals["low"]

@@ -11,7 +11,7 @@ from flowwarden.incidents.window_features import CLIENT, NAMES
 from flowwarden.network.finding import CLASSIFIER, Finding, Measure, Parties
 from flowwarden.network.joining.case import Case
 from flowwarden.network.ranges.range_wording import implied_by, kind_sentence, range_reason
-from flowwarden.records import ARP, TCP, UDP
+from flowwarden.records import ARP, ETHER, TCP, UDP, is_mac
 from flowwarden.text import SECOND, all_of, counted, is_address
 
 MAX_IN_FILTER = 5
@@ -32,6 +32,11 @@ def only_port(whole: Finding) -> tuple[int, int] | None:
 
 def _of_parties(whole: Finding) -> str:
     protocols = {protocol for protocol, _ in whole.services}
+    if ETHER in protocols and any(map(is_mac, whole.sources.listed)):
+        return (
+            " && ".join(filter(None, map(_with_any_mac, (whole.sources, whole.targets))))
+            or "not ip"
+        )
     sources, targets = _addresses(whole.sources), _addresses(whole.targets)
     if protocols == {ARP}:
         return _any_of([_asked_by(address) for address in sources])
@@ -54,6 +59,11 @@ def _of_parties(whole: Finding) -> str:
 
 def _addresses(parties: Parties) -> list[str]:
     return list(filter(is_address, parties.listed))[:MAX_IN_FILTER]
+
+
+def _with_any_mac(parties: Parties) -> str:
+    macs = list(filter(is_mac, parties.listed)) if len(parties) <= MAX_IN_FILTER else []
+    return _any_of([f"eth.addr=={mac}" for mac in macs])
 
 
 def _with(address: str) -> str:

@@ -6,7 +6,7 @@ Some test tools leave both layers out.
 from flowwarden.jit import kernel
 from flowwarden.packets.packet import Bytes, Record, layout
 from flowwarden.packets.protocol import ANY_BYTE, KEEP_READING, NOT_MINE, UNSURE, Opening, Protocol
-from flowwarden.packets.wire import be16, be32, find_byte, word
+from flowwarden.packets.wire import be32, find_byte, word
 from flowwarden.protocols import ber
 from flowwarden.protocols.mms import mms_services as services
 from flowwarden.protocols.s7 import iso_transport
@@ -17,7 +17,7 @@ _ENDINGS = (0x09, 0x0A, 0x0C, 0x19, 0x1A)  # finish, disconnect, refuse, abort a
 _DATA_HEADER = word(b"\1\0\1\0")
 _SIMPLY_ENCODED, _FULLY_ENCODED = 0x60, 0x61
 _ONE_VALUE, _OCTETS = 0xA0, 0x81  # the forms of a presentation value
-_MMS_NAME = word(b"\x28\xca\x22\x02")  # how the object identifiers of ISO 9506-2 begin
+_MMS_NAME = word(b"\x28\xca\x22")  # how the object identifiers of ISO 9506 begin
 _BARE = (*range(services.REQUEST, 0xAE), services.CANCEL, services.CONCLUDE, services.CONCLUDED)
 _STATE = layout(
     units=iso_transport.UNITS, nameplate_id="u4", nameplate_of="u2", nameplate_field="u1"
@@ -44,14 +44,12 @@ def _read_data(engine: Record, flow: Record, state: Record, data: Bytes, side: i
 
 
 @kernel
-def _association(unit: Bytes) -> int:
-    """The tag of the MMS PDU that ends the opening of an association; or -1, if it is not MMS's."""
-    at = find_byte(unit, 0, _MMS_NAME >> 24)
-    while at + 4 <= len(unit) and be32(unit, at) != _MMS_NAME:
-        at = find_byte(unit, at + 1, _MMS_NAME >> 24)
-    if be16(unit, 0) >> 8 == _CONNECT:
-        return services.INITIATE if at + 4 <= len(unit) else -1
-    return services.INITIATED if at + 4 <= len(unit) else -1
+def _names_mms(unit: Bytes) -> bool:
+    """Whether an association is opened for MMS, and not for another ISO application."""
+    at = find_byte(unit, 0, _MMS_NAME >> 16)
+    while at + 4 <= len(unit) and be32(unit, at) >> 8 != _MMS_NAME:
+        at = find_byte(unit, at + 1, _MMS_NAME >> 16)
+    return at + 4 <= len(unit)
 
 
 @kernel
@@ -71,7 +69,8 @@ def read(engine: Record, flow: Record, state: Record, message: Bytes, side: int)
     if first in _BARE:
         tag, start, end = ber.element(unit, 0, len(unit))
     else:
-        tag, start, end = _association(unit), len(unit), len(unit)
+        tag = services.INITIATE if first == _CONNECT else services.INITIATED
+        start = end = len(unit) if _names_mms(unit) else 0
     if tag < 0 or end < len(unit):
         return NOT_MINE
     services.read_pdu(engine, flow, state, tag, unit[start:end], side)
