@@ -24,6 +24,7 @@ class Reason:
     # For plots: (time, value seen, lowest usual value, highest usual value).
     series: list[tuple[int, float, float, float]] = field(default_factory=list)
     objects: list[str] = field(default_factory=list)  # of a command: the coils, points or tags
+    technique: str = ""  # ATT&CK's id and name, where the kind's own would be wrong
 
 
 @dataclass

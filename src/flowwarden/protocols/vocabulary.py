@@ -25,12 +25,18 @@ class Operation:
     technique: tuple[str, str] | None = None  # ATT&CK's id and name, if not those of its effect
 
     @property
+    def technique_text(self) -> str:
+        """Empty where the incident's kind says it: a change of mode, or a command."""
+        return " ".join(self.technique or (DOWNLOAD if self.effect == Effect.PROGRAM else ()))
+
+    @property
     def is_understood(self) -> bool:
         return self.effect != Effect.UNKNOWN
 
 
 # From ATT&CK for ICS
 RESTART = "T0816", "Device Restart/Shutdown"
+DOWNLOAD = "T0843", "Program Download"
 UPLOAD = "T0845", "Program Upload"
 FIRMWARE_UPDATE = "T1693.001", "System Firmware"
 DESTRUCTION = "T0809", "Data Destruction"

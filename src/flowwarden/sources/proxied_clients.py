@@ -12,6 +12,7 @@ from flowwarden.jit import entry, kernel
 from flowwarden.kernels.hashing import mix
 from flowwarden.packets.packet import Bytes, Record, layout
 from flowwarden.packets.wire import be64, copy_record
+from flowwarden.protocols.number_formats import wide
 from flowwarden.records import (
     ANSWERED,
     CLOSED,
@@ -86,7 +87,8 @@ class ProxiedClients:
 def _with_ends(rows: np.ndarray, originals: np.ndarray, indexes: np.ndarray) -> np.ndarray:
     """These were the proxy's own since an earlier tick, so they end for it as they begin anew."""
     ends = originals[indexes]
-    ends["marks"], rows["marks"][indexes] = CLOSED, rows["marks"][indexes] | OPENED | ANSWERED
+    ends["marks"] = CLOSED
+    rows["marks"][indexes] |= OPENED | ANSWERED
     for name in ("src_bytes", "dst_bytes", "src_packets", "dst_packets"):
         ends[name] = 0
     return np.insert(rows, indexes, ends)
@@ -94,9 +96,9 @@ def _with_ends(rows: np.ndarray, originals: np.ndarray, indexes: np.ndarray) -> 
 
 @kernel
 def _key(record: Record) -> int:
-    ports = np.int64(record.src_port) << 16 | np.int64(record.dst_port)
-    source = mix(mix(ports, np.int64(record.src_high)), np.int64(record.src_low))
-    return mix(mix(source, np.int64(record.dst_high)), np.int64(record.dst_low)) | 1
+    ports = wide(record.src_port) << 16 | wide(record.dst_port)
+    source = mix(mix(ports, wide(record.src_high)), wide(record.src_low))
+    return mix(mix(source, wide(record.dst_high)), wide(record.dst_low)) | 1
 
 
 @kernel
@@ -141,7 +143,7 @@ def _note_header(table: np.ndarray, event: Record, text: Bytes) -> None:
         connection.earlier_client.port = -1
     connection.key, connection.since, connection.until = key, event.time, _NEVER
     connection.last_tick, connection.is_reported = event.tick, False
-    client, at = connection.client, np.int64(event.detail_start)
+    client, at = connection.client, wide(event.detail_start)
     client.high, client.low, client.port = be64(text, at), be64(text, at + 8), event.value
 
 

@@ -191,7 +191,9 @@ class Commands(Detection):
         text += f"; {ruled.why}." if ruled.why else "."
         named = request._replace(server=seen.server)
         feature = named.object_feature if ruled.is_about_object else named.feature
-        reason = Reason(feature, 1, 0, text, "fact", seen.client)
+        reason = Reason(
+            feature, 1, 0, text, "fact", seen.client, technique=operation.technique_text
+        )
         finding = seen.finding(ruled.row, reason, ruled.maturity)
         # Of equal findings a write leads before a read, and then the earliest.
         earliness = _FAR_FUTURE / max(seen.time + _FAR_FUTURE, 1)
