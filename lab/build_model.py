@@ -20,11 +20,13 @@ from flowwarden.incidents.window_features import (
 from flowwarden.learning.model_file import BUILTIN
 from flowwarden.network.baselines.site_model import Origin, SiteModel
 from flowwarden.network.baselines.window_scorers import Namer
+from flowwarden.network.encrypted import session_classifier
 from flowwarden.network.judge import Judge
 from flowwarden.network.windows.windows import Windows
 from flowwarden.records import Sight, SourceInfo
 from flowwarden.sources.pcap.capture_source import CaptureSource
 from flowwarden.text import SECOND, nanoseconds
+from lab import session_model
 from lab.plans import FOLDERS
 
 KINDS = {kind for feature in FEATURES for kind in feature.kinds}
@@ -113,6 +115,8 @@ def main() -> None:
     ordinary = [path for path, attacks in recordings.items() if not attacks]
     model = learn_ordinary(ordinary[:1], fit_namer(recordings))
     model.origin.inputs = [f"{len(recordings)} recordings of the flowwarden lab"]
+    sessions = session_model.fit_classifier(session_model.recorded())
+    model.parts[session_classifier.PART] = sessions.pack()
     model.save(BUILTIN)
     print(f"{BUILTIN.name}: {BUILTIN.stat().st_size:,} bytes")
 

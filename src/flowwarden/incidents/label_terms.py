@@ -32,6 +32,7 @@ COUNTED = {
     "subscriptions": "MQTT subscriptions",
     "reserved_topics": "uses of $ topics or the # wildcard",
     "violations": "malformed MQTT messages",
+    "broken_sessions": "encrypted MQTT sessions that the broker broke off",
     "retried_logins": "retries of a refused login",
     "break_ins": "successful logins after guessing",
     "announcements": "retained messages on new topics",

@@ -127,7 +127,9 @@ FEATURES = (
             deeds=("made {} TCP connections to one service", "accepted {} TCP connections"),
             floor=(12, 15, 60, 200), anywhere=(500, 3000, 20_000, 120_000), alarm=8,
             needs=_ANSWERS, per_service=True, explains=("connections",), unless=(REDIALS,)),
-    Feature("broker_sessions", "New connections to ports 1883 and 8883, which MQTT brokers use.",
+    Feature("broker_sessions",
+            "New connections to ports 1883 and 8883, which MQTT brokers use, and short encrypted "
+            "MQTT sessions on any other.",
             FLOOD, unit="connections",
             deeds=("made {} connections to a broker", "accepted {} connections as a broker"),
             floor=(12, 20, 80, 300), anywhere=(120, 900, 9000, 54_000), alarm=4,
@@ -258,6 +260,12 @@ FEATURES = (
             unit="requests",
             deeds=("had {} requests fail on one controller", "answered {} requests with errors"),
             floor=(50, 60, 100, 300), alarm=4, needs=(Sight.OPERATIONS,), per_service=True),
+    Feature("broken_sessions",
+            "Short encrypted MQTT sessions that the broker broke off upon a message, as it does "
+            "upon a malformed one.", MALFORMED, unit="sessions",
+            deeds=("had {} encrypted MQTT sessions broken off", "broke off {} encrypted sessions"),
+            floor=(5, 6, 10, 20), anywhere=(10, 15, 40, 120), alarm=2, needs=_MQTT,
+            is_failure=True, roles=(CLIENT,), explains=_CONNECTING),
 )
 # fmt: on
 NAMES = tuple(feature.name for feature in FEATURES)
@@ -290,6 +298,7 @@ NAMES = tuple(feature.name for feature in FEATURES)
     AMPLIFIED_REPLIES,
     WRITES,
     FAILED_REQUESTS,
+    BROKEN_SESSIONS,
 ) = range(len(FEATURES))
 
 SHAPE = (len(FEATURES), len(SCALES))  # of one window

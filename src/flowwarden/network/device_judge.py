@@ -24,6 +24,7 @@ from flowwarden.network.conversations.new_conversations import NEW_CONVERSATION
 from flowwarden.network.detection import Detection, JudgeView, Policy
 from flowwarden.network.detections.catalogue import all_detections, evidence_table
 from flowwarden.network.detections.presence import NEW_DEVICE
+from flowwarden.network.encrypted.encrypted_sessions import EncryptedSessions
 from flowwarden.network.finding import Finding, Parties
 from flowwarden.network.habit_table import ACCEPTED, CLIENT_ID, SORTS, HabitTable
 from flowwarden.network.identities.address_book import MAX_ADDRESSES, AddressBook, AddressRecords
@@ -72,7 +73,7 @@ class NetworkJudge:
         made = {each.name: each() for each in all_detections()}
         self.detections = list((made | {each.name: each for each in options.detections}).values())
         self.policies = [each for each in self.detections if isinstance(each, Policy)]
-        self._ranges = self._the(OverLimits)
+        self._ranges, self._encrypted = self._the(OverLimits), self._the(EncryptedSessions)
         self._with = {
             hook: [d for d in self.detections if getattr(type(d), hook) is not default]
             for hook, default in vars(Detection).items()
@@ -154,6 +155,7 @@ class NetworkJudge:
         firsts = [int(rows["tick"][0]) for rows in (batch.activity, batch.events) if len(rows)]
         if firsts and min(firsts) < self.windows.tick - LATE:
             self._run_out()
+        batch = self._encrypted.interpreted(batch)
         for index, detection in enumerate(self.detections):
             for finding in detection.on_batch(batch):
                 heappush(self._waiting, (finding.tick, index, next(self._order), finding))

@@ -17,6 +17,7 @@ from flowwarden.network.baselines.site_building import SiteBuilder
 from flowwarden.network.baselines.site_model import SiteModel
 from flowwarden.network.baselines.site_notes import SiteNotes
 from flowwarden.network.classifiers.normal_rates import LearningPeriod
+from flowwarden.network.encrypted import session_classifier
 from flowwarden.network.finding import Finding
 from flowwarden.network.habit_table import ACCEPTED, ESTABLISHED_AFTER, Habit, HabitTable, Standing
 from flowwarden.network.identities.address_book import AddressBook, first_address
@@ -79,6 +80,7 @@ class SiteLearner:
         )
         model = builder.build(windows, self._name_of, before.namer, false_alerts_per_day)
         model.parts, model.networks = dict(before.parts), public_networks(knowledge, windows)
+        model.parts.pop(session_classifier.PART, None)  # The built-in model keeps it for all.
         if not live.is_vouching:
             live.forget(model.origin.end)
         model.habits = live.copy()

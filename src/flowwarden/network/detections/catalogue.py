@@ -15,6 +15,7 @@ from flowwarden.network.detections.novel_minutes import NovelMinutes
 from flowwarden.network.detections.presence import NewDevices, Silence
 from flowwarden.network.detections.stolen_names import StolenNames
 from flowwarden.network.detections.unread_protocols import UnreadProtocols
+from flowwarden.network.encrypted.encrypted_sessions import EncryptedSessions
 from flowwarden.network.indicators.indicator_contacts import IndicatorContacts
 from flowwarden.network.operations.commands import Commands
 from flowwarden.network.ranges.over_limits import OverLimits
@@ -29,6 +30,7 @@ DETECTIONS: list[type[Detection]] = [
     StolenNames,
     MqttHabits,
     OverLimits,
+    EncryptedSessions,
     Commands,
     UnreadProtocols,
     Conversations,

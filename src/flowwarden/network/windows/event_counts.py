@@ -18,12 +18,14 @@ from flowwarden.network.windows.window_state import (
     MAX_TOPICS,
     State,
 )
-from flowwarden.records import TCP, UNKNOWN_TEXT, Effect, EventKind
+from flowwarden.protocols.mqtt.mqtt_rules import MQTT_PORT, MQTT_TLS_PORT
+from flowwarden.records import TCP, UNKNOWN_TEXT, Effect, Ending, EventKind
 
 _KINDS = "CONNECT CONNACK PUBLISH SUBSCRIBE VIOLATION HARDWARE HOST_NAME LOGIN_RESULT"
 _NUMBERS = [int(EventKind[name]) for name in _KINDS.split()]
 CONNECT, CONNACK, PUBLISH, SUBSCRIBE, VIOLATION, HARDWARE, HOST_NAME, LOGIN_RESULT = _NUMBERS
-COUNTED = np.isin(np.arange(256), _NUMBERS)
+ENCRYPTED_SESSION, BROKEN_OFF = int(EventKind.ENCRYPTED_SESSION), int(Ending.BROKEN_OFF)
+COUNTED = np.isin(np.arange(256), [*_NUMBERS, ENCRYPTED_SESSION])
 OPERATION, RESULT, WRITE = int(EventKind.OPERATION), int(EventKind.RESULT), int(Effect.WRITE)
 LONG_KEEP_ALIVE = 1800
 SIGHTED_AGAIN_AFTER = 3600  # seconds of absence
@@ -49,13 +51,19 @@ def count_event(state: State, place: int, event: Any, text: np.ndarray) -> None:
     if kind in (HARDWARE, HOST_NAME):
         _named(state, place, event)
         return
-    if not event.from_client and kind not in (CONNACK, LOGIN_RESULT, RESULT):
+    if not event.from_client and kind not in (CONNACK, LOGIN_RESULT, RESULT, ENCRYPTED_SESSION):
         return
     ends = (event.src_high, event.src_low, event.dst_high, event.dst_low, np.int64(event.dst_port))
     link = link_of(state, ends, event.protocol or TCP, True, event.time)
     state.links[link].last = max(state.links[link].last, event.time)
     if kind in (OPERATION, RESULT):
         add(state, link, features.WRITES if kind == OPERATION else features.FAILED_REQUESTS, 1)
+        return
+    if kind == ENCRYPTED_SESSION:
+        if event.value == BROKEN_OFF:
+            add(state, link, features.BROKEN_SESSIONS, 1)
+        elif event.dst_port not in (MQTT_PORT, MQTT_TLS_PORT):  # Those were counted by their port.
+            add(state, link, features.BROKER_SESSIONS, 1)
         return
     if kind in (PUBLISH, SUBSCRIBE) and _is_reserved(event, text):
         add(state, link, features.RESERVED_TOPICS, 1)

@@ -1,0 +1,1 @@
+"""Judging MQTT sessions under TLS by their shape."""
