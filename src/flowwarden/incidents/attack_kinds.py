@@ -70,5 +70,14 @@ MALFORMED = Kind(
     category="Generic Protocol Command Decode",
     technique=Technique("T1210", "Exploitation of Remote Services"),
 )
+SIGNATURE = Kind(
+    "signature",
+    "an alert of a signature engine",
+    advice=(
+        "Look the rule up by its id, and read what it matches.",
+        "Find the connection in Suricata's log by its Community ID, and see whether it succeeded.",
+        "If the rule does not suit this site, disable it in Suricata.",
+    ),
+)
 ATTACK_KINDS = (SCAN, FLOOD, BRUTE_FORCE, SLOW_DOS, PUBLISH_FLOOD, MALFORMED)
 ATTACK_PHRASES = {kind.name: kind.phrase for kind in ATTACK_KINDS}

@@ -18,7 +18,7 @@ class Reason:
     observed: float
     usual: float | None  # None where nothing was learned
     text: str
-    evidence: str = "range"  # or "novelty", "kind", "fact"
+    evidence: str = "range"  # or "novelty", "kind", "fact", "signature"
     subject: str = ""  # the address or sensor that it is about
     unit: str = ""
     # For plots: (time, value seen, lowest usual value, highest usual value).

@@ -30,6 +30,7 @@ class JudgeView:
     addresses: AddressBook
     name_of: Callable[[str], str]  # what an address is called
     involves: Callable[[int], bool]  # whether the address of this key is in an open incident
+    own_level: Callable[[int], int]  # see `Joiner.own_level`
     hashed_user: Callable[[Sighting], str]
     last_attack: dict[str, int]  # by address, the tick of its latest attack at `medium` or above
 

@@ -89,7 +89,10 @@ class NetworkJudge:
             partial(NetworkJudge._involves, proxy),
             partial(NetworkJudge._hashed_user, proxy),
         )
-        self._view = JudgeView(self.windows, self.addresses, name_of, involves, hashed_user, {})
+        own_level = partial(NetworkJudge._own_level, proxy)
+        self._view = JudgeView(
+            self.windows, self.addresses, name_of, involves, own_level, hashed_user, {}
+        )
         for detection in self.detections:
             detection.judge = self._view
         rows = evidence_table(options.site.tunes, self.detections)
@@ -184,6 +187,9 @@ class NetworkJudge:
 
     def _involves(self, key: int) -> bool:
         return self.joiner.involves(key)
+
+    def _own_level(self, key: int) -> int:
+        return self.joiner.own_level(key)
 
     def _is_real(self, parties: Parties) -> bool:
         return len(self.windows.real_devices(parties.keys)) > 0

@@ -21,6 +21,7 @@ GAP = 10  # seconds with no record at all, after which a finished source is take
 MAX_KEYS, MAX_CLIENTS, RECENT_ROWS = 1 << 19, 1 << 16, 1 << 14
 _ACTIVITY, _ROWS = 0, 255  # beside the kinds of event
 _INFERRED = (EventKind.ENCRYPTED_SESSION, EventKind.LOGIN_RESULT, EventKind.PUBLISH)
+_BROKER_PORTS = (1883, 8883, 8083, 8084, 9001)  # for a log that gives no port, or a container's
 _ANYTHING = 0  # the key of every record
 _MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 _CLIENT, _SERVER = ["src_high", "src_low"], ["dst_high", "dst_low", "dst_port"]
@@ -116,7 +117,9 @@ class BrokerAddresses:
         logged = logged.unique([*_CLIENT, "src_port"], keep="last", maintain_order=True)
         self._logged = [logged.tail(RECENT_ROWS)]
         if self._seen:
-            same = pl.concat(self._seen).join(logged, [*_CLIENT, "src_port"], "semi")
+            same = pl.concat(self._seen).join(logged, [*_CLIENT, "src_port"], suffix="_logged")
+            port = pl.col("dst_port")
+            same = same.filter((port == pl.col("dst_port_logged")) | port.is_in(_BROKER_PORTS))
             # A client may have used that port for another server too, but most name the broker.
             usual = same.sort(pl.len().over(_SERVER), *_SERVER).unique(
                 _CLIENT, keep="last", maintain_order=True

@@ -13,6 +13,7 @@ from flowwarden.network.detections.address_takeovers import AddressTakeovers
 from flowwarden.network.detections.mqtt_habits import MqttHabits
 from flowwarden.network.detections.novel_minutes import NovelMinutes
 from flowwarden.network.detections.presence import NewDevices, Silence
+from flowwarden.network.detections.signature_alerts import SignatureAlerts
 from flowwarden.network.detections.stolen_names import StolenNames
 from flowwarden.network.detections.unread_protocols import UnreadProtocols
 from flowwarden.network.encrypted.encrypted_sessions import EncryptedSessions
@@ -36,6 +37,7 @@ DETECTIONS: list[type[Detection]] = [
     Conversations,
     IndicatorContacts,
     TrainedDetectors,
+    SignatureAlerts,
 ]
 
 

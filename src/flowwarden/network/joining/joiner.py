@@ -8,10 +8,11 @@ open case must not be a place to hide: all else is an incident of its own.
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import replace
 
-from flowwarden.incidents.attack_kinds import FLOOD, SCAN
+from flowwarden.incidents.attack_kinds import FLOOD, SCAN, SIGNATURE
 from flowwarden.incidents.casebook import Casebook
 from flowwarden.incidents.evidence_table import LOW, Join
 from flowwarden.incidents.incident import MAX_LISTED, Reason, incident_id
+from flowwarden.incidents.sample_flows import distinct_samples
 from flowwarden.incidents.window_features import NAMES
 from flowwarden.network.finding import UNUSUAL, Finding, Parties
 from flowwarden.network.joining.case import Case, is_vague, rank
@@ -51,6 +52,20 @@ class Joiner:
         cases = self.book.tagged([(_SOURCE, key), (_TARGET, key), *_CROWDS])
         wholes = (case.whole for case in cases if not case.is_excused)
         return any(key in whole.sources.keys or key in whole.targets.keys for whole in wholes)
+
+    def own_level(self, key: int) -> int:
+        """The highest of what is open against this source, other than signatures; or else -1."""
+        level = -1
+        for whole in (case.whole for case in self.book.tagged([(_SOURCE, key)])):
+            if whole.is_excused or whole.is_background or whole.join is Join.SITE:
+                continue
+            if whole.kind != SIGNATURE.name:
+                level = max(level, whole.level)
+            elif len(whole.sources) == 1 and (
+                whole.measures or any(r.evidence != SIGNATURE.name for r in whole.reasons)
+            ):
+                level = max(level, LOW)  # The alert has explained a lesser finding.
+        return level
 
     def _new(self, finding: Finding) -> Case:
         name = incident_id(finding.tick, f"{finding.device} {finding.lead}")
@@ -126,6 +141,10 @@ def _less_others(new: Finding, case: Case, cases: list[Case]) -> Finding:
 
 def _may_share(whole: Finding, new: Finding) -> bool:
     is_alike = (whole.is_excused, whole.is_background) == (new.is_excused, new.is_background)
+    if whole.kind == SIGNATURE.name and not whole.is_background:
+        # Strangers set off reputation lists all day, and an exploit must not hide among them.
+        is_one_source = len(whole.sources) == 1 and whole.sources.meets(new.sources)
+        is_alike &= is_one_source or (new.cause, new.level) == (whole.cause, whole.level)
     return is_alike and whole.join is not Join.NONE
 
 
@@ -163,6 +182,8 @@ def is_one_attack(whole: Finding, new: Finding) -> bool:
 
 def explains(major: Finding, minor: Finding) -> bool:
     """Whether `minor` is a lesser account of what `major` is about, or a side effect of it."""
+    if minor.kind == SIGNATURE.name and _is_alert_of(major, minor):
+        return True
     if minor.is_classified and not is_vague(major) and _has_reason(major, minor.reasons[0]):
         return True  # A detector's run goes on, though its latest row may be an innocent one.
     is_named = minor.evidence in major.explains and (major.level > LOW or minor.level == LOW)
@@ -184,6 +205,20 @@ def explains(major: Finding, minor: Finding) -> bool:
     if minor.level == LOW and major.is_attack and not minor.is_classified:
         return True
     return _is_same_traffic(major, minor)
+
+
+def _is_alert_of(own: Finding, alert: Finding) -> bool:
+    """Whether both are about one connection, as its Community ID would say, or the same parties."""
+    is_slighter = own.level == LOW < alert.level and not own.is_attack
+    if own.kind == alert.kind or is_vague(own) or is_slighter:
+        return False
+    is_same_connection = any(
+        len(distinct_samples([ours, theirs])) == 1 for ours in own.flows for theirs in alert.flows
+    )
+    return is_same_connection or (
+        own.sources.meets(alert.sources)
+        and (own.targets.meets(alert.targets) or _is_same_traffic(own, alert))
+    )
 
 
 def _has_reason(whole: Finding, reason: Reason) -> bool:

@@ -22,6 +22,7 @@ const EVIDENCE = {
   novelty: "Never seen",
   kind: "Known attack",
   fact: "Observed",
+  signature: "Signature",
 };
 
 export async function acknowledge(incidents, acknowledged = true) {
