@@ -11,7 +11,7 @@ import pytest
 import flowwarden
 from flowwarden.incidents.incident import with_fixed_keys
 from flowwarden.network.baselines.site_model import SiteModel
-from flowwarden.network.habit_table import PEER, TOPIC, USER
+from flowwarden.network.habit_table import OBJECT, PEER, TOPIC, USER
 from flowwarden.network.judge import Judge
 from flowwarden.network.user_names import is_among
 from flowwarden.sources.pcap.capture_source import CaptureSource
@@ -95,3 +95,23 @@ def test_a_migrated_model_holds_no_user_name():
     assert b'"vibration"' in (HERE / "0.1.0/site.fwm").read_bytes()
     assert b'"vibration"' not in model.to_bytes()
     assert is_among("vibration", [each.key for each in model.habits if each.sort == USER.name])
+
+
+def test_the_requests_that_watch_had_noted_go_on(tmp_path):
+    """Release 0.2.0 had watched the ordinary waterworks, and had not yet made a model of it."""
+    saved = (HERE / "0.2.0/learning.sqlite.xz").read_bytes()
+    (tmp_path / FILE_NAME).write_bytes(lzma.decompress(saved))
+    with closing(open_store(tmp_path)) as store:
+        checkpoint = read_checkpoint(store)
+    judge = Judge(SiteModel.builtin(), CaptureSource.info, learning=True)
+    judge.restore(checkpoint.part("judge"))
+    judge.finish()
+    model, ordinary = judge.learned_model(), NORMAL.with_name("water-normal.pcap.zst")
+    requests = [
+        {habit.id for habit in each.habits if habit.sort == OBJECT.name and habit.is_known}
+        for each in (model, flowwarden.learn(ordinary))
+    ]
+    assert requests[0] == requests[1] != set()
+    assert flowwarden.scan(ordinary, model).filter(pl.col("severity") != "low").is_empty()
+    later = flowwarden.scan(NORMAL.with_name("water-attacked.pcap.zst"), model)
+    assert {"unauthorized-command", "control-change"} <= set(later["kind"])

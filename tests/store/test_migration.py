@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from flowwarden.learning import model_file
+from flowwarden.live.lock import sole_watcher
 from flowwarden.live.relearning import starting_model
 from flowwarden.network.user_names import hashed
 from flowwarden.packing import Packed
@@ -104,6 +105,8 @@ def test_one_that_fails_or_is_still_watched_stays_as_it_was(old, monkeypatch):
         fcntl.flock(lock, fcntl.LOCK_EX)
         with pytest.raises(StoreError, match="stop it"):
             open_store(old)
+    with sole_watcher(old), pytest.raises(StoreError, match="stop it"):
+        open_store(old)
     monkeypatch.setattr(format_1, "_device", lambda _: {}["damaged"])
     with pytest.raises(StoreError, match="damaged"):
         open_store(old)

@@ -22,6 +22,7 @@ from flowwarden.network.habit_table import (
     OPERATION,
     PEER,
     SITE,
+    STEADY_AFTER,
     Clock,
     Habit,
     HabitTable,
@@ -29,7 +30,7 @@ from flowwarden.network.habit_table import (
     Standing,
 )
 from flowwarden.network.name_book import Names
-from flowwarden.network.operations.operation_notes import RequestKey
+from flowwarden.network.operations.operation_notes import FEWEST_POLLS, RequestKey, polling_clock
 from flowwarden.network.saved_state import pack_state
 from flowwarden.network.user_names import without_old_secrets
 from flowwarden.network.windows.upkeep import columns_of
@@ -175,6 +176,16 @@ def _add_notes(table: HabitTable, notes: Packed, detections: dict[str, Any]) -> 
         is_new = not (note["is_outdated"] or table.get(request.client, OBJECT, request.object_key))
         if is_new and all(is_clean(request.client, feature, *span) for feature in features):
             add_request(table, request, span, Standing.LEARNED)
+            _add_polling(table, request, min(span[1] - span[0], seconds), span[1])
+
+
+def _add_polling(table: HabitTable, request: RequestKey, seconds: int, last: int) -> None:
+    """Requests were not counted, so one that went on for minutes is taken as a poll."""
+    name, habit = polling_clock(request.server), table.get(request.client, OPERATION, request.key)
+    if habit and seconds >= STEADY_AFTER:
+        habit.count = FEWEST_POLLS
+        if name not in table.clocks or table.clocks[name].heard < seconds:
+            table.clocks[name] = Clock(last, seconds, seconds)
 
 
 def _from_format_1(old: Packed) -> Packed:

@@ -11,19 +11,19 @@ from flowwarden.errors import InputError
 from flowwarden.incidents.incident import Incident
 from flowwarden.incidents.lessons import Lessons
 from flowwarden.io.progress import log
+from flowwarden.kernels.compiling_aside import compiling_aside
 from flowwarden.learning.calibration import DEFAULT_FALSE_ALERTS
 from flowwarden.network.addresses import SiteScope
 from flowwarden.network.baselines.site_model import SiteModel
 from flowwarden.network.checkpoint_migration import format_of, migrate_checkpoint
-from flowwarden.network.compiling_aside import compiling_aside
 from flowwarden.network.detection import Detection
 from flowwarden.network.device_judge import CHECKPOINT_FORMAT, NetworkJudge
 from flowwarden.network.device_rows import device_rows
 from flowwarden.network.habit_table import HabitTable
 from flowwarden.network.judge_options import JudgeOptions, Progress
 from flowwarden.packing import Packed
-from flowwarden.records import Batch, Sight, SourceInfo
-from flowwarden.sources.batch_changes import with_records
+from flowwarden.records import ACTIVITY, Batch, Sight, SourceInfo
+from flowwarden.sources.batch_changes import split_at
 from flowwarden.text import counted
 
 if TYPE_CHECKING:
@@ -85,7 +85,7 @@ class Judge:
         """Each new revision of an incident. A model is made at the very tick when it is due."""
         revisions, schedule = [], self._options.schedule
         while schedule and (tick := self.progress.count_until_due(batch, schedule)) is not None:
-            before, batch = _split(batch, tick)
+            before, batch = split_at(batch, tick)
             revisions += self._feed(before)
             self._renew()
         return revisions + self._feed(batch)
@@ -121,7 +121,7 @@ class Judge:
     def judge_all(self, batches: Iterable[Batch]) -> list[Incident]:
         """The final form of each incident, in order of start."""
         self._network.are_final_only = True
-        batches = compiling_aside(batches)
+        batches = compiling_aside(batches, __name__)
         latest = {incident.id: incident for batch in batches for incident in self.feed(batch)}
         latest |= {incident.id: incident for incident in self.finish()}
         self._network.are_final_only = False
@@ -196,11 +196,5 @@ class Judge:
         return not is_old
 
 
-def _split(batch: Batch, tick: int) -> tuple[Batch, Batch]:
-    def before(records: np.ndarray) -> np.ndarray:
-        return records[: np.searchsorted(records["tick"], tick)]
-
-    def after(records: np.ndarray) -> np.ndarray:
-        return records[np.searchsorted(records["tick"], tick) :]
-
-    return replace(with_records(batch, before), watermark=tick), with_records(batch, after)
+if __name__ == "__main__":  # `compiling_aside` runs this to fill the cache of kernels.
+    Judge(SiteModel.builtin(), SourceInfo("")).judge_all([Batch(1, np.zeros(1, ACTIVITY))])

@@ -9,6 +9,7 @@ import os
 import sqlite3
 from collections.abc import Callable
 from contextlib import closing
+from pathlib import Path
 
 from flowwarden.io.progress import log
 from flowwarden.store.database import FORMAT_VERSION, SCHEMA, Store
@@ -16,7 +17,7 @@ from flowwarden.store.format_1 import rebuild_format_1
 from flowwarden.store.old_secrets import quoted_tokens, wipe_old_secrets
 from flowwarden.store.sites import watched_site
 from flowwarden.store.store_clock import start_clock
-from flowwarden.store.store_errors import DAMAGED, StoreError
+from flowwarden.store.store_errors import DAMAGED, StoreError, is_locked
 from flowwarden.store.stored_incidents import index_incidents
 
 
@@ -63,20 +64,38 @@ def migrate(store: Store) -> None:
 
 def _refuse_while_watched(store: Store) -> None:
     """An earlier release's `watch` would fail at its next write."""
-    lock = store.folder / "watch.lock"
+    is_watched = _has_flock(store.folder / "watch.lock") or _is_busy(store.folder / "watcher.lock")
+    if is_watched and store.value("PRAGMA user_version") < FORMAT_VERSION:
+        raise StoreError(
+            f"{store.folder}: an earlier flowwarden is watching with this store; stop it, "
+            "so that the store can be upgraded"
+        )
+
+
+def _has_flock(lock: Path) -> bool:
+    """As the `watch` of format 1 holds it."""
     if os.name != "posix" or not lock.exists():
-        return
+        return False
     import fcntl
 
     with lock.open() as file:
         try:
             fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
         except BlockingIOError:
-            if store.value("PRAGMA user_version") < FORMAT_VERSION:
-                raise StoreError(
-                    f"{store.folder}: an earlier flowwarden is watching with this store; stop it, "
-                    "so that the store can be upgraded"
-                ) from None
+            return True
+    return False
+
+
+def _is_busy(lock: Path) -> bool:
+    """As every later `watch` holds it."""
+    if not lock.exists():
+        return False
+    with closing(sqlite3.connect(lock, timeout=0)) as connection:
+        try:
+            connection.execute("PRAGMA schema_version")
+        except sqlite3.DatabaseError as error:
+            return is_locked(error)
+    return False
 
 
 def _follow_schema(store: Store) -> None:

@@ -102,11 +102,11 @@ def note_request(
     if target.count == 1:
         kind.traits["objects"] = kind.traits.get("objects", 0) + 1
     if not kind.is_new(tick):
-        habits.hear(_polled(request.server), tick)
+        habits.hear(polling_clock(request.server), tick)
     return kind, target
 
 
-def _polled(server: str) -> str:
+def polling_clock(server: str) -> str:
     """The name of the clock that runs while a server's usual clients ask it."""
     return f"{server} polled"
 
@@ -121,7 +121,9 @@ def polling_maturity(habits: HabitTable, device: str) -> Maturity:
     ):
         return Maturity.YOUNG
     site = habits.maturity(SITE, OPERATION)
-    return site if site == Maturity.ESTABLISHED else habits.maturity(_polled(device), OPERATION)
+    return (
+        site if site == Maturity.ESTABLISHED else habits.maturity(polling_clock(device), OPERATION)
+    )
 
 
 @dataclass(frozen=True)

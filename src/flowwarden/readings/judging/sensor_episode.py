@@ -7,7 +7,7 @@ from flowwarden.incidents.incident import MAX_LISTED, Incident, incident_id
 from flowwarden.incidents.sample_flows import sample_flow, with_community_id
 from flowwarden.readings.inputs.polled_points import is_point
 from flowwarden.readings.inputs.publishers import topic_of
-from flowwarden.readings.judging.sensor_reasons import Evidence
+from flowwarden.readings.judging.sensor_reasons import SensorEvidence
 from flowwarden.readings.readings import Check
 from flowwarden.readings.sensor_model import SensorModel
 from flowwarden.records import TCP, address_text
@@ -29,9 +29,9 @@ class SensorEpisode:
     moments: int = 0  # at which something was found
     severity: str = "low"
     revision: int = 0
-    evidence: dict[tuple[int, int, int], Evidence] = field(default_factory=dict)
+    evidence: dict[tuple[int, int, int], SensorEvidence] = field(default_factory=dict)
 
-    def weigh(self, evidence: Evidence) -> None:
+    def weigh(self, evidence: SensorEvidence) -> None:
         """Raise the severity to what this evidence now warrants."""
         needed = _LASTING if evidence.check == Check.RELATION else 1
         if evidence.grave >= _LONG and evidence.score >= 3:
@@ -71,9 +71,9 @@ class SensorEpisode:
             incident.filter = _wireshark_filter(sources[0], topic_of(sensors[0]))
         return incident
 
-    def _named(self) -> list[list[Evidence]]:
+    def _named(self) -> list[list[SensorEvidence]]:
         """The sensors responsible, in order, each with its evidence."""
-        by_sensor: dict[int, list[Evidence]] = {}
+        by_sensor: dict[int, list[SensorEvidence]] = {}
         for evidence in sorted(self.evidence.values(), key=_rank):
             by_sensor.setdefault(evidence.sensor, []).append(evidence)
         least = _SHARE_NAMED * max(evidence.weight for evidence in self.evidence.values())
@@ -84,7 +84,7 @@ class SensorEpisode:
         ]
 
     @staticmethod
-    def _quoted(named: list[list[Evidence]]) -> list[Evidence]:
+    def _quoted(named: list[list[SensorEvidence]]) -> list[SensorEvidence]:
         """Each sensor's best evidence, and for the first also its best of another kind."""
         first, *rest = named[0]
         second = [evidence for evidence in rest if evidence.check != first.check][:1]
@@ -98,7 +98,7 @@ class SensorEpisode:
 
     @classmethod
     def from_json(cls, record: dict[str, Any]) -> Self:
-        found = [Evidence(**fields) for fields in record["evidence"]]
+        found = [SensorEvidence(**fields) for fields in record["evidence"]]
         for evidence in found:  # Release 0.2.0 did not note which end was the client.
             evidence.publisher += [1] * (len(evidence.publisher) == 6)
         episode = cls(**record)
@@ -106,20 +106,20 @@ class SensorEpisode:
         return episode
 
 
-def _rank(evidence: Evidence) -> tuple[bool, float, int]:
+def _rank(evidence: SensorEvidence) -> tuple[bool, float, int]:
     return evidence.check not in _CERTAIN, -evidence.weight, evidence.sensor
 
 
-def _blame(found: list[Evidence]) -> tuple[bool, float]:
+def _blame(found: list[SensorEvidence]) -> tuple[bool, float]:
     """When two sensors disagree, the one that is also strange by itself is the likelier cause."""
     return found[0].check not in _CERTAIN, -found[0].weight * (2 if _by_itself(found) else 1)
 
 
-def _by_itself(found: list[Evidence]) -> bool:
+def _by_itself(found: list[SensorEvidence]) -> bool:
     return any(evidence.check != Check.RELATION for evidence in found)
 
 
-def _publishers(named: list[list[Evidence]], model: SensorModel) -> list[str]:
+def _publishers(named: list[list[SensorEvidence]], model: SensorModel) -> list[str]:
     """Not those whose sensors merely disagree with a clearly worse one."""
     first = named[0][0]
     least = float("inf") if _by_itself(named[0]) else _SHARE_ACCUSED * first.weight
@@ -139,5 +139,5 @@ def _wireshark_filter(address: str, topic: str) -> str:
         return sender
     plain = (b for b in topic.encode())
     text = "".join(chr(b) if 32 <= b < 127 and b not in b'"\\$' else f"\\x{b:02x}" for b in plain)
-    # Evidence of headers only has no topics in it.
+    # SensorEvidence of headers only has no topics in it.
     return f'{sender} && (mqtt.topic=="{text}" || frame.cap_len < frame.len)'

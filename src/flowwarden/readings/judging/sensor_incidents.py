@@ -11,7 +11,7 @@ from flowwarden.incidents.incident import Incident
 from flowwarden.readings.inputs.polled_points import is_point
 from flowwarden.readings.inputs.publishers import topic_of
 from flowwarden.readings.judging.sensor_episode import SensorEpisode
-from flowwarden.readings.judging.sensor_reasons import FEATURES, Evidence
+from flowwarden.readings.judging.sensor_reasons import FEATURES, SensorEvidence
 from flowwarden.readings.readings import Check
 from flowwarden.readings.sensor_model import SensorModel
 from flowwarden.text import DAY, SECOND
@@ -72,7 +72,7 @@ class SensorIncidents:
 
     def _take(self, moment: int, found: list[tuple]) -> list[Incident]:
         before: dict[str, str] = {}
-        last: dict[tuple[int, int, int], Evidence] = {}
+        last: dict[tuple[int, int, int], SensorEvidence] = {}
         for row in found:  # Findings come first, and then the readings that they quote.
             _, time, seen, expected, low, high, score, strength, *rest = row
             sensor, check, origin, grave, publisher = rest
@@ -82,7 +82,7 @@ class SensorIncidents:
                 before.setdefault(episode.key, episode.severity)
                 episode.end = max(episode.end, time)
                 episode.deadline = max(episode.deadline, moment + self._patience[sensor])
-                evidence = episode.evidence.get(about) or Evidence(*about)
+                evidence = episode.evidence.get(about) or SensorEvidence(*about)
                 last[about] = episode.evidence[about] = evidence
                 evidence.weight += max(strength, 1e-6)
                 evidence.grave += grave

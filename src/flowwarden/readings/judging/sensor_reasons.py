@@ -16,7 +16,7 @@ FEATURES = {check: f"reading_{check.name.lower()}" for check in Check}
 
 
 @dataclass
-class Evidence:
+class SensorEvidence:
     sensor: int
     check: int
     relation: int  # or -1

@@ -14,7 +14,7 @@ from flowwarden.records import (
     Service,
     Sight,
 )
-from flowwarden.sources.logs.addresses import HALVES
+from flowwarden.sources.logs.address_columns import HALVES
 from flowwarden.text import SECOND
 
 BROKER = "127.0.0.1"  # stands for the machine that wrote the log

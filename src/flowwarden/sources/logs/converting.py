@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from flowwarden.sources.logs.addresses import with_halves
+from flowwarden.sources.logs.address_columns import with_halves
 from flowwarden.sources.logs.cells import Cells, column_key
 from flowwarden.sources.logs.log_format import LogFormat
 from flowwarden.sources.logs.log_layout import LogLayout

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import polars as pl
 
 from flowwarden.records import EventKind
-from flowwarden.sources.logs.addresses import HALVES, address_spelling
+from flowwarden.sources.logs.address_columns import HALVES, address_spelling
 from flowwarden.text import SECOND
 
 MAX_ADDRESSES, MAX_AGENT_CHARACTERS = 16, 256

@@ -19,7 +19,7 @@ from flowwarden.records import (
     Application,
     Service,
 )
-from flowwarden.sources.logs.addresses import HALVES, usual_spelling
+from flowwarden.sources.logs.address_columns import HALVES, usual_spelling
 from flowwarden.sources.logs.cells import Cells, column_key
 from flowwarden.sources.logs.converting import Records
 from flowwarden.sources.logs.joined_names import JoinedNames

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from flowwarden.records import ROW_HEAD, Batch, RowKind, RowsToJudge
-from flowwarden.sources.logs.addresses import HALVES, with_halves
+from flowwarden.sources.logs.address_columns import HALVES, with_halves
 from flowwarden.sources.logs.converting import Records
 from flowwarden.sources.logs.log_exports import FlowExport
 from flowwarden.sources.timeline.ordering import STEP_ROWS, Sorter

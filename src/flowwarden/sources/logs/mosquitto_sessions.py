@@ -9,7 +9,7 @@ import polars as pl
 
 from flowwarden.records import CLOSED, TCP, Application, EventKind, address_halves
 from flowwarden.sources.logs import mosquitto
-from flowwarden.sources.logs.addresses import with_halves
+from flowwarden.sources.logs.address_columns import with_halves
 from flowwarden.sources.logs.broker_connections import (
     ACCEPTED,
     BREAKS_PROTOCOL,

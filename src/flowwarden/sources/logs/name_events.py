@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import polars as pl
 
 from flowwarden.records import TCP, Application, EventKind
-from flowwarden.sources.logs.addresses import address_bytes
+from flowwarden.sources.logs.address_columns import address_bytes
 from flowwarden.sources.logs.cells import Cells
 from flowwarden.sources.logs.log_format import EVENTS, shaped
 

@@ -1,4 +1,4 @@
-"""The engine's exported flows as the table that `flowwarden.fields` declares."""
+"""The engine's exported flows as the tables that `flowwarden.fields` declares."""
 
 from collections.abc import Set
 from typing import Any
@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from flowwarden.fields import FLOW_FIELDS, Field, conform
+from flowwarden.cic.cic_values import cic_values
+from flowwarden.fields import CIC_FIELDS, FLOW_FIELDS, Field, conform
 from flowwarden.packets.engine import Exported
 from flowwarden.packets.packet import CLIENT, SERVER
 from flowwarden.protocols.mqtt.mqtt_state import MAX_CLIENT_ID, TOTALS
@@ -19,6 +20,7 @@ from flowwarden.text import SECOND
 
 Columns = dict[str, Any]
 _SERVICES = [service.name.lower() if service else None for service in Service]
+_FLOW_ID = pl.concat_str("Src IP", "Dst IP", "Src Port", "Dst Port", "Protocol", separator="-")
 _TCP_FLAGS = ("fin", "syn", "rst", "psh", "ack", "urg")
 
 
@@ -146,3 +148,16 @@ def _mqtt_totals(all_totals: np.ndarray, only: Set[str] | None) -> Columns:
         columns["client_id"] = _client_ids(totals)
     spread_out = pl.DataFrame(columns).select(pl.all().gather(places(seen)))
     return {f"mqtt_{column.name}": column for column in spread_out}
+
+
+def cic_frame(flows: np.ndarray) -> pl.DataFrame:
+    addresses = ends(flows["ends"])
+    numbers = {"Timestamp": flows["first"], **cic_values(flows)}
+    columns = {name: pl.Series(np.ascontiguousarray(values)) for name, values in numbers.items()}
+    columns |= {"Src IP": addresses["src_ip"], "Dst IP": addresses["dst_ip"]}
+    # `conform` has a fixed cost, which tells on small captures and live traffic.
+    flow_id, *rest = CIC_FIELDS
+    frame = pl.DataFrame(
+        [columns[field.name].cast(field.dtype).alias(field.name) for field in rest]
+    )
+    return frame.insert_column(0, frame.select(_FLOW_ID.alias(flow_id.name)).to_series())

@@ -105,7 +105,7 @@ def _flow_table(rows: Exported, places: np.ndarray, columns: Set[str]) -> "pl.Da
 
 
 def _cic_table(flows: np.ndarray, places: np.ndarray, columns: Set[str]) -> "pl.DataFrame":
-    from flowwarden.sources.pcap.cic_frames import cic_frame
+    from flowwarden.sources.pcap.export_frames import cic_frame
 
     return cic_frame(taken(flows, places))
 

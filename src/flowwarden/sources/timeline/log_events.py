@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from flowwarden.records import ACTIVITY, ANSWERED, EVENT, MIDSTREAM, TCP, Application, EventKind
-from flowwarden.sources.logs.addresses import HALVES
+from flowwarden.sources.logs.address_columns import HALVES
 from flowwarden.sources.logs.log_format import EVENTS
 from flowwarden.text import SECOND
 

@@ -10,29 +10,30 @@ import sys
 from collections.abc import Iterable, Iterator
 from itertools import islice
 
-import numpy as np
 from numba.core import event
 
 from flowwarden.kernels.kernel_cache import cache_folder
-from flowwarden.records import ACTIVITY, Batch, SourceInfo
+from flowwarden.records import Batch
 
 
 class _SecondProcess(event.Listener):
-    process: subprocess.Popen[bytes] | None = None
+    def __init__(self, module: str) -> None:
+        self.module = module
+        self.process: subprocess.Popen[bytes] | None = None
 
     def on_start(self, started: event.Event) -> None:
         if self.process is None and sys.executable and cache_folder() and os.cpu_count() != 1:
             nowhere = subprocess.DEVNULL
-            command = [sys.executable, "-P", "-m", __name__]
+            command = [sys.executable, "-P", "-m", self.module]
             self.process = subprocess.Popen(command, stdin=nowhere, stdout=nowhere, stderr=nowhere)
 
     def on_end(self, ended: event.Event) -> None:
         pass
 
 
-def compiling_aside(batches: Iterable[Batch]) -> Iterator[Batch]:
-    """The same batches. If the first needs the compiler, it comes once the judge's are done too."""
-    rest, second = iter(batches), _SecondProcess()
+def compiling_aside(batches: Iterable[Batch], module: str) -> Iterator[Batch]:
+    """The same batches. If the first needs the compiler, it comes once `module` has run too."""
+    rest, second = iter(batches), _SecondProcess(module)
     try:
         with event.install_listener("numba:compile", second):
             first = list(islice(rest, 1))
@@ -45,10 +46,3 @@ def compiling_aside(batches: Iterable[Batch]) -> Iterator[Batch]:
     while first:
         yield first.pop()
     yield from rest
-
-
-if __name__ == "__main__":
-    from flowwarden.network.baselines.site_model import SiteModel
-    from flowwarden.network.judge import Judge
-
-    Judge(SiteModel.builtin(), SourceInfo("")).judge_all([Batch(1, np.zeros(1, ACTIVITY))])
