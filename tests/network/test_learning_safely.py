@@ -2,11 +2,12 @@
 
 from dataclasses import replace
 
+import numpy as np
 import pytest
 
 from flowwarden.incidents.lessons import NORMAL, Label, Lessons
 from flowwarden.incidents.signatures import Signature
-from flowwarden.incidents.window_features import NAMES
+from flowwarden.incidents.window_features import CLIENT, MINUTE, NAMES
 from flowwarden.network.baselines import episodes, site_notes
 from flowwarden.network.baselines.site_model import SiteModel
 from flowwarden.network.judge import Judge
@@ -22,6 +23,19 @@ def guess(traffic, start, count, seconds, client=INTRUDER):
     for number in range(count):
         traffic.connect(start + number * seconds / count, client, f"id-{client}", code=5)
     return traffic
+
+
+@pytest.mark.parametrize(("count", "seconds"), [(400, 680), (200, 40)])
+def test_relearning_after_guessing_raises_none_of_the_guessers_minutes(site, count, seconds):
+    def peaks(traffic):
+        judge = Judge(site, CAPTURE, learning=True)
+        judge.judge_all(traffic.batches())
+        model = judge.learned_model()
+        row = 1 + [profile.address for profile in model.profiles].index(sensor(2))
+        return np.nan_to_num(model.peaks[row, CLIENT, :, : MINUTE + 1])
+
+    attacked = guess(Traffic().run_plant(0, HOUR), 1018, count, seconds, sensor(2))
+    assert (peaks(attacked) <= peaks(Traffic().run_plant(0, HOUR))).all()
 
 
 def serious(incidents):

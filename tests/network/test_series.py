@@ -1,10 +1,12 @@
-"""A reason's series is a rate: quiet before the attack, level during it, and over at its end."""
+"""A reason's series is what was counted in its window, and never more than its sentence says."""
+
+import re
 
 import pytest
 
 from flowwarden.records import ANSWERED, OPENED
 from flowwarden.text import SECOND
-from tests.network.traffic import BROKER, INTRUDER, START, sensor
+from tests.network.traffic import BROKER, INTRUDER, START
 
 
 def points(reason):
@@ -13,26 +15,27 @@ def points(reason):
 
 @pytest.mark.parametrize("start", [100, 3500])
 @pytest.mark.parametrize(("gap", "count"), [(0.1, 2000), (1.5, 300), (20, 80)])
-def test_steady_guessing_is_level(plant, start, gap, count):
-    for attempt in range(count):
-        plant.connect(start + gap * attempt, INTRUDER, "guess", code=5)
+def test_steady_guessing_is_counted_in_its_window(plant, start, gap, count):
+    times = [start + gap * attempt for attempt in range(count)]
+    for at in times:
+        plant.connect(at, INTRUDER, "guess", code=5)
     (incident,) = plant.scan()
     reason = incident.reasons[0]
     window, series = int(reason.feature.rpartition(".")[2][:-1]), points(reason)
-    assert series[0][0] <= start - 20
-    assert [value for time, value in series if time <= start] == [0, 0]
-    during = [value for time, value in series if time > start]
-    assert during == pytest.approx([window / gap] * len(during), rel=0.35)
-    assert series[-1][0] == pytest.approx(start + gap * count, abs=gap + 1)
+    real = [sum(time - window <= at < time for at in times) for time, _ in series]
+    missed = 5 if (start, gap) == (3500, 20) else 1  # Too few to notice before the hour ended.
+    assert [value for _, value in series] == pytest.approx(real, rel=0.1, abs=missed)
+    assert series[-1][0] == pytest.approx(times[-1], abs=gap + 1)
 
 
-def test_the_lead_in_is_the_devices_ordinary_rate(plant, site):
-    for second in range(40):
-        plant.publish(900 + second, sensor(3), "plant/3/level", count=500)
-    (incident,) = plant.scan(site)
-    (_, before), *_, (end, last) = points(incident.reasons[0])
-    assert (before, last) == (pytest.approx(6, abs=2.5), pytest.approx(30_000, rel=0.05))
-    assert end == pytest.approx(940, abs=2)
+@pytest.mark.parametrize("start", [100, 116, 3597])
+def test_a_burst_is_not_scaled_up_to_its_window(plant, start):
+    for port in range(1, 959):
+        plant.refused(start + port / 120, INTRUDER, BROKER, port)
+    (incident,) = plant.scan()
+    reason = incident.reasons[0]
+    quoted = int(re.search(r"probed ([\d,]+)", reason.text)[1].replace(",", ""))
+    assert 0.9 * quoted <= max(value for _, value in points(reason)) <= quoted <= 958
 
 
 def test_held_connections_only_rise(plant):

@@ -87,6 +87,15 @@ def test_one_stale_login_is_no_guessing_even_once_it_is_mended(plant, gap):
     assert f"{LAPTOP} retried one refused login" in incident.summary
 
 
+def test_a_password_list_that_is_replayed_is_guessing_again(plant):
+    for start in (0, 900):
+        for guess in range(60):
+            plant.connect(start + guess, LAPTOP, "tool", code=5, transaction=100 + guess)
+    first, again = plant.scan()
+    assert verdicts([again]) == verdicts([first])
+    assert "60 logins refused" in again.reasons[0].text
+
+
 def test_a_guessers_own_login_is_no_break_in(plant):
     plant.connect(0, LAPTOP, "laptop", transaction=1)
     for guess in range(30):

@@ -77,10 +77,12 @@ class Term:
     is_target: bool  # so that the same is excused whoever does it to this address
     targets: list[str]  # to which it is limited, if any
     deeds: list[Deed]
+    is_anywhere: bool = False  # whether it has counts that are excused towards any address
 
     def __str__(self) -> str:
         who = f"{self.address} ({self.name})" if self.name else self.address
         towards = f", only towards {', '.join(self.targets)}" if self.targets else ""
+        towards = ", towards any address" if self.is_anywhere else towards
         deeds = "; ".join(map(str, self.deeds))
         return f"{'anyone against ' if self.is_target else ''}{who}{towards}: {deeds}"
 
@@ -98,10 +100,19 @@ def terms_of(case: Signature, names: Mapping[str, str]) -> list[Term]:
     expected, terms = set(expected_sources(case)), []
     for (subject, targets), own in best.items():
         deeds = [_worded(own[topic]) for topic in dict.fromkeys([*order, *own]) if topic in own]
-        if subject in expected and any(deed.feature in CELLS for deed in own.values()):
-            deeds.append(Deed("presence", 0, "appearing, and calling these targets regularly"))
+        has_counts = any(deed.feature in CELLS for deed in own.values())
+        if subject in expected and has_counts:
+            deeds.append(
+                Deed(
+                    "presence",
+                    0,
+                    "being new here, and new or regular calls to the incident's targets",
+                )
+            )
         is_target = subject in case.targets and subject not in case.sources
-        terms.append(Term(subject, names.get(subject, ""), is_target, sorted(targets), deeds))
+        is_anywhere = has_counts and not (targets or is_target)
+        name = names.get(subject, "")
+        terms.append(Term(subject, name, is_target, sorted(targets), deeds, is_anywhere))
     return terms
 
 

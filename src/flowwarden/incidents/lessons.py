@@ -32,7 +32,7 @@ RECURRENCE = 300  # seconds; what is normal may happen again this often, so long
 NEAR = 0.85  # the cosine from which a case counts as one of those that were labelled
 CONFIDENT = 0.8
 UNITS = 96
-_TOO_MANY = ("*",)  # in place of targets that were too many to name
+ANY_TARGET = ("*",)  # which only a label that names no targets reaches
 MAX_SHAPES_A_KIND = 200  # the latest that differ
 # A reading that strays trips all these checks, though its incident quotes two at most. Its way
 # back trips the last two again, from the other side.
@@ -60,10 +60,10 @@ class Grant(NamedTuple):
     targets: frozenset[str]  # to which it is limited, if any
     objects: frozenset[str]  # likewise
 
-    def reaches(self, targets: Iterable[str], objects: Iterable[str]) -> bool:
-        return (not self.targets or self.targets.issuperset(targets)) and (
-            not self.objects or self.objects.issuperset(objects)
-        )
+    def reaches(self, targets: Sequence[str], objects: Sequence[str]) -> bool:
+        """A command whose object is not known is on none of those that were named."""
+        is_on_object = not self.objects or (bool(objects) and self.objects.issuperset(objects))
+        return is_on_object and (not self.targets or self.targets.issuperset(targets))
 
 
 class Lessons:
@@ -101,6 +101,10 @@ class Lessons:
         standing = self._standing(device, feature, time)
         return max((abs(each.amount) for each in standing if each.reaches(targets, ())), default=0)
 
+    def targets(self, device: str, feature: str, time: int) -> set[str]:
+        """Those that are named as the only ones towards which this count is excused."""
+        return {target for each in self._standing(device, feature, time) for target in each.targets}
+
     def excuses(
         self, subject: str, feature: str, observed: float, usual: float | None, time: int
     ) -> bool:
@@ -120,7 +124,7 @@ class Lessons:
         """Whether all that the case gives as its reasons is excused."""
         shown = {finding.subject for finding in case.findings}
         return all(
-            self.excuses_deed(deed, case.targets or _TOO_MANY, time)
+            self.excuses_deed(deed, case.targets or ANY_TARGET, time)
             for deed in replace(case, features={}).deeds
             if deed.subject in shown or not _is_slight(deed)
         )

@@ -179,7 +179,7 @@ class Signature:
             return shares
         own = {count.subject: 1.0} if count.subject in self.sources else {}
         whole = shares.get(count.subject) or max(shares.values(), default=1)
-        return {source: min(share / whole, 1) for source, share in shares.items()} | own
+        return {source: share / whole for source, share in shares.items()} | own
 
     def _alike(self, subject: str) -> list[str]:
         """The sources that one fact speaks for: those that did the same share one reason."""

@@ -309,7 +309,7 @@ class NetworkJudge:
             lessons is None or finding.measures
         ):  # A count was held against them when it was measured.
             return False
-        if self.knowledge.excuses(finding.reasons[0], finding.end):
+        if self.knowledge.excuses(finding):
             return True
         # To do what was called normal, a source must be here and call, perhaps on a schedule.
         is_presence = (
@@ -362,11 +362,12 @@ class NetworkJudge:
         return made
 
     def _unlisted(self, parties: Parties) -> list[str]:
-        """But for addresses that were only forged or probed."""
+        """Where there are too many, only those that were more than forged or probed."""
         if len(parties.keys) <= MAX_LISTED:
             return []
-        real = self.windows.real_devices(parties.keys)[:MAX_UNLISTED]
-        found = map(self.windows.address, real.tolist())
+        windows, is_few = self.windows, len(parties.keys) <= MAX_UNLISTED
+        devices = windows.devices_of(parties.keys) if is_few else windows.real_devices(parties.keys)
+        found = map(windows.address, devices[:MAX_UNLISTED].tolist())
         return [each for each in found if each not in parties.listed]
 
     def _called(self, tick: int, address: str) -> str:

@@ -63,7 +63,7 @@ class Measure:
     tick: int
     level: int = LOW
     case: str = ""  # of the attack that it has been part of
-    history: list[list[float]] = field(default_factory=list)  # the tick, then each scale's count
+    history: list[list[float]] = field(default_factory=list)  # a second, and the total until then
 
     @property
     def strength(self) -> float:
@@ -89,6 +89,8 @@ class Finding:
     services: set[tuple[int, int]] = field(default_factory=set)  # protocol and port
     flows: list[dict[str, Any]] = field(default_factory=list)
     features: dict[str, float] = field(default_factory=dict)
+    # By source and feature, its part in each scale's window, so that a label gives it no more.
+    own_counts: dict[tuple[str, int], list[float]] = field(default_factory=dict)
     names: dict[str, str] = field(default_factory=dict)  # of addresses outside the site
     looked_up: str = ""  # the name that it is about, where its target is only the resolver
     filters: list[str] = field(default_factory=list)  # for Wireshark; else made from the parties

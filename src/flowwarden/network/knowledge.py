@@ -1,6 +1,6 @@
 """All that the judge knows beforehand: the model, the evidence table and the analyst's lessons."""
 
-from collections.abc import Set
+from collections.abc import Sequence, Set
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import cast
@@ -8,8 +8,8 @@ from typing import cast
 import numpy as np
 
 from flowwarden.incidents.evidence_table import EvidenceRows, Join
-from flowwarden.incidents.incident import Reason
 from flowwarden.incidents.lessons import Lessons
+from flowwarden.incidents.signatures import Observation
 from flowwarden.incidents.window_features import (
     COUNTED_EXCEPTIONS,
     FEATURES,
@@ -127,8 +127,8 @@ class Knowledge:
         self.lessons = lessons
         vars(self).pop("excused", None)
 
-    def allowance(self, address: str, cell: str, tick: int) -> float:
-        return self.lessons.allowance(address, cell, tick * SECOND) if self.lessons else 0
+    def allowance(self, address: str, cell: str, tick: int, targets: Sequence[str]) -> float:
+        return self.lessons.allowance(address, cell, tick * SECOND, targets) if self.lessons else 0
 
     def graded(self, finding: Finding) -> Finding | None:
         """Apply the finding's row of the evidence table. None if it is not to be reported."""
@@ -147,10 +147,11 @@ class Knowledge:
         finding.cause = row.kind.name if row.join is Join.SITE else finding.cause
         return finding
 
-    def excuses(self, reason: Reason, time: int) -> bool:
-        return self.lessons is not None and self.lessons.excuses(
-            reason.subject, reason.feature, reason.observed, reason.usual, time
-        )
+    def excuses(self, finding: Finding) -> bool:
+        """Whether a label covers its leading reason, with its targets and objects."""
+        lead, targets = finding.reasons[0], finding.targets.listed
+        deed = Observation(lead.subject, lead.feature, lead.observed, lead.usual, (*lead.objects,))
+        return self.lessons is not None and self.lessons.excuses_deed(deed, targets, finding.end)
 
 
 def public_networks(knowledge: Knowledge, windows: Windows) -> list[str]:

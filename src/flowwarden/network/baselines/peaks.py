@@ -5,7 +5,6 @@ traffic be forgotten. They double in length as time passes, so memory does not g
 """
 
 from dataclasses import dataclass, field
-from itertools import product
 
 import numpy as np
 
@@ -81,17 +80,22 @@ def _grown(block: np.ndarray | None, devices: int) -> np.ndarray:
 def leave_out(stack: np.ndarray, block_spans: np.ndarray, cuts: list[Cut]) -> None:
     """Blank each cut's cells in the blocks that have a window overlapping its span.
 
-    A long window has ordinary traffic in it too: it keeps what the shorter ones could add up to.
-    So those must lose all cuts first, or one attack would vouch for the next.
+    A long window has ordinary traffic in it too. It keeps as much as the clean windows of its
+    length have had or, where there are none, as much as the shorter ones could add up to.
     """
-    for (scale, length), (span, cells) in product(enumerate(SCALES), cuts):
-        is_hit = (block_spans[:, 1] > span[0] - span[0] % length) & (block_spans[:, 0] <= span[1])
-        at = np.ix_(np.flatnonzero(is_hit), *cells, np.array([scale]))
-        if scale == 0:
-            stack[at] = 0
-            continue
-        shorter = stack[np.ix_(np.arange(len(stack)), *cells, np.array([scale - 1]))]
-        stack[at] = np.minimum(stack[at], shorter.max(axis=0) * length / SCALES[scale - 1])
+    for scale, length in enumerate(SCALES) if cuts else ():
+        counts = stack[..., scale]
+        is_cut = np.zeros(counts.shape, bool)
+        for span, cells in cuts:
+            since = span[0] - span[0] % length
+            is_hit = (block_spans[:, 1] > since) & (block_spans[:, 0] <= span[1])
+            is_cut[np.ix_(np.flatnonzero(is_hit), *cells)] = True
+        most = np.zeros(counts.shape[1:], stack.dtype)
+        if scale:
+            clean = counts.max(axis=0, where=~is_cut, initial=0)
+            shorter = stack[..., scale - 1].max(axis=0)
+            most = np.where(clean >= shorter, clean, shorter * length / SCALES[scale - 1])
+        np.minimum(counts, most, out=counts, where=is_cut)
 
 
 def held_out_excess(stack: np.ndarray, block_length: int) -> tuple[np.ndarray, np.ndarray]:

@@ -36,6 +36,24 @@ SHORTEST_LEARNING = 180  # seconds, counted in started minutes
 CAN_STAND_OUT = IS_JUDGED & np.array([[[True]] * len(FEATURES), [[f.is_failure] for f in FEATURES]])
 
 
+def _mostly_clean(episodes: list[Episode], spans: np.ndarray) -> set[int]:
+    """The keys of the parties that have no episode in at least half of the blocks."""
+    hits: dict[int, np.ndarray] = {}
+    for episode in episodes:
+        is_hit = (spans[:, 1] > episode.start) & (spans[:, 0] <= episode.end)
+        for key in episode.sources + episode.targets:
+            hits[key] = hits.get(key, is_hit) | is_hit
+    return {key for key, is_hit in hits.items() if is_hit.mean() <= 0.5}
+
+
+def _with_explained(episode: Episode) -> list[int]:
+    """Its features, and those that count the same traffic, as connections do refused logins."""
+    if episode.is_of_a_crowd:  # It may never end.
+        return episode.indexes
+    explained = {name for index in episode.indexes for name in FEATURES[index].explains}
+    return sorted({*episode.indexes, *(NAMES.index(name) for name in explained if name in NAMES)})
+
+
 @dataclass
 class SiteBuilder:
     notes: SiteNotes
@@ -100,8 +118,16 @@ class SiteBuilder:
 
     def _leave_out_episodes(self, stack: np.ndarray, spans: np.ndarray) -> None:
         self.left_out, self.exceptions = sort_episodes(self.episodes, spans, self.notes.seconds)
-        cuts = [(e, CLIENT, e.sources, e.indexes) for e in self.left_out]
-        cuts += [(e, SERVER, e.targets, e.indexes) for e in self.left_out]
+        cuts = [(e, CLIENT, e.sources, _with_explained(e)) for e in self.left_out]
+        cuts += [(e, SERVER, e.targets, _with_explained(e)) for e in self.left_out]
+        # An attack also raises counts that stay too small to be noticed. So its parties lose them
+        # all, if enough of their time is left to give them a range.
+        clean, every_feature = _mostly_clean(self.left_out, spans), list(range(len(FEATURES)))
+        cuts += [
+            (episode, role, [key for key in keys if key in clean], every_feature)
+            for episode, role, keys, features in cuts
+            if features
+        ]
         # An exception is its source's alone: the target goes on expecting no such thing of others.
         cuts += [
             (e, SERVER, e.targets, [place for place in e.indexes if FEATURES[place].kinds])

@@ -13,6 +13,7 @@ from flowwarden.text import SECOND
 
 MAX_EVIDENCE = 40  # measures, and other reasons, that a case keeps
 MAX_FILTERS = 5
+MAX_OBJECTS = 256  # of one command
 REVISED_EVERY = 60  # seconds, for an incident that only grows
 CROWD_REVISED_EVERY = 10  # seconds, for one that gains parties but has too many to list
 LEAD_IN = 60 * SECOND
@@ -115,6 +116,7 @@ class Case:
         whole.hold = max(whole.hold, new.hold)
         whole.sources.add(new.sources)
         whole.targets.add(new.targets)
+        self._add_own_counts(new)
         whole.footprint |= new.footprint
         whole.explains |= new.explains
         if not new.services <= whole.services:
@@ -124,6 +126,15 @@ class Case:
         filters = whole.filters + (new.filters or [BY_PARTIES])
         whole.filters = list(dict.fromkeys(filters))[:MAX_FILTERS]
         self.add_evidence(new)
+
+    def _add_own_counts(self, new: Finding) -> None:
+        """The highest of each listed source. The dict is new, since a finding shares the first."""
+        whole = self.whole
+        if new.own_counts:
+            counts = {k: v for k, v in whole.own_counts.items() if k[0] in whole.sources.listed}
+            for key, own in new.own_counts.items():
+                counts[key] = list(map(max, own, counts.get(key, own)))
+            whole.own_counts = counts
 
     def add_evidence(self, new: Finding) -> None:
         whole = self.whole
@@ -144,7 +155,10 @@ class Case:
             if len(measures) > 2 * MAX_EVIDENCE:
                 whole.measures = self.ranked_measures()
         if new.reasons and self._has_room_for(new.reasons):
-            reasons = {(r.subject, _topic(r.feature)): r for r in whole.reasons + new.reasons}
+            reasons = {(r.subject, _topic(r.feature)): r for r in whole.reasons}
+            for reason in new.reasons:
+                key = reason.subject, _topic(reason.feature)
+                reasons[key] = _with_objects_of(reasons.get(key), reason)
             kept = sorted(reasons.values(), key=lambda reason: reason.feature != whole.lead)
             whole.reasons = kept[:MAX_EVIDENCE]
 
@@ -190,6 +204,16 @@ def is_vague(finding: Finding) -> bool:
 def _is_lead_in(contact: Finding, other: Finding) -> bool:
     """A first contact, which is reported a little late, shows when it all began."""
     return contact.kind == FIRST_CONTACT and other.start - contact.start <= LEAD_IN
+
+
+def _with_objects_of(earlier: Reason | None, reason: Reason) -> Reason:
+    """A command's reason names all its objects, since a label excuses no others."""
+    if earlier is None or not earlier.objects:
+        return reason
+    objects = earlier.objects
+    if len(objects) < MAX_OBJECTS:
+        objects = objects + [each for each in reason.objects if each not in objects]
+    return replace(reason, objects=objects)
 
 
 def _topic(feature: str) -> str:

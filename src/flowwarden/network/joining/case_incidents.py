@@ -10,7 +10,12 @@ from flowwarden.incidents.signatures import CELLS
 from flowwarden.incidents.window_features import CLIENT, NAMES
 from flowwarden.network.finding import CLASSIFIER, Finding, Measure, Parties
 from flowwarden.network.joining.case import Case
-from flowwarden.network.ranges.range_wording import implied_by, kind_sentence, range_reason
+from flowwarden.network.ranges.range_wording import (
+    implied_by,
+    kind_sentence,
+    quoted_scale,
+    range_reason,
+)
 from flowwarden.records import ARP, ETHER, TCP, UDP, is_mac
 from flowwarden.text import SECOND, all_of, counted, is_address
 
@@ -113,8 +118,24 @@ def incident_of(case: Case, status: str, name_of: Callable[[str], str]) -> Incid
         names=names,
         device=whole.device,
         features=dict(whole.features),
+        shares=_shares(whole),
         is_provisional=whole.level > case.sure_level,
     )
+
+
+def _shares(whole: Finding) -> dict[str, float]:
+    """Each of several sources' part in the leading count, in the window that its reason quotes."""
+    lead = next((m for m in whole.measures if NAMES[m.feature] == whole.lead), None)
+    if lead is None or len(whole.sources) < 2:
+        return {}
+    scale = quoted_scale(lead)
+    counts = {
+        source: whole.own_counts[source, lead.feature][scale]
+        for source in whole.sources.listed
+        if (source, lead.feature) in whole.own_counts
+    }
+    total = sum(counts.values())
+    return {source: round(count / total, 4) for source, count in counts.items() if total}
 
 
 def _reasons(whole: Finding) -> list[Reason]:

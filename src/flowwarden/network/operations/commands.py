@@ -194,6 +194,8 @@ class Commands(Detection):
         reason = Reason(
             feature, 1, 0, text, "fact", seen.client, technique=operation.technique_text
         )
+        if request.object and not ruled.is_about_object:
+            reason.objects = [request.object]
         finding = seen.finding(ruled.row, reason, ruled.maturity)
         # Of equal findings a write leads before a read, and then the earliest.
         earliness = _FAR_FUTURE / max(seen.time + _FAR_FUTURE, 1)

@@ -1,5 +1,6 @@
 """Who is behind a side's count."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any
@@ -8,9 +9,12 @@ import numpy as np
 
 from flowwarden.incidents import window_features
 from flowwarden.incidents.incident import MAX_LISTED
+from flowwarden.incidents.lessons import ANY_TARGET
 from flowwarden.incidents.sample_flows import MAX_SAMPLES, sample_flow
 from flowwarden.incidents.window_features import (
     CLIENT,
+    DEAD_PORTS,
+    FEATURES,
     HOUR,
     MINUTE,
     PEERS,
@@ -20,6 +24,7 @@ from flowwarden.incidents.window_features import (
 )
 from flowwarden.network.finding import Parties
 from flowwarden.network.knowledge import Knowledge
+from flowwarden.network.windows.lookup import key_of_address
 from flowwarden.network.windows.windows import Links, Side, Windows
 from flowwarden.records import ARP
 from flowwarden.text import SECOND
@@ -128,15 +133,6 @@ RECONNECTING = {
 }
 
 
-def is_allowed(knowledge: Knowledge, side: Side, feature: int, tick: int) -> bool:
-    """Whether a label on this very side covers the feature, at every scale."""
-    cells = (cell_name(side.role, feature, scale) for scale in range(len(SCALES)))
-    allowances = np.array([knowledge.allowance(side.address, cell, tick) for cell in cells])
-    limits, place = knowledge.limits, (side.baseline, side.role, feature)
-    most = np.maximum(limits.low[place], limits.usual[place] + allowances)
-    return bool(allowances.any() and (side.counts[feature] <= most).all())
-
-
 class LinkShares:
     def __init__(self, windows: Windows, knowledge: Knowledge, side: Side) -> None:
         self._windows, self._knowledge, self._side = windows, knowledge, side
@@ -144,6 +140,7 @@ class LinkShares:
         since = max(windows.starts[HOUR], windows.state.sides["cleared"].item(side.row))
         self.links = windows.links(side, since)
         self._unusual: dict[tuple[int, int], np.ndarray] = {}
+        self._is_labelled = side.role == CLIENT and side.key in knowledge.excused
         self._labelled: dict[str, np.ndarray] = {}  # by client, which links are its own
         if side.role != CLIENT and knowledge.excused:
             keys = windows.state.devices["key"][self.links.peers]
@@ -159,7 +156,46 @@ class LinkShares:
             self._unusual[feature, scale] = shares
         for address, is_its in self._labelled.items() if less_excused else ():
             shares = np.maximum(shares - is_its * self._allowance(address, feature, scale), 0)
+        if less_excused and self._is_labelled and self._strays(feature, scale):
+            shares = self._elsewhere(feature, scale)
         return shares
+
+    def is_allowed(self, feature: int) -> bool:
+        """Whether a label on this very side covers the feature, at every scale."""
+        side, scales = self._side, range(len(SCALES))
+        allowances = np.array([self._own_allowance(feature, scale, ()) for scale in scales])
+        limits, cell = self._knowledge.limits, (side.baseline, side.role, feature)
+        most = np.maximum(limits.low[cell], limits.usual[cell] + allowances)
+        if not (allowances.any() and (side.counts[feature] <= most).all()):
+            return False
+        return not (self._is_labelled and any(self._strays(feature, scale) for scale in scales))
+
+    def _strays(self, feature: int, scale: int) -> bool:
+        """Whether a client is over its limit even without the targets that its labels name."""
+        side, limits = self._side, self._knowledge.limits
+        cell = side.baseline, CLIENT, feature, scale
+        anywhere = self._own_allowance(feature, scale, ANY_TARGET)
+        most = max(limits.low[cell], limits.usual[cell] + anywhere)
+        if side.counts[feature, scale] <= most:
+            return False
+        elsewhere = self._elsewhere(feature, scale)
+        if FEATURES[feature].per_service or feature == DEAD_PORTS:  # of its busiest target
+            elsewhere = np.bincount(np.unique(self.links.peers, return_inverse=True)[1], elsewhere)
+            return bool(elsewhere.max(initial=0) > most)
+        return bool(elsewhere.sum() > most)
+
+    def _elsewhere(self, feature: int, scale: int) -> np.ndarray:
+        """A client's shares, less those of the targets towards which they are excused."""
+        windows, lessons = self._windows, self._knowledge.lessons
+        cell = cell_name(CLIENT, feature, scale)
+        named = lessons.targets(self._side.address, cell, windows.tick * SECOND) if lessons else []
+        keys = windows.state.devices["key"][self.links.peers]
+        is_named = np.isin(keys, [key_of_address(target) for target in named])
+        return windows.link_counts(self.links, feature, scale) * ~is_named
+
+    def _own_allowance(self, feature: int, scale: int, targets: Sequence[str]) -> float:
+        side, cell = self._side, cell_name(self._side.role, feature, scale)
+        return self._knowledge.allowance(side.address, cell, self._windows.tick, targets)
 
     def are_small(self, feature: int, scales: list[int], less_excused: bool) -> bool:
         side = self._side
@@ -178,7 +214,7 @@ class LinkShares:
 
     def _allowance(self, address: str, feature: int, scale: int) -> float:
         cell = cell_name(CLIENT, feature, scale)
-        return self._knowledge.allowance(address, cell, self._windows.tick)
+        return self._knowledge.allowance(address, cell, self._windows.tick, [self._side.address])
 
     def _usual(self, feature: int, scale: int) -> np.ndarray | float:
         windows, knowledge, rows = self._windows, self._knowledge, self.links.rows

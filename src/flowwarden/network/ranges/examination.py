@@ -21,7 +21,7 @@ from flowwarden.network.finding import MEDIUM, Finding, Measure, Parties
 from flowwarden.network.knowledge import Knowledge
 from flowwarden.network.ranges import measuring
 from flowwarden.network.ranges.attack_naming import name_attack, named_cells
-from flowwarden.network.ranges.attribution import LinkShares, blame, is_allowed, main_peers
+from flowwarden.network.ranges.attribution import LinkShares, blame, main_peers
 from flowwarden.network.windows.windows import Side, Windows
 
 LONGEST_GAP = 16  # seconds; after that, only the ends of windows are reported
@@ -135,7 +135,7 @@ class Examination:
     def _is_excused(self, shares: LinkShares, feature: int) -> bool:
         if not self.knowledge.excused:
             return False
-        if is_allowed(self.knowledge, self.side, feature, self.tick):
+        if shares.is_allowed(feature):
             return True
         scales = self.over.get(feature) or [self.trail.scale]
         return shares.has_excused(feature) and shares.are_small(feature, scales, less_excused=True)
@@ -199,10 +199,12 @@ class Examination:
             measuring.place_in_time(measure, others.start, others.end)
             counts[measure.feature] = np.maximum(counts[measure.feature], measure.peak)
         features = named_cells(side.role, counts)
+        own = {side.address: counts} if side.role == CLIENT else {}
         if side.role == SERVER and len(others.others) <= MAX_LISTED:
             # A label covers what the sources did, so it needs their own counts.
-            theirs = self.windows.counts_of(2 * others.devices).max(axis=0)
-            features |= named_cells(CLIENT, theirs)
+            theirs = self.windows.counts_of(2 * others.devices)
+            features |= named_cells(CLIENT, theirs.max(axis=0))
+            own = dict(zip(others.others.listed, theirs, strict=True))
         elif side.role == SERVER and lead.feature not in trail.excused:
             trail.of_a_crowd.update(measure.feature for measure in measures)
         itself = Parties.of(side.key, side.address)
@@ -225,6 +227,11 @@ class Examination:
             services=others.services,
             flows=others.flows,
             features=features,
+            own_counts={
+                (source, measure.feature): np.nan_to_num(window[measure.feature]).tolist()
+                for source, window in own.items()
+                for measure in measures
+            },
             evidence=NAMES[lead.feature],
             case=lead.case,
             is_attack=naming.is_attack,

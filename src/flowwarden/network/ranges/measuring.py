@@ -12,7 +12,6 @@ from flowwarden.text import SECOND
 
 HIGH_FACTOR = 8  # times the medium limit
 MAX_HISTORY = 120
-SHORTEST_LEAD_IN = 20  # seconds
 
 
 def begin(side: Side, limits: Limits, feature: int, scale: int, tick: int) -> Measure:
@@ -66,16 +65,10 @@ def update(measure: Measure, windows: Windows, side: Side, limits: Limits) -> bo
 
 
 def place_in_time(measure: Measure, start: int, end: int) -> None:
-    """Fit the history to the finding's span, and put the time before it in front."""
+    """Fit the history to the finding's span."""
     *earlier, (time, value) = measure.history
     if measure.first_tick == measure.tick:
-        began = min(start / SECOND, time - 1)
-        # What the hour's window holds beyond this is the ordinary traffic before it.
-        ordinary = measure.latest[HOUR] - measure.total
-        pace = ordinary / max(began - (measure.tick - measure.tick % SCALES[HOUR]), SCALES[1])
-        lead_in = max(SHORTEST_LEAD_IN, (time - began) / 4)
-        is_level = measure.feature == OPEN_CONNECTIONS
-        earlier = [[began - lead_in, 0 if is_level else -pace * lead_in], [began, 0]]
+        earlier = [[min(start / SECOND, time - 1), 0]]
     ended = max(end // SECOND + 1, earlier[-1][0] + 1) if earlier else time
     measure.history = [*earlier, [min(time, ended), value]]
 

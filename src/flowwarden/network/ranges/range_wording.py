@@ -1,7 +1,6 @@
 """Evidence in words."""
 
 import math
-from itertools import pairwise
 
 import numpy as np
 
@@ -21,28 +20,20 @@ from flowwarden.network.finding import Measure
 from flowwarden.network.windows.windows import Side
 from flowwarden.text import SECOND, duration
 
-FEWEST_IN_A_STEP = 6  # A rate over fewer events than this is mostly noise.
 
+def counted_series(measure: Measure, seconds: int, most: float) -> list[tuple[int, float]]:
+    """(time, what was counted in the `seconds` up to it), from the start of the incident.
 
-def rate_series(measure: Measure, seconds: int) -> list[tuple[int, float]]:
-    """(time, amount for each `seconds`). A point has the rate since the point before it."""
-    history = measure.history
-    if measure.feature == OPEN_CONNECTIONS or len(history) < 3:
-        return [(round(time * SECOND), value) for time, value in history]
-    lead_in, began, *later = history
-    step = max(FEWEST_IN_A_STEP * (later[-1][0] - began[0]) / max(later[-1][1], 1), 1)
-    kept = [lead_in, began]
-    for point in later[:-1]:
-        if min(point[0] - kept[-1][0], later[-1][0] - point[0]) >= step:
-            kept.append(point)
-    points = [
-        (time, seconds * (value - before) / max(time - since, 1))
-        for (since, before), (time, value) in pairwise([*kept, later[-1]])
+    Between two looks the counts are taken to have come evenly, so `most` bounds them.
+    """
+    times, totals = np.array(measure.history, float).T
+    if measure.feature != OPEN_CONNECTIONS:
+        before = np.interp(times - seconds, times, totals, left=0)
+        totals = np.clip(totals - before, 0, most).round()
+    return [
+        (round(time * SECOND), total)
+        for time, total in zip(times.tolist(), totals.tolist(), strict=True)
     ]
-    # Both rates hold from the start of their stretch, so a line shows a step and no slope.
-    onset = [(began[0] + 1, points[1][1])] if points[1][0] > began[0] + 1 else []
-    points = [(lead_in[0], points[0][1]), points[0], *onset, *points[1:]]
-    return [(round(time * SECOND), round(rate, 2)) for time, rate in points]
 
 
 WINDOWS = ("in 5 seconds", "in a minute", "in 10 minutes", "in an hour")
@@ -88,10 +79,11 @@ def range_reason(measure: Measure, seconds: float) -> Reason:
     total = max(measure.total, seen) if FEATURES[feature].is_count else seen
     bound = limit if measure.scope == "anywhere" else usual
     most = f"at most {amount(feature, bound)}" if bound >= 1 else "none"
-    what = f"{deed(measure.role, feature, seen)} {within}"
+    what, seen_at_most = f"{deed(measure.role, feature, seen)} {within}", seen
     if seconds <= 1.5 * SCALES[scale] and feature != OPEN_CONNECTIONS:
         what = f"{deed(measure.role, feature, total)} in {duration(seconds)}"
         most += f" {within}" if bound >= 1 else ""
+        seen_at_most = total
     elif total > 1.1 * seen:
         whole = deed(measure.role, feature, total)
         what = f"{whole} in {duration(seconds)}, up to {amount(feature, seen)} {within}"
@@ -108,7 +100,7 @@ def range_reason(measure: Measure, seconds: float) -> Reason:
         "fact" if NAMES[feature] == "violations" else "range",
         measure.address,
         FEATURES[feature].unit,
-        [(time, rate, 0, bound) for time, rate in rate_series(measure, SCALES[scale])],
+        [(*point, 0, bound) for point in counted_series(measure, SCALES[scale], seen_at_most)],
     )
 
 

@@ -42,11 +42,13 @@ def count_login_session(state: State, number: int, session: Any, row: Any) -> No
 def count_credential(state: State, number: int, credential: int) -> None:
     """`credential` is a hash of the user name and password that a client offers; 0 if unknown."""
     link, tick = state.links[number], state.clock[0].tick
+    # Of many different logins, each is a guess again when the list is replayed.
+    is_replay = link.different >= FEWEST_GUESSES and credential != link.credential
     link.credential = credential
     if credential:
         tally = tally_of(state, key_of(CREDENTIAL, link.key, credential))
         last_seen, tally.tick = tally.tick, tick
-        if credential == link.accepted or last_seen >= tick - REMEMBERED:
+        if credential == link.accepted or (last_seen >= tick - REMEMBERED and not is_replay):
             return
     link.untried += 1
 
@@ -64,6 +66,7 @@ def count_login_result(state: State, number: int, is_accepted: bool) -> None:
     if not is_accepted and (is_untried or (is_guessing and not link.was_repeated)):
         link.was_repeated = not is_untried
         _guessed(state, number, features.REFUSED_LOGINS)
+        link.different = min(link.different + is_untried, FEWEST_GUESSES)
     elif not is_accepted:
         add(state, number, features.RETRIED_LOGINS, 1)
     elif not link.credential or link.credential != link.accepted:
@@ -76,6 +79,7 @@ def _guessed(state: State, number: int, feature: int) -> None:
     link, tick = state.links[number], state.clock[0].tick
     if tick - link.last_guess > REMEMBERED:
         link.guesses, link.is_guessing = min(link.guesses, 0), False
+        link.different = 0
     link.guesses, link.last_guess = link.guesses + 1, tick
     if link.guesses <= 0:
         return

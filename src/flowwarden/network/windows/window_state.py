@@ -112,6 +112,7 @@ LINK = _record(
     earlier=("i4", 2),  # the link before it of its client, and of its server
     last_guess="i8",
     guesses="i4",  # since the last success; below 0 after a session that did real work
+    different="i4",  # logins that were refused since the last hour with none
     untried="i4",  # credentials that are new, and have had no answer yet
     credential="u4",  # hashes of the latest that was offered, and that was accepted
     accepted="u4",

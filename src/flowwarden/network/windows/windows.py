@@ -204,12 +204,16 @@ class Windows:
         """The device that has this key; 0 if it has been dropped."""
         return row_of(self.state.device_index, self.state.devices, key, self.clock["seed"])
 
+    def devices_of(self, keys: Set[int]) -> np.ndarray:
+        """Those of these keys that are still in the table, in the order in which they came."""
+        rows = np.fromiter(keys, np.int64, len(keys))
+        keys_to_rows(self.state.device_index, self.state.devices, rows, self.clock["seed"])
+        return np.sort(rows[rows > 0])
+
     def real_devices(self, keys: Set[int]) -> np.ndarray:
-        """Those of these keys that were learned or have talked, in the order in which they came."""
-        devices, rows = self.state.devices, np.fromiter(keys, np.int64, len(keys))
-        keys_to_rows(self.state.device_index, devices, rows, self.clock["seed"])
-        is_real = devices["is_real"][rows] | (devices["baseline"][rows] > 0)
-        return np.sort(rows[is_real & (rows > 0)])
+        """Of those, the ones that were learned or have talked."""
+        devices, rows = self.state.devices, self.devices_of(keys)
+        return rows[devices["is_real"][rows] | (devices["baseline"][rows] > 0)]
 
     def side(self, row: int) -> Side:
         device, side = self.state.devices[row >> 1], self.state.sides[row]

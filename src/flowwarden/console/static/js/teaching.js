@@ -71,8 +71,10 @@ export function termList(terms, { any_target: anyTarget, any_object: anyObject }
       text,
       objects.length > 0 && [", ", html("b", anyObject ? "on any object" : `only on ${objects.join(", ")}`)],
     );
-  const towards = ({ targets }) =>
-    targets.length > 0 && (anyTarget ? "towards any address" : `only towards ${targets.join(", ")}`);
+  const towards = ({ targets, is_anywhere: isAnywhere }) => {
+    if (isAnywhere || (anyTarget && targets.length > 0)) return "towards any address";
+    return targets.length > 0 && `only towards ${targets.join(", ")}`;
+  };
   const party = (term) =>
     html(
       "li",
