@@ -1,5 +1,6 @@
 """Findings to incidents: one for each cause, with the same revisions however they are batched."""
 
+import sys
 from collections.abc import Callable
 from itertools import groupby
 from operator import itemgetter
@@ -7,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from flowwarden.incidents.casebook import Casebook
 from flowwarden.incidents.incident import Incident
 from flowwarden.readings.inputs.polled_points import is_point
 from flowwarden.readings.inputs.publishers import topic_of
@@ -29,7 +31,7 @@ class SensorIncidents:
     def __init__(self, model: SensorModel, published: bool = False) -> None:
         """`published`: sensors are topics, whose incidents are apart unless they are related."""
         self._model, self._published = model, published
-        self._open: dict[str, SensorEpisode] = {}
+        self._book = Casebook[SensorEpisode]()
         self.lessons: Any = None
         intervals = model.limits["interval"]
         self._related: set[int] = set()
@@ -57,18 +59,23 @@ class SensorIncidents:
 
     def close(self, now: int | None = None) -> list[Incident]:
         """Those that have been quiet for long enough, or all."""
-        due = [e for e in self._open.values() if now is None or e.deadline < now]
-        due.sort(key=lambda episode: (episode.deadline, episode.key))
-        return [self._revise(self._open.pop(episode.key), "closed") for episode in due]
+        closed = []
+        for episode in self._book.take_due(sys.maxsize if now is None else now - 1):
+            self._book.close(episode.key)
+            closed.append(self._revise(episode, "closed"))
+        return closed
 
     def open_sensors(self) -> set[int]:
-        return {key[0] for episode in self._open.values() for key in episode.evidence}
+        return {key[0] for episode in self._book.open.values() for key in episode.evidence}
 
     def to_json(self) -> list[dict[str, Any]]:
-        return [episode.to_json() for episode in self._open.values()]
+        return [episode.to_json() for episode in self._book.open.values()]
 
     def restore(self, records: list[dict[str, Any]]) -> None:
-        self._open = {record["key"]: SensorEpisode.from_json(record) for record in records}
+        self._book = Casebook()
+        for episode in map(SensorEpisode.from_json, records):
+            self._book.add(episode.key, episode)
+            self._book.set_timer(episode.key, episode.deadline)
 
     def _take(self, moment: int, found: list[tuple]) -> list[Incident]:
         before: dict[str, str] = {}
@@ -110,15 +117,16 @@ class SensorIncidents:
             key = f"of {name.split()[0]}"  # the controller, whether it is read or written
         else:
             key = f"by {publisher[:2] or topic_of(name)}"
-        if key not in self._open and len(self._open) >= MAX_OPEN:
+        if key not in self._book.open and len(self._book.open) >= MAX_OPEN:
             key = _MANY
-        if key not in self._open:
-            self._open[key] = SensorEpisode(key, time, moment, time)
-        return self._open[key]
+        if key not in self._book.open:
+            self._book.add(key, SensorEpisode(key, time, moment, time))
+        return self._book.open[key]
 
     def _grown(self, key: str, severity_before: str) -> list[Incident]:
         """A revision when the severity rises, and each time the evidence has doubled."""
-        episode = self._open[key]
+        episode = self._book.open[key]
+        self._book.set_timer(key, episode.deadline)
         episode.moments += 1
         doubled = episode.moments & (episode.moments - 1) == 0
         worth_saying = doubled or episode.severity != severity_before
