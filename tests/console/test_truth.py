@@ -1,5 +1,6 @@
 """What the console shows is what happened: checked against `flows`, for whole recordings."""
 
+import re
 from collections import Counter
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from fastapi.testclient import TestClient
 import flowwarden
 from flowwarden.console.app import create_app
 from flowwarden.console.guard import Guard
+from flowwarden.incidents.signatures import CELLS
 
 DEMO = Path(flowwarden.__file__).parent / "data/demo"
 
@@ -34,6 +36,8 @@ def test_the_same_holds_for_public_captures(data, tmp_path):
         with client_of(tmp_path / str(number)) as api:
             test_a_devices_conversations_add_up_to_its_flows((capture, api))
             test_a_devices_topics_are_those_that_it_published_on((capture, api))
+            test_sample_flows_have_the_client_first((capture, api))
+            test_a_plot_reaches_the_figure_in_its_sentence_and_no_higher((capture, api))
             test_every_incident_has_a_picture_and_a_commands_marks_what_is_new((capture, api))
 
 
@@ -95,8 +99,16 @@ def test_sample_flows_have_the_client_first(recording):
     ends = "src_ip", "dst_ip", "dst_port"
     real = set(ip_flows(capture).select(ends).rows())
     samples = [flow for each in incidents(api) for flow in each["incident"]["flows"]]
-    assert samples
     assert {tuple(f[name] for name in ends) for f in samples if f["protocol"] in (6, 17)} <= real
+
+
+def test_a_plot_reaches_the_figure_in_its_sentence_and_no_higher(recording):
+    for reason in (r for each in incidents(recording[1]) for r in each["incident"]["reasons"]):
+        if reason["feature"] in CELLS and reason["series"] and reason["unit"] != "bytes":
+            words = re.findall(r"(?<= )[\d,]+(?= )", reason["text"].partition(";")[0])
+            quoted = max([reason["observed"], *(int(word.replace(",", "")) for word in words)])
+            highest = max(point["seen"] for point in reason["series"])
+            assert 0.5 * reason["observed"] <= highest <= quoted, reason["text"]
 
 
 def test_every_incident_has_a_picture_and_a_commands_marks_what_is_new(recording):

@@ -24,6 +24,7 @@ from flowwarden.incidents.signatures import (
     shape_of,
     shape_rows,
 )
+from flowwarden.records import is_mac
 from flowwarden.text import is_address
 
 NORMAL = "normal"
@@ -205,7 +206,7 @@ def target_limit(case: Signature, deed: Observation) -> frozenset[str]:
 @lru_cache(maxsize=1024)
 def _limiting(targets: tuple[str, ...], is_count: bool) -> frozenset[str]:
     """A fact about an outside peer names its domain or network, whose addresses change."""
-    if not all(map(is_address, targets)):
+    if not all(is_address(target) or is_mac(target) for target in targets):  # but sensors
         return frozenset()
     return frozenset(targets if is_count or all(map(is_local, targets)) else ())
 

@@ -5,7 +5,7 @@ from flowwarden.text import duration
 
 
 def plot_unit(feature: str, unit: str) -> str:
-    """A window's feature is plotted as a rate, such as "logins in 1 minute"."""
+    """A window's feature is plotted as what the window held, such as "logins in 1 minute"."""
     cell = CELLS.get(feature)
     if cell is None or cell.behaviour.endswith(".open_connections"):
         return unit
