@@ -64,12 +64,14 @@ class Watch:
         return sorted(rows["src_port"][rows["marks"] & OPENED > 0].tolist())
 
 
-def first_watched(sources, state, source=None):
+def first_watched(sources, state, source=None, config=None):
     """The first incident above `low`, if need be from this source. It goes by the real clock."""
     stop, found = Event(), []
     timer = Timer(60, stop.set)
     try:
-        for incident in flowwarden.watch(sources, state, stop=stop, on_ready=timer.start):
+        for incident in flowwarden.watch(
+            sources, state, config=config, stop=stop, on_ready=timer.start
+        ):
             if incident.severity != "low" and source in (None, *incident.sources):
                 found.append(incident)
                 stop.set()

@@ -11,6 +11,7 @@ from flowwarden.api.scan import find_incidents
 from flowwarden.errors import InputError
 from flowwarden.outputs.eve import to_eve
 from tests.logs.brokers import guessing_log
+from tests.logs.following import first_watched
 from tests.logs.helpers import T0
 from tests.packets.build import SYN, Connection, pcap
 
@@ -114,6 +115,12 @@ def test_an_exploit_does_not_hide_among_the_internets_noise(log):
     noise = [alert(n, STRANGER.format(n), rule=n, category="Misc Attack") for n in range(50)]
     found = brief(log(*noise, alert(60, STRANGER.format(7), rule=999, priority=1)))
     assert found == [("signature", "medium", 50), ("signature", "high", 1)]
+
+
+def test_watch_follows_alerts_beside_a_brokers_log(log, tmp_path):
+    eve = log(alert(0, "10.0.0.9", priority=1), alert(60, priority=3), name="eve.json")
+    incident = first_watched([log(guessing_log(T0)), eve], tmp_path / "state", "10.0.0.9")
+    assert (incident.kind, incident.severity) == ("signature", "high")
 
 
 def test_a_row_can_be_tuned_off(log):

@@ -12,7 +12,7 @@ from flowwarden.errors import InputError
 from flowwarden.records import concatenated
 from flowwarden.sources.recognise import open_source, recognise
 from tests.logs.brokers import USER, Client, events_by_address, guessing_log, mosquitto, whole
-from tests.logs.following import Watch
+from tests.logs.following import Watch, first_watched
 from tests.logs.helpers import T0, clients, marks
 
 # .ci/run names conda-forge's build here, to be tested beside the one on the path.
@@ -222,6 +222,35 @@ def test_a_guesser_with_no_model(log):
     (incident,) = flowwarden.scan(log(guessing_log(T0))).to_dicts()
     assert (incident["kind"], incident["sources"]) == ("brute-force", ["10.0.0.66"])
     assert incident["start"] == datetime.fromtimestamp(T0, UTC)
+
+
+def test_a_guesser_in_the_log_is_blocked_only_after_approval(log, tmp_path):
+    lists = tmp_path / "blocked.txt"
+    text = f'[site]\nnetworks = ["10.0.0.0/24"]\n[[block]]\npath = "{lists}"\n'
+    path = log(guessing_log(int(time.time()) - 60, 300, "45.33.32.7"))
+    first_watched(path, tmp_path / "state", config=log(text, name="site.toml"))
+    (block,) = flowwarden.blocks(tmp_path / "state")
+    assert (block["address"], block["state"]) == ("45.33.32.7", "waiting")
+
+
+def test_a_token_in_the_log_is_masked(log):
+    token = "BBFF-9f8e7d6c5b4a39281706f5e4d3c2b1a0"
+    login = f"New client connected from 10.0.0.5:1 as {token} (p2, c1, k60, u'{token}')."
+    ((_, client_id), _) = events_by_address(whole(log(*lines((0, login)))))["10.0.0.5"]
+    assert client_id and token[5:] not in client_id
+
+
+def test_a_fleet_that_comes_back_after_a_restart_is_quiet(log):
+    def fleet(start):
+        yield start, "mosquitto version 2.0.11 starting"
+        for n in range(160):  # within eight seconds
+            yield start + n // 20, f"New connection from 10.0.0.{n + 1}:40000 on port 8883."
+            login = f"from 10.0.0.{n + 1}:40000 as meter-{n} (p2, c1, k60, u'meter')."
+            yield start + n // 20, f"New client connected {login}"
+
+    model = flowwarden.learn(log(*lines(*fleet(0), (7200, "Client x disconnected."))))
+    later = log(*lines(*fleet(8000), *fleet(9800), (11600, "Client x disconnected.")))
+    assert set(flowwarden.scan(later, model)["severity"]) <= {"low"}
 
 
 def test_watch_remembers_the_clients_over_a_restart_but_not_their_ids(log, clock):

@@ -10,12 +10,14 @@ from flowwarden.incidents.incident import SEVERITIES
 from flowwarden.io.progress import log
 from flowwarden.live.blindness import Blindness
 from flowwarden.live.live_inputs import Input
+from flowwarden.records import Sight
 from flowwarden.store.database import Store
 from flowwarden.store.outbox import enqueue_blind
 from flowwarden.store.retention import megabytes
 from flowwarden.store.stored_health import read_health, save_health
 
 SECONDS_BETWEEN_WRITES = 5
+QUIET_BROKER_SECONDS = 3600
 _CLEARED = {
     "down": "{} is up again.",
     "silent": "Traffic is coming from {} again.",
@@ -31,7 +33,10 @@ class Health:
         self, store: Store, watched: Input, show: Callable[[dict[str, Any]], None]
     ) -> None:
         info = watched.source.info
-        self.blindness = Blindness(watched.name, info.lateness + info.resolution, time.monotonic())
+        # A broker logs nothing while its clients stay connected, unless it logs each message.
+        is_brokers_log = Sight.MQTT in info.sees and Sight.PACKETS not in info.sees
+        delay = info.lateness + info.resolution + QUIET_BROKER_SECONDS * is_brokers_log
+        self.blindness = Blindness(watched.name, delay, time.monotonic())
         self.opened: Counter[str] = Counter()  # incidents, by severity
         self._store, self._watched, self._show = store, watched, show
         self._started_at, self._written_at = time.time_ns(), -float("inf")

@@ -114,7 +114,8 @@ class MosquittoSessions:
 
     @classmethod
     def from_facts(cls, facts: dict[str, Any]) -> Self:
-        return cls(**facts | {"connections": BrokerConnections.from_facts(facts["connections"])})
+        others = {name: value for name, value in facts.items() if name != "connections"}
+        return cls(BrokerConnections.from_facts(facts["connections"]), **others)
 
     def _follow(self, times: pl.Series, lines: pl.Series, parsed: pl.DataFrame) -> dict[int, str]:
         """Notes what happened. Returns the filters that only this reading finds, by line."""
