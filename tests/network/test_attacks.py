@@ -3,8 +3,9 @@
 import numpy as np
 import pytest
 
+from flowwarden.network.baselines.site_model import SiteModel
 from flowwarden.network.judge import Judge
-from flowwarden.records import ANSWERED, ARP, OPENED, UDP, EventKind, Sight, SourceInfo
+from flowwarden.records import ANSWERED, ARP, OPENED, UDP, Batch, EventKind, Sight, SourceInfo
 from flowwarden.text import SECOND
 from tests.network.traffic import BROKER, CAPTURE, INTRUDER, START, Traffic, brief, sensor
 
@@ -46,6 +47,19 @@ def test_spoofed_flood_counts_its_sources_and_accuses_no_sensor(plant, site):
         incident = only(plant.scan(model), "flood")
         assert (incident.source_count, incident.targets) == (20_000, [BROKER])
         assert all(source.startswith("10.") for source in incident.sources)
+
+
+def test_a_flood_too_large_to_keep_has_its_true_size():
+    rate, seconds, one = 10_000, 30, Traffic()
+    one.probe(0, spoofed(0), BROKER, 1883)
+    rows = next(one.batches()).activity.repeat(rate * seconds)
+    rows["src_low"] += np.arange(len(rows), dtype="u8")
+    rows["tick"] += np.arange(len(rows)) // rate
+    rows["first"] = rows["last"] = rows["tick"] * SECOND
+    batches = (Batch(int(part["tick"][0]) + 1, part) for part in np.split(rows, seconds))
+    (incident,) = Judge(SiteModel.builtin(), CAPTURE).judge_all(batches)
+    assert "got 300,000 failed or half-open connections in 3" in incident.reasons[0].text
+    assert seconds - 1 <= (incident.end - incident.start) / SECOND <= seconds + 5
 
 
 def test_replies_to_nothing_are_a_flood_on_their_receiver(plant):

@@ -50,7 +50,7 @@ def blame(
     feature, scale = cell
     places = shares.nonzero()[0]
     if not len(places):
-        return None
+        return _unlinked_crowd(windows, side, cell) if side.is_crowded else None
     if len(places) > 1:
         groups = _services(links.rows) if feature == PROBED_HOSTS else links.peers
         places = places[_is_main(groups[places], shares[places])]
@@ -71,6 +71,17 @@ def blame(
         {divmod(service, 1 << 16) for service in services},
         [_flow(side, windows.address(p), row) for p, row in samples if row["protocol"] != ARP],
     )
+
+
+def _unlinked_crowd(windows: Windows, side: Side, cell: tuple[int, int]) -> Blame:
+    """Past the limit on links a flood is still counted, though its peers are not known."""
+    start, end = windows.starts[cell[1]] * SECOND, _end_of_burst(windows, side)
+    crowd = Parties(estimate=int(side.counts[PEERS, HOUR]))
+    return Blame(crowd, np.zeros(0, int), start, max(start, end), set(), [])
+
+
+def _end_of_burst(windows: Windows, side: Side) -> int:
+    return (int(windows.state.sides["last_burst"][side.row]) + 1) * SECOND
 
 
 def main_peers(peers: np.ndarray, shares: np.ndarray) -> np.ndarray:
@@ -107,9 +118,11 @@ def _span(windows: Windows, side: Side, rows: np.ndarray, scale: int) -> tuple[i
     start = int(np.maximum(firsts, opened * has_past).min())
     end = int(rows["last"].max())
     # Nor does its last packet say when a burst ended.
-    burst = int(windows.state.sides["last_burst"][side.row]) + 1
-    if burst > windows.starts[MINUTE] and is_usual.all():
-        end = min(end, burst * SECOND)
+    burst = _end_of_burst(windows, side)
+    if side.is_crowded:
+        end = max(end, burst)
+    elif burst > windows.starts[MINUTE] * SECOND and is_usual.all():
+        end = min(end, burst)
     return min(start, end), end
 
 

@@ -129,7 +129,7 @@ def count_activity(state: State, row: Any) -> None:
 @kernel
 def _opened(state: State, number: int, row: Any) -> None:
     clock, link = state.clock[0], state.links[number]
-    is_redial = _is_outbound(link) and link.opened != 0
+    is_redial = number != 0 and _is_outbound(link) and link.opened != 0
     link.src_port, link.opened = row.src_port, row.first
     link.is_midstream = row.marks & MIDSTREAM != 0
     if row.protocol == ARP:
