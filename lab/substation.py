@@ -41,7 +41,7 @@ def _announce(network: Network, folder: Path, firmware: str) -> subprocess.Popen
         f"configure inventory software-revision {firmware}\n"
     )
     files = ("-u", folder / "lldpd.socket", "-p", folder / "lldpd.pid", "-O", settings)
-    options = ("-d", "-ll", "-cc", "-M", 1, "-I", "eth0", *files)
+    options = ("-d", "-l", "-cc", "-M", 1, "-I", "eth0", *files)
     return network.start("relay", program("lldpd"), *options, stderr=subprocess.DEVNULL)
 
 

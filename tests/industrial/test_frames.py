@@ -38,11 +38,11 @@ def test_a_frame_is_a_flow_between_two_mac_addresses(tmp_path, name):
 
 def test_goose_values_are_readings_but_its_qualities_are_not(tmp_path):
     name = f"{RELAY} goose APPID 0x1001 value"
-    assert values(saved(tmp_path, [(0, HEARTBEAT)])) == [
-        (f"{name} 0", 0),
-        (f"{name} 1", 2),
-        (f"{name} 3", 412.5),
-    ]
+    trip = frame(m.GOOSE, m.goose(8, 0, trips=True))
+    names, numbers = zip(*values(saved(tmp_path, [(0, HEARTBEAT), (1, trip)])), strict=True)
+    assert numbers == (0, 2, 412.5, 1, 1, 0)
+    assert names[:2] == names[3:5] == (f"{name} 0", f"{name} 1")
+    assert names[2].startswith(f"{name} 3 in position ") and names[2] != names[5]
 
 
 def test_a_goose_frame_that_was_cut_short_has_no_numbers_to_compare(tmp_path):

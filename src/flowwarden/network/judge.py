@@ -18,8 +18,8 @@ from flowwarden.network.baselines.site_model import SiteModel
 from flowwarden.network.checkpoint_migration import format_of, migrate_checkpoint
 from flowwarden.network.detection import Detection
 from flowwarden.network.device_judge import CHECKPOINT_FORMAT, NetworkJudge
-from flowwarden.network.device_rows import device_rows
 from flowwarden.network.habit_table import HabitTable
+from flowwarden.network.inventory.device_rows import device_rows
 from flowwarden.network.judge_options import JudgeOptions, Progress
 from flowwarden.packing import Packed
 from flowwarden.records import ACTIVITY, Batch, Sight, SourceInfo

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
+from flowwarden.records import is_mac
 from flowwarden.store.database import Store
-from flowwarden.store.device_roles import likely_role, service_name, vendor_of
+from flowwarden.store.device_roles import likely_role, protocol_name, service_name, vendor_of
 from flowwarden.store.scope import LATEST, Scope
 from flowwarden.store.search import addresses_within, search_networks, search_words
 from flowwarden.text import moment
@@ -93,7 +94,7 @@ def inventory_entry(store: Store, device: int) -> InventoryEntry:
 
     row = store.execute("SELECT * FROM devices WHERE number = ?", (device,)).fetchone()
     services: dict[str, dict[str, None]] = {"in": {}, "out": {}}
-    protocols = set(store.decoded(row["protocols"]))
+    protocols = set(map(protocol_name, store.decoded(row["protocols"])))
     found = store.execute(_SERVICES, (device,)).fetchall()
     answered = [each for each in found if each[-1]]
     is_probing = len(found) - len(answered) > MAX_UNANSWERED
@@ -104,18 +105,19 @@ def inventory_entry(store: Store, device: int) -> InventoryEntry:
     offers, uses = services["in"].keys(), services["out"].keys()
     sorts = set(column("SELECT DISTINCT sort FROM habits WHERE device = ?"))
     called = "SELECT count(DISTINCT peer) FROM conversations WHERE device = ? AND direction = 'out'"
+    held = column("SELECT address FROM device_addresses WHERE device = ? ORDER BY last_seen DESC")
     stated = store.decoded(row["stated"])
     return InventoryEntry(
         **{name: row[name] for name in ("id", "address", "mac", "vlan", "name")},
         site=store.value("SELECT name FROM sites WHERE number = ?", row["site"]),
-        addresses=column(
-            "SELECT address FROM device_addresses WHERE device = ? ORDER BY last_seen DESC"
-        ),
+        addresses=sorted((a for a in held if a != row["mac"] or a == row["address"]), key=is_mac),
         **{name: stated.get(name, "") for name in ("model", "firmware", "serial")},
         vendor=vendor_of(row["mac"]) or stated.get("vendor", ""),
         role=row["role"]
         or stated.get("role")
-        or likely_role(offers, uses, sorts, store.value(f"{called} AND answered", device)),
+        or likely_role(
+            offers, uses, protocols, sorts, store.value(f"{called} AND answered", device)
+        ),
         offers=list(offers)[:MAX_SERVICES],
         uses=list(uses)[:MAX_SERVICES],
         protocols=sorted(protocols - {"port"}),

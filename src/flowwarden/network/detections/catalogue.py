@@ -10,14 +10,15 @@ from flowwarden.network.classifiers.trained_detectors import TrainedDetectors
 from flowwarden.network.conversations.conversation_detection import Conversations
 from flowwarden.network.detection import Detection
 from flowwarden.network.detections.address_takeovers import AddressTakeovers
+from flowwarden.network.detections.goose_forgeries import GooseForgeries
 from flowwarden.network.detections.mqtt_habits import MqttHabits
 from flowwarden.network.detections.novel_minutes import NovelMinutes
 from flowwarden.network.detections.presence import NewDevices, Silence
 from flowwarden.network.detections.signature_alerts import SignatureAlerts
 from flowwarden.network.detections.stolen_names import StolenNames
-from flowwarden.network.detections.unread_protocols import UnreadProtocols
 from flowwarden.network.encrypted.encrypted_sessions import EncryptedSessions
 from flowwarden.network.indicators.indicator_contacts import IndicatorContacts
+from flowwarden.network.inventory.device_changes import DeviceChanges
 from flowwarden.network.operations.commands import Commands
 from flowwarden.network.ranges.over_limits import OverLimits
 from flowwarden.plugins import installed
@@ -33,7 +34,8 @@ DETECTIONS: list[type[Detection]] = [
     OverLimits,
     EncryptedSessions,
     Commands,
-    UnreadProtocols,
+    GooseForgeries,
+    DeviceChanges,
     Conversations,
     IndicatorContacts,
     TrainedDetectors,

@@ -3,6 +3,7 @@
 A device's id is its MAC address, with `@` and its VLAN if it has one, or else its first address.
 """
 
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -15,6 +16,7 @@ from flowwarden.network.identities.address_book import AddressBook, is_ipv4
 from flowwarden.network.knowledge import Knowledge
 from flowwarden.network.windows.lookup import address_keys
 from flowwarden.network.windows.windows import Windows
+from flowwarden.records import is_mac
 
 HANDOVER = 60  # seconds for which a device that moves may use both addresses
 
@@ -37,33 +39,45 @@ class IdentifiedDevice:
     @property
     def main(self) -> AddressSpan:
         """The latest address, of the sort that people know it by."""
-        return max(
-            self.spans, key=lambda s: (is_ipv4(s.address), not is_link_local(s.address), s.last)
-        )
+        return max(self.spans, key=lambda span: (_familiarity(span.address), span.last))
 
     def may_have(self, span: AddressSpan) -> bool:
         """Behind a repeater or proxy ARP, one MAC address has many devices' IPv4 addresses."""
-        others = (own for own in self.spans if is_ipv4(own.address) and not own.is_lease)
+        others = (own for own in self.spans if _is_routable_ipv4(own.address) and not own.is_lease)
         overlaps = any(own.last > span.first + HANDOVER for own in others)
-        return not (overlaps and is_ipv4(span.address)) or span.is_lease
+        return not (overlaps and _is_routable_ipv4(span.address)) or span.is_lease
 
 
 def is_link_local(address: str) -> bool:
-    return address.startswith("fe80:")
+    return address.startswith(("fe80:", "169.254."))
+
+
+def _is_routable_ipv4(address: str) -> bool:
+    return is_ipv4(address) and not is_link_local(address)
+
+
+def _familiarity(address: str) -> tuple[bool, ...]:
+    return not is_mac(address), not is_link_local(address), is_ipv4(address)
+
+
+def address_spans(numbers: np.ndarray, windows: Windows) -> list[AddressSpan]:
+    """Of these rows of the windows' table of addresses."""
+    columns = windows.devices[["first", "last", "last_sent", "baseline"]][numbers].tolist()
+    # Others may go on calling an address that its device has left.
+    return [
+        AddressSpan(windows.address(number), first, sent if sent >= first else last, baseline)
+        for number, (first, last, sent, baseline) in zip(numbers.tolist(), columns, strict=True)
+    ]
 
 
 def identify(
-    numbers: np.ndarray, windows: Windows, book: AddressBook, knowledge: Knowledge
+    spans: Iterable[AddressSpan],
+    book: AddressBook,
+    knowledge: Knowledge,
+    interfaces: Mapping[str, tuple[str, int]],
 ) -> list[IdentifiedDevice]:
-    """The devices behind these rows of the windows' table of addresses."""
-    columns = windows.devices[["first", "last", "last_sent", "baseline"]][numbers].tolist()
-    held = []
-    for number, (first, last, sent, baseline) in zip(numbers.tolist(), columns, strict=True):
-        # Others may go on calling an address that its device has left.
-        span = AddressSpan(
-            windows.address(number), first, sent if sent >= first else last, baseline
-        )
-        held += _tenures(span, book, knowledge)
+    """`interfaces` has the MAC address and VLAN of addresses that the book may not know."""
+    held = [part for span in spans for part in _tenures(span, book, knowledge, interfaces)]
     devices: dict[str, IdentifiedDevice] = {}
     ids: dict[object, str] = {}  # by address, and by what temporary addresses have in common
     for span, mac, vlan in sorted(held, key=lambda each: (each[0].first, each[0].address)):
@@ -81,13 +95,18 @@ def identify(
 
 
 def _tenures(
-    span: AddressSpan, book: AddressBook, knowledge: Knowledge
+    span: AddressSpan,
+    book: AddressBook,
+    knowledge: Knowledge,
+    interfaces: Mapping[str, tuple[str, int]],
 ) -> list[tuple[AddressSpan, str, int]]:
     """The parts of an address's span, each with its MAC address and VLAN."""
     if not (tenures := book.records.tenures.get(span.address)):
         profile = knowledge.profile(span.baseline)
         macs = book.habits.keys(profile.address, MAC) if profile else []
-        return [(span, macs[0], profile.vlan) if profile and len(macs) == 1 else (span, "", 0)]
+        if profile and len(macs) == 1:
+            return [(span, macs[0], profile.vlan)]
+        return [(span, *interfaces.get(span.address, (span.address * is_mac(span.address), 0)))]
     parts, vlans = [], set()
     for tenure in tenures:
         first = max(tenure.first, span.first) if tenure.vlan in vlans else span.first
@@ -108,7 +127,7 @@ def identify_profiles(
 ) -> None:
     keys = address_keys(profile.address for profile in model.profiles)
     numbers = np.flatnonzero(np.isin(windows.devices["key"], keys))
-    found = identify(numbers, windows, book, knowledge)
+    found = identify(address_spans(numbers, windows), book, knowledge, {})
     spans = sorted(((s, each) for each in found for s in each.spans), key=lambda pair: pair[0].last)
     latest = {span.address: device for span, device in spans}
     for profile in model.profiles:

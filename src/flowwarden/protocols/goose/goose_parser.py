@@ -3,6 +3,7 @@
 import math
 
 from flowwarden.jit import kernel
+from flowwarden.kernels.hashing import mix
 from flowwarden.packets.batch_writing import add_event, hash_text, reverse, set_detail, set_text
 from flowwarden.packets.packet import SERVER, Bytes, Record
 from flowwarden.packets.protocol import KEEP_READING, NOT_MINE, EtherType, Protocol
@@ -19,11 +20,13 @@ from flowwarden.protocols.operation_writing import (
 )
 from flowwarden.records import Application, EventKind
 
+ETHERTYPE = 0x88B8
 _HEADER_SIZE, _IS_SIMULATED, _PDU = 8, 0x80, 0x61
 _CONTROL_BLOCK, _TIME, _STATE, _SEQUENCE, _TEST, _REVISION = 0x80, 0x84, 0x85, 0x86, 0x87, 0x88
 _VALUES = 0xAB
 _BOOLEAN, _BITS, _INTEGER, _UNSIGNED, _FLOAT = 0x83, 0x84, 0x85, 0x86, 0x87
 _TWO_BITS = 6  # unused ones, in the bit string of a breaker's position
+_LAST_POSITION, _POSITIONS = 3, 0xFFFE
 _PUBLICATION = EventKind.PUBLICATION.value
 _EFFECTS = codes.GOOSE_VOCABULARY.effects()
 
@@ -44,17 +47,32 @@ def _value(frame: Bytes, tag: int, start: int, end: int) -> float:
 
 
 @kernel
+def _next_value(values: Bytes, at: int) -> tuple[float, bool, int]:
+    """Through structures and arrays: a value, whether it is a switch's, and the offset after it."""
+    tag, start, end = ber.element(values, at, len(values))
+    while tag & ber.CONSTRUCTED and start < len(values):
+        tag, start, end = ber.element(values, start, len(values))
+    value = _value(values, tag, start, end)
+    return value, tag != _FLOAT and 0 <= value <= _LAST_POSITION, end
+
+
+@kernel
 def _add_values(engine: Record, flow: Record, side: int, values: Bytes, appid: int) -> None:
-    """They are numbered in order, through structures and arrays."""
+    """A measurement is another sensor in each position of the stream's switches and flags.
+
+    So the current that a true trip cuts off is not held against its range from before.
+    """
+    at = position = 0
+    while at < len(values):
+        value, is_switch, at = _next_value(values, at)
+        position = mix(position, int(value) + 1) if is_switch else position
+    measured = codes.VALUE + (1 + position % _POSITIONS if position else 0)
     at = index = 0
     while at < len(values) and index < MAX_VALUES:
-        tag, start, at = ber.element(values, at, len(values))
-        if tag & ber.CONSTRUCTED:
-            at = start
-            continue
-        value = _value(values, tag, start, at)
+        value, is_switch, at = _next_value(values, at)
         if not math.isnan(value):
-            set_subject(add_value(engine, flow, side, False, value), appid, codes.VALUE, index)
+            event = add_value(engine, flow, side, False, value)
+            set_subject(event, appid, codes.VALUE if is_switch else measured, index)
         index += 1
 
 
@@ -92,5 +110,5 @@ def read(engine: Record, flow: Record, state: Record, frame: Bytes, side: int) -
 
 
 GOOSE = Protocol(
-    "goose", Application.GOOSE, ethertypes=(EtherType(0x88B8),), read=read, is_industrial=True
+    "goose", Application.GOOSE, ethertypes=(EtherType(ETHERTYPE),), read=read, is_industrial=True
 )

@@ -4,7 +4,8 @@ from flowwarden.protocols.vocabulary import Operation, Subject, Vocabulary
 from flowwarden.records import Application, Effect
 
 PUBLISH, PUBLISH_TEST = 1, 2
-VALUE = 1  # the area of a reading
+# The area of a reading. Above it are measurements, by the position of their stream's switches.
+VALUE = 1
 
 _OPERATIONS = {
     PUBLISH: Operation("publish", Effect.NONE, "take its state", is_upkeep=True),
@@ -15,9 +16,10 @@ _OPERATIONS = {
 
 def _spell(subject: Subject) -> str:
     """A message is about its control block, and a reading is a data set's nth value."""
-    if subject.area == VALUE:
-        return f"APPID 0x{subject.unit:04x} value {subject.address}"
-    return subject.text
+    if not subject.area:
+        return subject.text
+    position = f" in position {subject.area:04x}" if subject.area > VALUE else ""
+    return f"APPID 0x{subject.unit:04x} value {subject.address}{position}"
 
 
 GOOSE_VOCABULARY = Vocabulary(Application.GOOSE, "GOOSE", _OPERATIONS, {}, _spell)
