@@ -27,7 +27,12 @@ def recording(request, tmp_path_factory):
         yield capture, api
 
 
-PUBLIC = ("everyday/waze.pcap.xz", "labelled/zeek-nmap-vsn.pcap", "mqtt/zeek-mqtt.pcap")
+PUBLIC = (
+    "everyday/waze.pcap.xz",
+    "labelled/zeek-nmap-vsn.pcap",
+    "mqtt/zeek-mqtt.pcap",
+    "industrial/ekin-104deneme.pcap.xz",
+)
 
 
 def test_the_same_holds_for_public_captures(data, tmp_path):

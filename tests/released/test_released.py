@@ -55,8 +55,10 @@ def test_the_store(release, tmp_path):
     with closing(open_store(tmp_path)) as store:
         for then in json.loads((release / "incidents.json").read_text()):
             expected = with_fixed_keys(then) if release.name == "0.1.0" else then
-            expected["reasons"] = [{"objects": []} | each for each in expected["reasons"]]
-            assert read_incident(store, then["id"]).to_json().items() >= expected.items()
+            now = read_incident(store, then["id"]).to_json()
+            for reason, earlier in zip(now["reasons"], expected["reasons"], strict=True):
+                assert reason.items() >= earlier.items()  # Both may have gained keys since.
+            assert (now | {"reasons": []}).items() >= (expected | {"reasons": []}).items()
         model = load_model(store, 1)
     # Its labels still excuse the one and name the other.
     kinds = flowwarden.scan(ATTACKED, model, state=tmp_path)["kind"].to_list()

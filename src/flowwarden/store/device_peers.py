@@ -128,7 +128,7 @@ def topic_glob(pattern: str) -> str:
 
 
 def unlisted_packets(store: Store, device: int) -> int:
-    """Of all that the device sent and received, those that no link holds. ARP is among them."""
+    """Of all that the device sent and received, those that no link holds, such as ARP."""
     whole = store.value(
         "SELECT total(packets) FROM traffic WHERE site = (SELECT site FROM devices "
         "WHERE number = ?1) AND span = ?2 AND device = ?1",

@@ -11,13 +11,13 @@ from flowwarden.bounded import drop_oldest
 from flowwarden.records import (
     ANSWERED,
     ARP,
+    ETHER,
     REFUSED,
     TCP,
     UDP,
     EventKind,
     address_halves,
     address_text,
-    is_mac,
     taken,
 )
 from flowwarden.store.database import Store
@@ -160,7 +160,7 @@ class LinkTally:
         holders = {
             address_halves(address): leases
             for address, leases in held.items()
-            if is_address(address) or is_mac(address)
+            if is_address(address)
         }
         for table, query, rows in (
             ("links", _ADD_LINK, list(self._link_rows(holders))),
@@ -178,7 +178,7 @@ class LinkTally:
         for row in self._links.merged().tolist():
             client, server, (protocol, port) = row[:2], row[2:4], divmod(row[4], 1 << 16)
             for direction, own, peer in (("out", client, server), ("in", server, client)):
-                if own in holders and protocol != ARP:
+                if own in holders and protocol not in (ARP, ETHER):
                     is_named = direction == "out" and peer not in holders
                     name = self._server_names.get(row[:4], "") if is_named else ""
                     device = holder_at(holders[own], row[-2])

@@ -158,7 +158,7 @@ function doings({ device, site, conversations, operations, habits, totals, unlis
         amount("packet"),
       ],
       `${allTime} Packets and IP bytes are counted both ways.`,
-      unlisted > 0 && ` Not listed: ${counted(unlisted, "packet")} of ARP, or of conversations that were not kept.`,
+      unlisted > 0 && ` Not listed: ${counted(unlisted, "packet")} that are not IP, such as ARP, or of conversations that were not kept.`,
     ),
     list("Commands", operations, totals.operations, [
       ["Peer", (row) => [way(row), row.peer]],
