@@ -206,3 +206,40 @@ def test_a_neighbour_of_its_cloud_is_told_from_an_address_that_it_has_kept(model
     kept = Home().beacon(100, 300, 60, neighbour)
     kept.lookup(0, CAMERA, "time.example")
     assert found(kept.scan(model)) == []
+
+
+@pytest.mark.parametrize(
+    ("name", "port", "every", "severity"),
+    [
+        ("api.vendor.example", 9998, 60, None),
+        ("api.vendor.example", 9998, 10, "low"),
+        (None, 9998, 60, "low"),
+        (None, 9998, 10, "medium"),
+        ("me.duckdns.org", 443, 60, "low"),
+        ("me.duckdns.org", 9998, 60, "medium"),
+        ("me.hopto.org", 9998, 60, "medium"),
+        ("me.azurewebsites.net", 9998, 60, None),
+    ],
+)
+def test_weak_signs_add_up_with_no_model(home, name, port, every, severity):
+    incidents = home.beacon(100, every, 20, port=port, name=name).scan()
+    assert [(i.kind, i.severity) for i in incidents] == [(SUSPECT[0][0], severity)] * bool(severity)
+
+
+def test_a_connection_held_on_an_odd_port_is_nothing_by_itself():
+    assert Home(shows_names=False).hold(0, 3 * HOUR, CLOUD, 8886).scan() == []
+
+
+@pytest.mark.parametrize("client", [CAMERA, LAPTOP])
+def test_a_controller_inside_the_site_is_named_alone_among_many_new_peers(home, model, client):
+    for number in range(55):
+        home.call(50 + 9 * number, client, f"{40 + number}.3.3.3", name=f"news{number}.com")
+    home.beacon(100, 20, 40, "10.0.0.161", jitter=0.9, client=client, port=80)
+    grave = [each for each in found(home.scan(model)) if each[1] != "low"]
+    assert grave == [("command-and-control", "medium", [client], ["10.0.0.161"])]
+
+
+def test_a_person_at_a_known_devices_pages_and_one_more_polled_device_are_no_controllers(model):
+    home = Home().live(0, HOUR).beacon(100, 20, 40, CAMERA, client=LAPTOP, port=80)
+    home.beacon(100, 20, 40, "10.0.0.161", client=MASTER, port=502)
+    assert "command-and-control" not in {each.kind for each in home.scan(model)}

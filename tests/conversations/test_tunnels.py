@@ -132,3 +132,21 @@ def test_short_labels_only_slow_the_finding_of_a_tunnel():
     for at in range(300):
         home.lookup(at / 5, CAMERA, f"{home.noise(14)}.evil.com", kind=TXT)
     assert found(home.scan()) == DNS_TUNNEL
+
+
+@pytest.mark.parametrize("form", ["tool.{}", "{}"])
+def test_a_tunnel_needs_no_domain(form):
+    home = Home()
+    for at in range(80):
+        home.lookup(at, CAMERA, form.format(home.noise(34)), kind=16)
+    (incident,) = home.scan()
+    assert (incident.kind, incident.sources) == ("tunnel", [CAMERA])
+    assert "names with no domain" in incident.summary
+
+
+def test_bare_host_names_are_no_tunnel():
+    home = Home()
+    for at in range(2000):
+        home.lookup(at / 2, CAMERA, f"workstation-{at:05}.site1", rcode=3)
+        home.lookup(at / 2, CAMERA, f"plc{at}", rcode=3)
+    assert found(home.scan()) == []

@@ -2,17 +2,19 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from math import inf
 
 from flowwarden.incidents.evidence_table import LOW, Evidence, Maturity
 from flowwarden.incidents.incident import Reason
 from flowwarden.network.conversations import control_channels as control
 from flowwarden.network.conversations import new_conversations as news
-from flowwarden.network.conversations.channel import Channel, service_text
+from flowwarden.network.conversations.channel import CONTROL_PORTS, Channel, service_text
 from flowwarden.network.conversations.channel_state import (
     BEACON,
     CLAIMED,
     FAILING,
     HELD,
+    LOOKED_UP,
     NOT_LOOKED_UP,
     PATTERNS,
     PERIOD,
@@ -35,12 +37,13 @@ from flowwarden.network.conversations.conversation_shapes import (
 from flowwarden.network.detection import JudgeView
 from flowwarden.network.detections.facts import observed, towards
 from flowwarden.network.finding import Finding
-from flowwarden.network.habit_table import CALLER, PEER, Habit, Standing
+from flowwarden.network.habit_table import CALLER, PEER, TRIAL, Habit, Standing
 from flowwarden.network.knowledge import Knowledge
 from flowwarden.network.operations.operation_notes import polling_maturity
-from flowwarden.records import UDP
+from flowwarden.records import TCP, UDP
 from flowwarden.text import DAY_SECONDS, SECOND
 
+CALLING = BEACON | RECURRING
 MISSED_BEATS = 8  # A beacon with much jitter is not regular at every report.
 STRENGTH = 100  # A count that is out of range says less than a named peer does.
 OUTAGE_SECONDS = 900  # for which a usual peer's failure excuses retries elsewhere
@@ -104,8 +107,10 @@ class ChannelJudge:
             known = habits.get(client, PEER, far.key(service))
         pause = channel.tick - known.last if known else 0
         key = known.key if known else far.key(service)
+        is_odd = not known and channel.is_server_inside and self._is_unheard_of(channel, client)
         habit = habits.note(client, PEER, key, channel.tick, far.tags(service))
         if habit.count == 1:
+            habit.traits |= {"is_unheard_of": 1} if is_odd else {}
             habit.traits |= {"is_outside": 1} if far.network or far.name == ANY_PEER else {}
             habit.traits |= {"is_named": 1} if far.name == channel.domain else {}
         elif far.network and key == far.key(service) and habits.may_change(habit, channel.tick):
@@ -164,6 +169,8 @@ class ChannelJudge:
                 yield from self._new_control_channel(channel, peer, maturity)
             if not (peer and peer.standing == Standing.VOUCHED and not habits.is_vouching):
                 yield from self._suspect_channel(channel)
+        if peer and "is_unheard_of" in peer.traits:
+            yield from self._inside_controller(channel, peer)
         if peer and maturity:
             others = self._others(channel, peer)
             if channel.is_server_inside or control.is_surely_new(channel, others):
@@ -210,7 +217,9 @@ class ChannelJudge:
         row = control.CONTROLLER_CALLS_OUT if is_controller else control.CONTROL_CHANNEL
         finding = self._control(channel, row, pattern, why, maturity)
         is_cloud = control.is_like_a_cloud(channel)
-        if is_cloud and usual(habits, device, PEER, f"with {channel.domain}", tick):
+        if channel.naming == LOOKED_UP and usual(
+            habits, device, PEER, f"with {channel.domain}", tick
+        ):
             finding.circumstances.add(control.OWN_CLOUD.name)
         if pattern == RETRYING and (others or is_cloud):
             failing = (
@@ -224,16 +233,41 @@ class ChannelJudge:
 
     def _suspect_channel(self, channel: Channel) -> Iterator[Finding]:
         rows = self.knowledge.rows
-        pattern, why = control.suspect_anywhere(channel, rows[control.SUSPECT_CHANNEL])
-        if not pattern:
-            return
-        attacked = self.judge.last_attack.get(channel.client, -(1 << 62))
-        is_attacker = channel.tick - attacked < rows[control.ATTACKERS_CHANNEL]["within_seconds"]
-        if is_attacker and not control.is_fast_only(channel):
-            also = f"{why} The device has attacked others."
-            yield self._control(channel, control.ATTACKERS_CHANNEL, pattern, also)
-        row = control.IRC_CHANNEL if control.is_irc(channel) else control.SUSPECT_CHANNEL
-        yield self._control(channel, row, pattern, why)
+        weights = rows[control.SUSPECT_CHANNEL]
+        since_attack = channel.tick - self.judge.last_attack.get(channel.client, -inf)
+        pattern, signs = control.signs_of(channel, weights, since_attack)
+        points = sum(weights[sign] for sign in signs)
+        for row in (control.MANY_SIGNS, control.SUSPECT_CHANNEL):
+            if pattern and points >= rows[row]["points"]:
+                why = " ".join(control.SIGNS[sign] for sign in signs)
+                finding = self._control(channel, row, pattern, why)
+                if control.is_on_a_vendors_port(channel, pattern, signs):
+                    finding.circumstances.add(control.VENDORS_PORT.name)
+                yield finding
+
+    def _inside_controller(self, channel: Channel, peer: Habit) -> Iterator[Finding]:
+        is_on_trial = channel.tick - peer.first < TRIAL or not peer.is_known
+        if is_on_trial and (pattern := control.first_pattern(channel.patterns & CALLING)):
+            why = "That peer is inside the site, where nobody had used it on that port."
+            yield self._control(channel, control.INSIDE_CONTROLLER, pattern, why)
+
+    def _is_unheard_of(self, channel: Channel, client: str) -> bool:
+        """For a first contact inside the site: whether neither end has a habit that explains it."""
+        habits, tick, service = self.judge.habits, channel.tick, service_name(*channel.service)
+        if channel.protocol != TCP or channel.dst_port in CONTROL_PORTS:
+            return False
+        if habits.maturity(client, PEER._replace(can_fall=False)) < Maturity.ESTABLISHED:
+            return False
+        server = habits.device_of(channel.server)
+        if any(
+            not each.traits.get("is_outside") for each in usual(habits, client, PEER, service, tick)
+        ):
+            return False
+        if habits.maturity(client, PEER):
+            return not usual(habits, server, CALLER, service, tick)
+        # A person opens the pages of a printer or a router now and then.
+        rows = (habit for sort in (PEER, CALLER) for habit in habits.of(server, sort))
+        return all(habit.is_new(tick) for habit in rows)
 
     def _changed(self, channel: Channel, peer: Habit) -> Finding | None:
         habits, row = self.judge.habits, self.knowledge.rows[CHANGED_CONVERSATION]
@@ -272,7 +306,7 @@ class ChannelJudge:
         finding = self._finding(channel, "control_channel", row, text, maturity)
         pace = (channel.tick - channel.first) // max(channel.contacts, 1)
         finding.hold = 0 if pattern == HELD else min(MISSED_BEATS * pace, DAY_SECONDS)
-        if pattern in (BEACON, RECURRING) and control.is_download(channel):
+        if pattern & CALLING and control.is_download(channel):
             finding.circumstances.add(control.DOWNLOAD.name)
         return finding
 

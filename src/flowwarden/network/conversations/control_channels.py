@@ -25,6 +25,7 @@ from flowwarden.network.conversations.channel_state import (
     RETRYING,
     UNKNOWN,
 )
+from flowwarden.network.conversations.registered_domains import is_dynamic
 from flowwarden.network.habit_table import Habit
 from flowwarden.records import TCP
 from flowwarden.text import duration
@@ -45,7 +46,12 @@ DOWNLOAD = Circumstance(
     "download", "For an hour, pieces of 16 kB or more from a port that clouds use, as of firmware."
 )
 OWN_CLOUD = Circumstance(
-    "own_cloud", "A domain that the device uses, looked up and reached on another port of clouds."
+    "own_cloud", "A domain that the device uses, looked up and reached on another port."
+)
+VENDORS_PORT = Circumstance(
+    "vendors_port",
+    "The odd port is the only sign, and the peer answers and either has a name or only keeps one "
+    "connection open.",
 )
 CUT_OFF = Circumstance(
     "cut_off", "Retries on a usual port, or of a cloud by name, while a usual peer is failing too."
@@ -71,55 +77,86 @@ CONTROLLER_CALLS_OUT = Evidence(
     hold=CONTROL_HOLD,
     unless=(DOWNLOAD,),
 )
+INSIDE_CONTROLLER = Evidence(
+    "inside_controller",
+    "A beacon or repeated calls over TCP to a new peer inside the site, on a port that nobody used "
+    "there, and that the device has not used inside. From a device whose peers never settle, only "
+    "to a host that had no conversations at all.",
+    COMMAND_AND_CONTROL,
+    MEDIUM,
+    hold=CONTROL_HOLD,
+    unless=(DOWNLOAD,),
+)
 SUSPECT_CHANNEL = Evidence(
     "suspect_channel",
-    "From any device: retries, a beacon of `beats` or a connection held for `held_seconds`, with "
-    "no lookup or on a port that clouds seldom use; or a beacon every `fast_seconds` or faster.",
+    "From any device, a pattern with an outside peer whose signs add up to `points`. They are "
+    "`no_lookup`, an `odd_port`, a `fast` beacon (every `fast_seconds` or less), a "
+    "`dynamic_name`, an `irc` port, and beside any of those but `fast`, an `attacker` (within "
+    "`attack_seconds`). With signs of one point only, the pattern must be retries, a beacon of "
+    "`beats` or a connection held for `held_seconds`.",
     COMMAND_AND_CONTROL,
     severity=LOW,
     hold=CONTROL_HOLD,
-    thresholds={"beats": 12, "held_seconds": 3600, "fast_seconds": 30},
-    unless=(DOWNLOAD,),
+    thresholds={"points": 1, "no_lookup": 1, "odd_port": 1, "fast": 1, "dynamic_name": 2}
+    | {"irc": 3, "attacker": 2, "beats": 12, "held_seconds": 3600, "fast_seconds": 30}
+    | {"attack_seconds": 86_400},
+    unless=(DOWNLOAD, VENDORS_PORT),
 )
-ATTACKERS_CHANNEL = Evidence(
-    "attackers_channel",
-    "A suspect channel of a device that has attacked others within `within_seconds`.",
+MANY_SIGNS = Evidence(
+    "many_signs",
+    "A suspect channel whose signs add up to `points`.",
     COMMAND_AND_CONTROL,
-    severity=MEDIUM,
+    MEDIUM,
     hold=CONTROL_HOLD,
-    thresholds={"within_seconds": 86_400},
+    thresholds={"points": 3},
 )
-IRC_CHANNEL = Evidence(
-    "irc_channel", "Any pattern on a port of IRC.", COMMAND_AND_CONTROL, MEDIUM, hold=CONTROL_HOLD
-)
-ROWS = CONTROL_CHANNEL, CONTROLLER_CALLS_OUT, SUSPECT_CHANNEL, ATTACKERS_CHANNEL, IRC_CHANNEL
+ROWS = CONTROL_CHANNEL, CONTROLLER_CALLS_OUT, INSIDE_CONTROLLER, SUSPECT_CHANNEL, MANY_SIGNS
+SIGNS = {
+    "irc": "The port is IRC's, through which botnets are run.",
+    "dynamic_name": "The name is from a dynamic DNS or tunnel service, where anyone can have one.",
+    "no_lookup": "It reached the address with no lookup.",
+    "odd_port": "Cloud services seldom use that port.",
+    "fast": "Cloud services are seldom called that often.",
+    "attacker": "The device has attacked others.",
+}
 SMALLEST_PIECE, LONGEST_DOWNLOAD = 16_000, 3600  # bytes for each contact, and seconds
 MISSED_CALLS = 2  # that would have been seen before, had the device always made them
 OVERLAP_SECONDS = 300  # A device that moves to a new server may be slow to leave the old one.
 Suspicion = tuple[int, str]  # a pattern, or 0 for none; and why the peer is suspect
 
 
-def suspect_anywhere(channel: Channel, row: Evidence) -> Suspicion:
-    """On a site that nobody has learned. `row` is the tuned SUSPECT_CHANNEL."""
+def signs_of(channel: Channel, row: Evidence, since_attack: float) -> tuple[int, list[str]]:
+    """Its pattern and its signs, which need nothing learned. `row` is the tuned SUSPECT_CHANNEL."""
     if channel.is_server_near or channel.is_housekeeping:
-        return 0, ""
-    if not channel.is_client_near and (
+        return 0, []
+    is_irc = channel.protocol == TCP and channel.dst_port in IRC_PORTS
+    if not (channel.is_client_near or is_irc) and (
         channel.dst_port in CONTROL_PORTS
+        or not channel.is_answered
         or network_of(channel.client) == network_of(channel.server)
     ):
-        return 0, ""  # The server is as likely to be the site's as the client is.
-    if is_irc(channel):
-        return _first_of(channel.patterns), "The port is IRC's, through which botnets are run."
-    patterns = channel.patterns & RETRYING
-    patterns |= channel.patterns & BEACON if channel.contacts >= row["beats"] else 0
-    patterns |= channel.patterns & HELD if channel.held >= row["held_seconds"] else 0
-    if channel.naming == NOT_LOOKED_UP:
-        return _first_of(patterns), "It reached the address with no lookup."
-    if channel.dst_port not in CLOUD_PORTS:
-        return _first_of(patterns), "Cloud services seldom use that port."
-    if channel.is_client_near and channel.interval <= row["fast_seconds"]:
-        return patterns & BEACON, "Cloud services are seldom called that often."
-    return 0, ""
+        return 0, []  # The server is as likely to be the site's as the client is.
+    is_beacon = bool(channel.patterns & BEACON) and channel.contacts >= row["beats"]
+    shown = {
+        "irc": is_irc,
+        "dynamic_name": is_dynamic(channel.domain),
+        "no_lookup": channel.naming == NOT_LOOKED_UP,
+        "odd_port": channel.dst_port not in CLOUD_PORTS and not is_irc,
+    }
+    # The traffic of an attack is fast too, so that alone says nothing of an attacker.
+    shown["attacker"] = any(shown.values()) and since_attack < row["attack_seconds"]
+    # Over UDP, that is the pace at which cameras and phones keep their way through NAT open.
+    is_judged = channel.is_client_near and channel.protocol == TCP
+    shown["fast"] = is_beacon and is_judged and channel.interval <= row["fast_seconds"]
+    signs = [sign for sign in SIGNS if shown[sign]]
+    patterns = channel.patterns
+    if all(row[sign] <= 1 for sign in signs):
+        patterns &= RETRYING | BEACON * is_beacon | HELD * (channel.held >= row["held_seconds"])
+    return first_pattern(patterns), signs
+
+
+def is_on_a_vendors_port(channel: Channel, pattern: int, signs: list[str]) -> bool:
+    return signs == ["odd_port"] and channel.is_answered and bool(channel.domain or pattern == HELD)
 
 
 def is_download(channel: Channel) -> bool:
@@ -131,17 +168,8 @@ def is_download(channel: Channel) -> bool:
     )
 
 
-def is_irc(channel: Channel) -> bool:
-    return channel.protocol == TCP and channel.dst_port in IRC_PORTS
-
-
 def is_like_a_cloud(channel: Channel) -> bool:
     return channel.naming == LOOKED_UP and channel.dst_port in CLOUD_PORTS
-
-
-def is_fast_only(channel: Channel) -> bool:
-    """Nothing but its pace is suspect, and the traffic of an attack is fast too."""
-    return channel.naming != NOT_LOOKED_UP and channel.dst_port in CLOUD_PORTS
 
 
 def is_much_faster(channel: Channel, usual_interval: float) -> bool:
@@ -166,10 +194,10 @@ def suspect_for_device(
     if channel.contacts and channel.tick - channel.first > channel.contacts * learned / missed:
         patterns &= ~(BEACON | RECURRING)  # Learning may have fallen between two of its calls.
     if not usual:
-        return _first_of(patterns), "It has never used that port outside the site before."
+        return first_pattern(patterns), "It has never used that port outside the site before."
     if is_surely_new(channel, usual):
         lookup = ", and reached it with no lookup" if channel.naming == NOT_LOOKED_UP else ""
-        return _first_of(patterns), f"It has never talked to that peer before{lookup}."
+        return first_pattern(patterns), f"It has never talked to that peer before{lookup}."
     return _unlike_its_cloud(channel, patterns, usual, learned)
 
 
@@ -192,7 +220,7 @@ def _unlike_its_cloud(
     return 0, ""
 
 
-def _first_of(patterns: int) -> int:
+def first_pattern(patterns: int) -> int:
     return next((each for each in (RETRYING, BEACON, HELD, RECURRING) if patterns & each), 0)
 
 

@@ -26,6 +26,10 @@ _NEWLINE, _STAR, _BANG = b"\n*!"
 _DIGITS = ord("0"), ord("9")
 _COLON = ord(":")
 _RULE = re.compile(r"^[^\s/]\S*", re.MULTILINE)
+# What the rules of a dynamic DNS or tunnel service give away. One such rule marks all of its
+# owner's, except at a provider that mostly does other things.
+_DYNAMIC_OWNER = re.compile(r"ddns|dyn-?dns|dedyn|dynv6|duckdns|no-ip|now-dns|cloudns|ngrok|tunnel")
+_DYNAMIC_RULE = re.compile(r"^dyn|trycloudflare")
 
 # For each event. `start` is where the domain begins in the batch's text, and -1 if there is none.
 DOMAIN = np.dtype(
@@ -54,12 +58,34 @@ def domain_text(record: np.void) -> str:
     return bytes(record["domain"][: record["domain_size"]]).decode("ascii", "backslashreplace")
 
 
+def is_dynamic(domain: str) -> bool:
+    """Whether a registered domain is a customer's name at a dynamic DNS or tunnel service."""
+    return bool(domain) and domain.partition(".")[2] in _dynamic_suffixes()
+
+
+def _list_text() -> str:
+    from publicsuffixlist import PSLFILE
+
+    return Path(PSLFILE).read_text(encoding="utf-8")
+
+
+@cache
+def _dynamic_suffixes() -> set[str]:
+    """The private section has one paragraph for each owner."""
+    owners = map(_RULE.findall, _list_text().partition("BEGIN PRIVATE DOMAINS")[2].split("\n\n"))
+    return {
+        rule
+        for rules in owners
+        for is_dynamic_owner in [any(map(_DYNAMIC_OWNER.search, rules))]
+        for rule in rules
+        if is_dynamic_owner or _DYNAMIC_RULE.search(rule)
+    }
+
+
 @cache
 def _rules() -> np.ndarray:
     """A hash table. Each row has a suffix's hash, and which sorts of rule it has; 0 if free."""
-    from publicsuffixlist import PSLFILE
-
-    rules = [_ascii(rule) for rule in _RULE.findall(Path(PSLFILE).read_text(encoding="utf-8"))]
+    rules = [_ascii(rule) for rule in _RULE.findall(_list_text())]
     text = bytearray("\n" + "\n".join(rules), "ascii")
     table = np.zeros((1 << (len(rules) + text.count(DOT)).bit_length(), 2), np.int64)
     _hash_rules(np.frombuffer(text, np.uint8), table)

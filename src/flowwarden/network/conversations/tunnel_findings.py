@@ -36,7 +36,8 @@ HOLD, MISSED = 1800, 8  # seconds; and messages, of a slow one
 DNS_TUNNEL = Evidence(
     "dns_tunnel",
     "A client passes `bytes` of data that was never seen before through `messages` DNS messages "
-    "for one domain. The count halves every 30 minutes, or every 6 hours where names are long.",
+    "for one domain, or for none. The count halves every 30 minutes, or every 6 hours where names "
+    "are long.",
     TUNNEL,
     MEDIUM,
     hold=HOLD,
@@ -102,7 +103,7 @@ def _finding(tally: np.void) -> Finding:
         feature = f"dns_tunnel:{domain}"
         deed = (
             f"passed {data:,} bytes of new data through {messages:,} DNS messages for "
-            f"{quoted(domain)} in {lasted}"
+            f"{quoted(domain) if domain else 'names with no domain'} in {lasted}"
         )
     elif tally["sort"] == PING_DATA:
         feature = f"ping_tunnel:{server}"

@@ -78,6 +78,7 @@ FREE_IF_VISITED, FREE_FOR_ADDRESSES, FREE_FOR_OTHER_TYPES = 64, 32, 16
 SMALLEST_CHUNK = 20  # A name with this many new bytes that leads nowhere counts a little.
 FAILED_CHUNK = 10  # And this much more if it does not exist, as a wildcard's names all do.
 FREE_IN_AN_ANSWER = 200
+LONGEST_ENDING = 20  # letters
 USUAL_PING = 64  # bytes of payload
 _ADDRESS_TYPES = (1, 12, 28, 64, 65)  # A, PTR, AAAA, SVCB, HTTPS
 _OPAQUE_TYPES = (10, 65399)  # NULL, and one for private use
@@ -100,6 +101,9 @@ def tally_events(
     count = 0
     for index in range(len(events)):
         event, domain, place = events[index], domains[index], -1
+        is_dns = EventKind.DNS_QUESTION <= event["kind"] <= EventKind.DNS_ANSWER
+        if is_dns and not domain["is_listed"] and _ends_in_data(event, text):
+            domain["start"], domain["key"] = _end(event), 0  # All such names share one tally.
         if event["kind"] == EventKind.ECHO:
             place = _count_ping(state, event)
         elif domain["start"] < 0 or _is_infrastructure(event, text):
@@ -131,6 +135,18 @@ def tally_events(
 @kernel
 def _end(event: np.void) -> int:
     return np.int64(event["text_start"]) + event["text_size"]
+
+
+@kernel
+def _ends_in_data(event: np.void, text: np.ndarray) -> bool:
+    """A tunnel straight to its server needs no domain. Private endings are words, such as .lan."""
+    for size in range(event["text_size"]):
+        byte = text[_end(event) - 1 - size]
+        if byte == DOT:
+            break
+        if size >= LONGEST_ENDING or _DIGITS[0] <= byte <= _DIGITS[1]:
+            return True
+    return False
 
 
 @kernel
@@ -189,8 +205,8 @@ def _count_question(state: TunnelState, event: np.void, text: np.ndarray, domain
     """Labels are new for the whole site, so a resolver that passes one on is not blamed."""
     fresh = label = 0
     start = _end(event) - event["text_size"]
-    for place in range(start, domain["start"]):
-        if text[place] != DOT:
+    for place in range(start, domain["start"] + (domain["start"] == _end(event))):
+        if place < domain["start"] and text[place] != DOT:
             label = add_byte(label, text[place])
             continue
         if _is_new(state, event, mix(mix(_LABEL, domain["key"]), label)):
