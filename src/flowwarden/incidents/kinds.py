@@ -47,3 +47,13 @@ SENSOR_ANOMALY = Kind(
     ),
     technique=Technique("T0832", "Manipulation of View"),
 )
+OUTAGE = Kind(
+    "outage",
+    "an outage",
+    advice=(
+        "Check the server or the link that the summary names. The devices' retries follow from it.",
+        "If nobody was working on it, look for incidents just before: an attack can cause one.",
+        "If a resolver gives one address for every name, see whose it is and who changed that.",
+    ),
+    category="Misc activity",
+)

@@ -280,6 +280,7 @@ class NetworkJudge:
             self.learner.note_finding(reviewed, case)
             if (
                 reviewed.is_attack
+                and not case.whole.retries
                 and reviewed.level > LOW
                 and len(reviewed.sources) == 1
                 and not case.is_excused

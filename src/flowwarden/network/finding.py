@@ -71,6 +71,14 @@ class Measure:
 
 
 @dataclass
+class Retries:
+    """Those that an outage explains."""
+
+    clients: set[int]  # by key
+    most_a_second: float  # of each
+
+
+@dataclass
 class Finding:
     tick: int
     kind: str
@@ -109,6 +117,7 @@ class Finding:
     is_attack: bool = False  # The counts point to a named attack, which explains lesser findings.
     is_excused: bool = False  # It is kept out of learning, but never reported.
     is_background: bool = False  # What strangers do to an exposed server all the time.
+    retries: Retries | None = None  # of an outage
     only_adds: bool = False  # It is too little to open a case, but may join one.
     # More words for its first reason, which are too costly to make unless it is joined.
     elaborate: Callable[[], str] | None = field(default=None, metadata=UNSAVED)

@@ -25,6 +25,7 @@ FORGOTTEN_AFTER = 42 * DAY_SECONDS  # of a device's own time
 # A key that was used for under this share of its device's time only passed by. A sort with more
 # than a few such keys, and a few more for each day, is young however old it is.
 PASSING_SHARE, FEW_PASSING, FEW_PASSING_A_DAY = 1 / 8, 6, 3
+BROWSING = 40  # passing peers
 MAX_HABITS, MAX_KEYS, MAX_TAGS = 200_000, 4096, 40  # in all; of one device and sort; of one row
 
 
@@ -210,6 +211,10 @@ class HabitTable:
         days = min(clock.heard, TRIAL) / DAY_SECONDS
         few = (FEW_PASSING + FEW_PASSING_A_DAY * days) / self.caution
         return sort.can_fall and self.has_passing_keys(device, sort, more_than=few)
+
+    def is_a_persons(self, address: str) -> bool:
+        """It browses. How much it sends, and when it sleeps, depend on who sits at it."""
+        return self.has_passing_keys(self.device_of(address), PEER, more_than=BROWSING)
 
     def has_passing_keys(self, device: str, sort: Sort, more_than: float) -> bool:
         heard = self.clocks[device].heard if device in self.clocks else 0

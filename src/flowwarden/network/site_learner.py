@@ -42,6 +42,8 @@ class SiteLearner:
 
     def note_finding(self, finding: Finding, case: Case) -> None:
         habits = self._book.habits
+        if case.whole.retries:
+            return  # An outage makes nobody a suspect.
         if habits.is_vouching and not case.is_excused:
             self._note_for_later(finding, case)
             return
@@ -111,7 +113,7 @@ class SiteLearner:
             return []
         names = whole.footprint | {NAMES[measure.feature] for measure in whole.measures}
         is_crowd = whole.is_background or len(whole.sources) > CROWD
-        sources = self._real(whole.sources.keys)
+        sources = self._real(whole.retries.clients if whole.retries else whole.sources.keys)
         episode = Episode(
             f"{whole.kind} {(whole.targets if is_crowd else whole.sources).listed[:1]}",
             f"{rfc3339(whole.start)[:19]}Z: {incident_of(case, 'closed', self._name_of).summary}",

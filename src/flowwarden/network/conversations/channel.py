@@ -60,6 +60,8 @@ class Channel(NamedTuple):
     contacts: int
     failures: int
     failing_since: int
+    served_at: int
+    online_at: int
     held: int
     interval: float
     src_bytes: int

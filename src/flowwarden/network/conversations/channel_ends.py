@@ -8,17 +8,21 @@ from flowwarden.jit import kernel
 from flowwarden.kernels.hashing import mix
 from flowwarden.network.addresses import GROUP, OUTSIDE, class_of, is_listed
 from flowwarden.network.conversations.channel_state import (
+    BROKER_PORTS,
+    FAILING,
     ChannelState,
 )
 from flowwarden.network.conversations.recent_keys import claim, row_of, until_of
-from flowwarden.records import ICMP, OPENED, TCP, UDP
+from flowwarden.records import ICMP, OPENED, REFUSED, TCP, UDP
 
 # Name service, DHCP and discovery, in which devices call on whoever is there.
 CHATTER_PORTS = (67, 68, 137, 138, 546, 547, 1900, 3702, 5350, 5351, 5353, 5355)
 FEWEST_IN_A_SWEEP, SWEEP_SECONDS_EACH, LONGEST_SWEEP_MEMORY = 16, 60, 3600
+ANSWER_KEPT = 86_400  # seconds
 _ECHO_REQUEST = 8
 ANSWERED_WITHIN = 60  # seconds after a broadcast
-ANY_CLIENT, LOOKS_UP, VISITED, NEAR, _SWEEP, _ASKED_ALL = range(1, 7)  # sorts of key
+# Sorts of key.
+ANY_CLIENT, LOOKS_UP, VISITED, NEAR, _SWEEP, _ASKED_ALL, _SERVED, _ONLINE = range(1, 9)
 
 
 @kernel
@@ -96,3 +100,18 @@ def is_sweeping(state: ChannelState, row: np.void, added: int) -> bool:
             claim(state.name_uses, key, tick + ahead)
         most = max(most, ahead)
     return most > FEWEST_IN_A_SWEEP * SWEEP_SECONDS_EACH
+
+
+@kernel
+def note_service(state: ChannelState, channel: np.void, row: np.void, server: int) -> None:
+    """Remember an answer; or, for a channel that is failing, look up the last one to anybody."""
+    port, uses = row["dst_port"], state.name_uses
+    served, online = mix(mix(_SERVED, server), row["protocol"] << 16 | port), mix(_ONLINE, 0)
+    if channel["patterns"] & FAILING:
+        channel["served_at"] = max(until_of(uses, served) - ANSWER_KEPT, 0)
+        channel["online_at"] = max(until_of(uses, online) - ANSWER_KEPT, 0)
+    elif row["dst_packets"] and not (row["marks"] & REFUSED or channel["failures"]):
+        if channel["is_server_inside"] or port == 53 or port in BROKER_PORTS:
+            claim(uses, served, row["tick"] + ANSWER_KEPT)
+        if not channel["is_server_inside"]:
+            claim(uses, online, row["tick"] + ANSWER_KEPT)

@@ -10,6 +10,7 @@ from flowwarden.network.conversations.registered_domains import MAX_DOMAIN
 MAX_CHANNELS = 1 << 17
 MAX_NAMED_ADDRESSES = 1 << 16
 MAX_NAME_USES = 1 << 16  # hosts that are near, domains that are connected to, and sweeps
+BROKER_PORTS = (1883, 8883)
 GAPS_KEPT = 16
 PAUSE = 900  # seconds without traffic, after which a channel is resumed
 PERIOD = 600  # seconds; a channel in use is reported at least once in each
@@ -60,6 +61,9 @@ CHANNEL = np.dtype(
         ("is_news", "?"),  # The report is of a new channel, name, pattern or answer.
         ("failing_since", "i8"),
         ("held_tick", "i8"),
+        # While it is failing: when anyone was last answered by its service, and from outside.
+        ("served_at", "i8"),
+        ("online_at", "i8"),
         ("src_high", "u8"),
         ("src_low", "u8"),
         ("dst_high", "u8"),  # the first address, where a name has several

@@ -23,11 +23,13 @@ from flowwarden.network.conversations.channel_ends import (
     is_sweeping,
     key_of,
     note_broadcast,
+    note_service,
 )
 from flowwarden.network.conversations.channel_patterns import follow
 from flowwarden.network.conversations.channel_state import (
     CHANNEL,
     CLAIMED,
+    FAILING,
     LOOKED_UP,
     NOT_LOOKED_UP,
     PAUSE,
@@ -51,6 +53,7 @@ from flowwarden.records import ANSWERED, MIDSTREAM, OPENED, UDP, Batch, EventKin
 from flowwarden.text import DAY_SECONDS
 
 SOONEST_REPORT = 15  # seconds between reports of a young channel that only goes on
+FAILING_REPORT = 30  # and at most, of one that fails
 KEPT_FOR_A_CONTACT = 3600  # seconds; so a sweep does not push a beacon out of the table
 MOST_CONTACTS_VALUED = 16
 MAX_UNANSWERED_REPORTS = 8  # a second, so that a sweep or a flood stays in the kernel
@@ -155,13 +158,14 @@ def _add_activity(state: ChannelState, row: np.void, networks: np.ndarray) -> in
     if is_new or tick - channel["tick"] > PAUSE:
         channel["resumed"] = tick
     follow(channel, row, state.least[0], state.scratch)
+    note_service(state, channel, row, server)
     if channel["dst_low"] == low:
         channel["src_port"] = row["src_port"]
     channel["application"] = max(channel["application"], row["application"])
     value = min(channel["contacts"], MOST_CONTACTS_VALUED) + (2 if channel["is_answered"] else 0)
     keep(state.channel_keys, place, tick + KEPT_FOR_A_CONTACT * value)
     has_changed = channel["patterns"] & ~before[0] or channel["is_answered"] != before[1]
-    channel["is_news"] = is_new or has_changed
+    channel["is_news"] = is_new or has_changed or before[0] & ~channel["patterns"] & FAILING
     if not (channel["is_news"] or channel["last_period"] or tick >= channel["next_report"]):
         return -1
     if not channel["is_answered"]:
@@ -172,7 +176,8 @@ def _add_activity(state: ChannelState, row: np.void, networks: np.ndarray) -> in
         state.unanswered[0], state.unanswered[1] = tick, count + 1
     channel["is_client_near"] = is_near(state, networks, row["src_high"], row["src_low"])
     channel["is_server_near"] = is_near(state, networks, high, low)
-    channel["next_report"] = tick + max((tick - channel["first"]) // 2, SOONEST_REPORT)
+    wait = max((tick - channel["first"]) // 2, SOONEST_REPORT)
+    channel["next_report"] = tick + (min(wait, FAILING_REPORT) if channel["failures"] else wait)
     return place
 
 

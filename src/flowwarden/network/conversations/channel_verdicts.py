@@ -34,6 +34,7 @@ from flowwarden.network.conversations.conversation_shapes import (
     SHORTEST_LEARNING,
     StrangeRuns,
 )
+from flowwarden.network.conversations.outages import Outages
 from flowwarden.network.detection import JudgeView
 from flowwarden.network.detections.facts import observed, towards
 from flowwarden.network.finding import Finding
@@ -54,6 +55,7 @@ class ChannelJudge:
     judge: JudgeView
     knowledge: Knowledge
     strange: StrangeRuns
+    outages: Outages
 
     def findings(self, channel: Channel) -> Iterator[Finding]:
         habits = self.judge.habits
@@ -63,11 +65,13 @@ class ChannelJudge:
         caller = self._note_caller(channel)
         rows = [habit for habit in (peer, caller) if habit]
         is_usual = bool(peer and not peer.is_new(channel.tick))
+        has_worked = channel.is_answered or bool(peer and peer.traits.get("is_answered"))
+        self.outages.note(channel, has_worked and peer is not None)
         if peer and is_usual and channel.last_period and (changed := self._changed(channel, peer)):
             yield changed
         if peer and habits.may_change(peer, channel.tick) and self._is_its_own(channel, peer):
             measure(peer, channel, keeps_shapes=not self.strange.is_recent(channel))
-        if is_usual and not channel.patterns & PATTERNS:
+        if (is_usual and not channel.patterns & PATTERNS) or self.outages.may_explain(channel):
             return
         for finding in self._candidates(channel, peer, caller, pause):
             finding.habits = [
@@ -249,7 +253,9 @@ class ChannelJudge:
         is_on_trial = channel.tick - peer.first < TRIAL or not peer.is_known
         if is_on_trial and (pattern := control.first_pattern(channel.patterns & CALLING)):
             why = "That peer is inside the site, where nobody had used it on that port."
-            yield self._control(channel, control.INSIDE_CONTROLLER, pattern, why)
+            finding = self._control(channel, control.INSIDE_CONTROLLER, pattern, why)
+            finding.footprint = {"sessions", "open_connections"}  # A flood of those explains it.
+            yield finding
 
     def _is_unheard_of(self, channel: Channel, client: str) -> bool:
         """For a first contact inside the site: whether neither end has a habit that explains it."""

@@ -9,12 +9,18 @@ from typing import Any
 
 import numpy as np
 
-from flowwarden.network.conversations import control_channels, new_conversations, tunnel_findings
+from flowwarden.network.conversations import (
+    control_channels,
+    new_conversations,
+    outages,
+    tunnel_findings,
+)
 from flowwarden.network.conversations.channel import Channel, channels_in
 from flowwarden.network.conversations.channel_tracking import ChannelTracker
 from flowwarden.network.conversations.channel_verdicts import ChannelJudge
 from flowwarden.network.conversations.conversation_rows import ConversationRows
 from flowwarden.network.conversations.conversation_shapes import CHANGED_CONVERSATION, StrangeRuns
+from flowwarden.network.conversations.outages import Outages
 from flowwarden.network.conversations.registered_domains import domains_of
 from flowwarden.network.conversations.tunnel_findings import TunnelCounter
 from flowwarden.network.detection import Detection
@@ -33,6 +39,7 @@ class ConversationState:
     reports: deque[Channel] = field(default_factory=deque)  # in order of tick
     dues: list[int] = field(default_factory=list)  # a heap of the ticks at which to take them
     strange: StrangeRuns = field(default_factory=StrangeRuns)
+    outages: Outages = field(default_factory=Outages)
 
 
 class Conversations(Detection):
@@ -42,6 +49,7 @@ class Conversations(Detection):
         *control_channels.ROWS,
         CHANGED_CONVERSATION,
         *tunnel_findings.ROWS,
+        *outages.ROWS,
     )
 
     def __init__(self) -> None:
@@ -61,10 +69,16 @@ class Conversations(Detection):
         domains = domains_of(batch.events, batch.text)
         if len(reports := state.tracker.take(batch, domains)):
             state.reports.extend(channels_in(reports))
-            waits = np.where(reports["is_news"], WAIT, ROUTINE_WAIT)
-            for due in np.unique((reports["tick"] + WAIT) // waits * waits + waits).tolist():
-                heappush(state.dues, due)
-        return state.tunnels.findings(batch, domains)
+            self._wake_after(reports["tick"], np.where(reports["is_news"], WAIT, ROUTINE_WAIT))
+        inside = self.knowledge.inside
+        if len(ticks := state.outages.take_answers(batch, domains, inside)):
+            self._wake_after(ticks, WAIT)
+        renewals = state.outages.take_renewals(batch, inside, self.knowledge.rows)
+        return state.tunnels.findings(batch, domains) + renewals
+
+    def _wake_after(self, ticks: np.ndarray, waits: np.ndarray | int) -> None:
+        for due in np.unique((ticks + WAIT) // waits * waits + waits).tolist():
+            heappush(self.state.dues, due)
 
     def next_tick(self) -> int | None:
         return self.state.dues[0] if self.state.dues else None
@@ -75,7 +89,8 @@ class Conversations(Detection):
             heappop(dues)
         # The answer or the name that follows a handshake may clear its first report.
         latest = {each.key: each for each in takewhile(lambda each: each.tick <= tick, reports)}
-        judge = ChannelJudge(self.judge, self.knowledge, self.state.strange)
+        judge = ChannelJudge(self.judge, self.knowledge, self.state.strange, self.state.outages)
+        self.state.outages.catch_up(tick)
         while reports and reports[0].tick + WAIT < tick:
             channel = reports.popleft()
             if channel.is_news and (later := latest[channel.key]).tick - channel.first <= 2 * WAIT:
@@ -83,9 +98,12 @@ class Conversations(Detection):
             for finding in judge.findings(channel):
                 finding.tick = tick
                 yield finding
+        for finding in self.state.outages.findings(tick, self.knowledge.rows):
+            finding.tick = tick
+            yield finding
 
     def rewind(self) -> None:
-        self.state.strange = StrangeRuns()
+        self.state.strange, self.state.outages = StrangeRuns(), Outages()
         self.state.tunnels.forget_tallies()
 
     def device_facts(self, address: str) -> dict[str, Any]:

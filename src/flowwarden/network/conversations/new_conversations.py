@@ -44,6 +44,9 @@ NEW_OUTSIDE_PEER = _row(
     LOW,
     hold=2 * 3600,
 )
+NEW_OUTSIDE_ATTEMPT = _row(
+    "new_outside_attempt", "The same, where the peer does not answer.", None, LOW, hold=2 * 3600
+)
 NEW_ATTEMPT = _row(
     "new_attempt",
     "A device tries a new inside peer in vain, pings it, asks it for a name or the time, or "
@@ -74,6 +77,7 @@ NEW_SERVICE = _row(
 )
 ROWS = (
     NEW_OUTSIDE_PEER,
+    NEW_OUTSIDE_ATTEMPT,
     NEW_ATTEMPT,
     NEW_NEIGHBOUR,
     NEW_PORT,
@@ -90,7 +94,8 @@ Verdict = tuple[Evidence, str]  # and why
 def of_client(channel: Channel, habits: HabitTable) -> Verdict:
     client, server = map(habits.device_of, (channel.client, channel.server))
     service, tick = service_name(*channel.service), channel.tick
-    mild = NEW_ATTEMPT if channel.is_server_inside else NEW_OUTSIDE_PEER
+    outside = NEW_OUTSIDE_PEER if channel.is_answered else NEW_OUTSIDE_ATTEMPT
+    mild = NEW_ATTEMPT if channel.is_server_inside else outside
     if _is_slight(channel):
         return mild, _NEVER
     if has_only_answered(habits, client, tick):

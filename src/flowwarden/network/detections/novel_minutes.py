@@ -8,6 +8,7 @@ from flowwarden.incidents.evidence_table import Evidence, Join
 from flowwarden.incidents.window_features import CLIENT, MINUTE, ROLES, SERVER, cell_name
 from flowwarden.network.detection import Detection
 from flowwarden.network.detections.facts import of_minute
+from flowwarden.network.detections.presence import A_PERSONS
 from flowwarden.network.finding import Finding, Parties
 from flowwarden.network.ranges import range_wording
 from flowwarden.records import address_text
@@ -18,6 +19,7 @@ NOVEL_MINUTE = Evidence(
     "though no count is out of range. The count that stands out is at least `count`.",
     join=Join.DEVICE,
     thresholds={"count": 3},  # One dead peer or one failed login is no pattern.
+    unless=(A_PERSONS,),
 )
 
 
@@ -43,6 +45,8 @@ class NovelMinutes(Detection):
                 finding = of_minute(NOVEL_MINUTE, row, reason)
                 used = np.flatnonzero(counts).tolist()
                 finding.features = {cell_name(role, f, MINUTE): float(counts[f]) for f in used}
+                if self.judge.habits.is_a_persons(address):
+                    finding.circumstances.add(A_PERSONS.name)
                 if role != CLIENT:
                     finding.sources, finding.targets = Parties(), finding.sources
                 if role == CLIENT or not self._is_under_suspicion(int(row["key"])):

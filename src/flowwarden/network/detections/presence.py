@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from flowwarden.incidents import window_features
-from flowwarden.incidents.evidence_table import Evidence, Join
+from flowwarden.incidents.evidence_table import Circumstance, Evidence, Join
 from flowwarden.incidents.incident import Reason
 from flowwarden.incidents.kinds import Kind, Technique
 from flowwarden.incidents.window_features import CLIENT
@@ -46,6 +46,7 @@ NEW_ADDRESS = Evidence(
 @dataclass
 class SeenAddresses:
     keys: set[int] = field(default_factory=set)  # of the addresses that are not new any more
+    macs: set[str] = field(default_factory=set)  # of the devices that were reported
 
 
 class NewDevices(Detection):
@@ -64,7 +65,11 @@ class NewDevices(Detection):
             met.add(key)
             address = address_text(row["high"], row["low"])
             # An attacker's incident says more than that it is new.
-            if self._is_new(address) and not self.judge.involves(key):
+            if not self._is_new(address) or self.judge.involves(key):
+                continue
+            # A device that restarts again and again may get another lease each time.
+            if (mac := self.judge.mac_of(address) or address) not in self.state.macs:
+                self.state.macs.add(mac)
                 text = f"{address} is new here: it was not among the devices that were learned."
                 reason = Reason("new_device", 1, 0, text, "fact", address)
                 yield of_minute(NEW_ADDRESS, row, reason)
@@ -85,11 +90,15 @@ SILENCE = Kind(
     category="Misc activity",
     technique=Technique("T0826", "Loss of Availability"),
 )
+A_PERSONS = Circumstance(
+    "a_persons", "The device browses, so when it sleeps or is busy depends on who uses it."
+)
 SILENT_DEVICE = Evidence(
     "silence",
     "A regular device sends nothing for three times its longest pause, while others are heard.",
     SILENCE,
     join=Join.SITE,
+    unless=(A_PERSONS,),
 )
 
 
@@ -146,7 +155,10 @@ class Silence(Detection):
         state.last_start[rows[is_last]] = since[is_last]
         for at in np.flatnonzero((before < due) & (due < again)).tolist():
             span = int(since[at]) + 60, int(starts[due[at] - before - 1]) + 60
-            yield _silence(state.addresses[rows[at] - 1], *span, int(due[at] - heard[at]))
+            finding = _silence(state.addresses[rows[at] - 1], *span, int(due[at] - heard[at]))
+            if self.judge.habits.is_a_persons(finding.device):
+                finding.circumstances.add(A_PERSONS.name)
+            yield finding
 
 
 def _silence(address: str, start: int, end: int, patience: int) -> Finding:

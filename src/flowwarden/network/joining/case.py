@@ -13,6 +13,7 @@ from flowwarden.text import SECOND
 
 MAX_EVIDENCE = 40  # measures, and other reasons, that a case keeps
 MAX_FILTERS = 5
+MAX_SIDE_EFFECTS = 4  # facts about an outage's devices, which would crowd out the counts of retries
 MAX_OBJECTS = 256  # of one command
 REVISED_EVERY = 60  # seconds, for an incident that only grows
 CROWD_REVISED_EVERY = 10  # seconds, for one that gains parties but has too many to list
@@ -86,8 +87,18 @@ class Case:
         self._forget_parties()
         whole.start = whole.start if whole.measures or _is_lead_in(whole, new) else new.start
         whole.cause = new.cause
+        if new.retries:
+            whole.start, whole.level, self.sure_level, whole.explains = new.start, LOW, LOW, set()
         self._take_name(new)
         self.merge(new)
+
+    def add_side_effect(self, new: Finding) -> None:
+        """To an outage, which it makes neither graver nor longer."""
+        whole = self.whole
+        start, end, tick = whole.start, whole.end, whole.tick
+        reasons = new.reasons if len(whole.reasons) < MAX_SIDE_EFFECTS else []
+        self.add_evidence(replace(new, level=LOW, reasons=reasons))
+        whole.start, whole.end, whole.tick = start, end, tick
 
     def _forget_parties(self) -> None:
         whole = self.whole
@@ -119,6 +130,9 @@ class Case:
         self._add_own_counts(new)
         whole.footprint |= new.footprint
         whole.explains |= new.explains
+        if new.retries:
+            clients = new.retries.clients | (whole.retries.clients if whole.retries else set())
+            whole.retries = replace(new.retries, clients=clients)
         if not new.services <= whole.services:
             whole.services = set(sorted(whole.services | new.services)[:MAX_EVIDENCE])
         if len(whole.flows) < MAX_SAMPLES:

@@ -8,12 +8,13 @@ open case must not be a place to hide: all else is an incident of its own.
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import replace
 
-from flowwarden.incidents.attack_kinds import FLOOD, SCAN, SIGNATURE
+from flowwarden.incidents.attack_kinds import FLOOD, PUBLISH_FLOOD, SCAN, SIGNATURE, SLOW_DOS
 from flowwarden.incidents.casebook import Casebook
 from flowwarden.incidents.evidence_table import LOW, Join
 from flowwarden.incidents.incident import MAX_LISTED, Reason, incident_id
+from flowwarden.incidents.kinds import OUTAGE
 from flowwarden.incidents.sample_flows import distinct_samples
-from flowwarden.incidents.window_features import NAMES
+from flowwarden.incidents.window_features import MINUTE, NAMES, UPLOAD
 from flowwarden.network.finding import UNUSUAL, Finding, Parties
 from flowwarden.network.joining.case import Case, is_vague, rank
 from flowwarden.text import SECOND
@@ -23,7 +24,9 @@ from flowwarden.text import SECOND
 MAX_OPEN, MAX_OPEN_IF_REAL = 2_000, 20_000
 MAX_INDEXED = 64  # sources, or targets; more are indexed as one crowd
 SIDE_EFFECTS_LAST = 90 * SECOND
+OUTAGE_LINGERS = 120 * SECOND  # after its latest failure was reported
 CONTINUOUS_WITHIN = 3 * SECOND
+DENIALS = FLOOD.name, PUBLISH_FLOOD.name, SLOW_DOS.name
 _SOURCE, _TARGET = "source", "target"
 _CROWDS = (_SOURCE, None), (_TARGET, None)
 
@@ -38,7 +41,7 @@ class Joiner:
 
     def add(self, finding: Finding) -> Case | None:
         """None for a finding that only adds to a case, where it has none."""
-        case = self._join(finding)
+        case = self._join_outage(finding) if finding.retries else self._join(finding)
         if case is None and not finding.only_adds:
             limit = MAX_OPEN_IF_REAL
             if len(self.book.open) >= MAX_OPEN and not self._is_real(finding.sources):
@@ -50,7 +53,7 @@ class Joiner:
 
     def involves(self, key: int) -> bool:
         cases = self.book.tagged([(_SOURCE, key), (_TARGET, key), *_CROWDS])
-        wholes = (case.whole for case in cases if not case.is_excused)
+        wholes = (case.whole for case in cases if not (case.is_excused or case.whole.retries))
         return any(key in whole.sources.keys or key in whole.targets.keys for whole in wholes)
 
     def own_level(self, key: int) -> int:
@@ -92,14 +95,36 @@ class Joiner:
             return case
         return self._new(shared)
 
+    def _join_outage(self, new: Finding) -> Case | None:
+        """Retries may be reported before their cause is plain; and an attack may be the cause."""
+        cases = [case for case in self.book.tagged(_tags_of(new)) if _may_share(case.whole, new)]
+        own = next((case for case in cases if case.whole.retries), None)
+        for case in sorted(cases, key=lambda case: -case.whole.level):
+            if is_side_effect(new, case.whole) and (case.whole.level > LOW or not own):
+                case.give_way(new)
+                return case
+        for case in () if own else cases:
+            if has_taken_down(case.whole, new):
+                case.add_evidence(new)
+                return case
+        if own:
+            own.merge(new)
+        return own
+
     def _join(self, new: Finding) -> Case | None:
         if new.join is Join.NONE:
             return None
+        continued = self.book.open.get(new.case)
+        for case in self.book.tagged([OUTAGE.name]):
+            is_free = continued is None or continued.whole.retries
+            if is_free and _may_share(case.whole, new) and is_side_effect(case.whole, new):
+                case.add_side_effect(new)
+                return case
         victims = [(_TARGET, key) for key in new.sources.keys] if len(new.sources) == 1 else []
         cases = self.book.tagged([*_tags_of(new), *victims, *_CROWDS])
-        if new.case in self.book.open:
-            cases.insert(0, self.book.open[new.case])
-        cases = [case for case in cases if _may_share(case.whole, new)]
+        if continued:
+            cases.insert(0, continued)
+        cases = [case for case in cases if _may_share(case.whole, new) and not case.whole.retries]
         for belongs, join in (
             (has_same_source, Case.merge),
             (is_one_attack, Case.merge),
@@ -219,6 +244,29 @@ def _is_alert_of(own: Finding, alert: Finding) -> bool:
         own.sources.meets(alert.sources)
         and (own.targets.meets(alert.targets) or _is_same_traffic(own, alert))
     )
+
+
+def is_side_effect(outage: Finding, minor: Finding) -> bool:
+    """Only what began after the failure, between its own parties, at the pace of a retry loop."""
+    counted = {NAMES[measure.feature] for measure in minor.measures}
+    if not (outage.retries and {minor.evidence, *counted} <= outage.explains):
+        return False
+    if not minor.measures:
+        is_during = outage.start - SIDE_EFFECTS_LAST <= minor.start
+        return minor.level == LOW and is_during and minor.start <= outage.end + OUTAGE_LINGERS
+    most = outage.retries.most_a_second * 60 * len(minor.sources)
+    return (
+        minor.sources.keys <= outage.retries.clients
+        and minor.targets.keys <= outage.targets.keys
+        and minor.end <= outage.end + OUTAGE_LINGERS
+        and all(each.first_tick >= outage.start // SECOND for each in minor.measures)
+        and all(each.peak[MINUTE] <= most for each in minor.measures if each.feature != UPLOAD)
+    )
+
+
+def has_taken_down(attack: Finding, outage: Finding) -> bool:
+    is_before = attack.start <= outage.start <= attack.end + SIDE_EFFECTS_LAST
+    return attack.kind in DENIALS and attack.level > LOW and is_before
 
 
 def _has_reason(whole: Finding, reason: Reason) -> bool:

@@ -22,7 +22,6 @@ from flowwarden.incidents.window_features import (
 from flowwarden.network.detection import Detection
 from flowwarden.network.detections.facts import sighted
 from flowwarden.network.finding import LOW, MEDIUM, Finding
-from flowwarden.network.habit_table import PEER
 from flowwarden.network.knowledge import Knowledge
 from flowwarden.network.ranges.examination import Examination, Trail
 from flowwarden.network.windows.lookup import key_of_address
@@ -71,7 +70,6 @@ def _is_exposed(windows: Windows, server: Side) -> bool:
 BROKEN_RULE = Evidence(
     "broken_rule", "Which rule of MQTT a malformed message broke. It only explains `violations`."
 )
-BROWSING = 40  # passing peers
 IDLE = 3 * SCALES[-1]  # longer than the hold of any incident but a standing one
 
 
@@ -145,11 +143,8 @@ class OverLimits(Detection):
                 yield finding, (side.key, side.role)
 
     def _is_a_persons(self, finding: Finding) -> bool:
-        """How much a desktop sends depends on who sits at it, so its ranges never settle."""
-        habits, sources = self.judge.habits, finding.sources.listed
-        return len(sources) == 1 and habits.has_passing_keys(
-            habits.device_of(sources[0]), PEER, BROWSING
-        )
+        sources = finding.sources.listed
+        return len(sources) == 1 and self.judge.habits.is_a_persons(sources[0])
 
     def _is_one_of_a_crowd(self, look: Examination) -> bool:
         """Whether a client does nothing but what its one server is reported to get from many."""
