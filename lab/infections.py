@@ -9,6 +9,7 @@ from lab.attacks import Run
 from lab.network import GATEWAY, stop
 
 JITTER_SECONDS = 6
+TXT = 16
 
 
 def jittered_beacon(run: Run) -> None:
@@ -18,6 +19,25 @@ def jittered_beacon(run: Run) -> None:
         if run.chance.random() > 0.1:
             services.look_up(run.network.addresses[GATEWAY], names.CONTROLLER_NAME)
             services.download(run.target, run.size, names.CONTROLLER_NAME)
+
+
+def dynamic_beacon(run: Run) -> None:
+    """Calls a controller that has a dynamic DNS name."""
+    for _ in run.steps:
+        services.look_up(run.network.addresses[GATEWAY], names.DYNAMIC_NAME)
+        services.download(run.target, run.size, names.DYNAMIC_NAME)
+
+
+def inside_beacon(run: Run) -> None:
+    """Calls a controller on the site's own network."""
+    for _ in run.steps:
+        services.download(run.target, run.size, run.target[0])
+
+
+def bare_tunnel(run: Run) -> None:
+    """Sends random bytes straight to a name server, as names with no domain."""
+    for _ in run.steps:
+        services.look_up(run.target[0], f"lab.{run.chance.randbytes(run.size).hex()}", TXT)
 
 
 def dead_controller(run: Run) -> None:

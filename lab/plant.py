@@ -18,6 +18,7 @@ from lab.network import GATEWAY, MIRROR, SWITCH, Network, program, stop, why_una
 from lab.site import (
     BROKER,
     HISTORIAN,
+    INTRUDER,
     LAPTOP,
     PASSWORD,
     SERVER,
@@ -28,7 +29,8 @@ from lab.site import (
 from lab.waterworks import Waterworks
 
 _PORTS = {
-    GATEWAY: (services.NTP, services.HTTP, services.OTHER_HTTP),
+    GATEWAY: (services.NTP, services.HTTP, services.OTHER_HTTP, services.ODD_HTTP),
+    INTRUDER: (services.ODD_HTTP,),
     SERVER: (services.FTP, services.SSH, services.OTHER_SSH, services.HTTP),
 }
 
@@ -88,6 +90,46 @@ class Lab:
         self.stopping.wait(seconds_down)
         self._broker.start()
 
+    def misdirect_names(self, seconds: float) -> None:
+        """The resolver answers every name with its own address, where the devices then retry."""
+        gateway = self.addresses[GATEWAY]
+        stop(self._resolver)
+        self._resolver = names.start_dnsmasq(self.network, only_answer=gateway)
+        loops = zip(self.devices, names.CLOUD_NAMES, (0.04, 2, 5), strict=False)
+        callers = [
+            self.spawn(host, self._call, name, (gateway, 443), pause, seconds)
+            for host, name, pause in loops
+        ]
+        for caller in callers:
+            caller.result()
+        stop(self._resolver)
+        self._resolver = names.start_dnsmasq(self.network)
+
+    def call_vendor(self, host: str, pause: float, seconds: float) -> None:
+        """Like a clock, on a port that clouds seldom use."""
+        vendor = VENDOR[0], services.ODD_HTTP
+        self.spawn(host, self._call, names.CLOUD_NAMES[0], vendor, pause, seconds).result()
+
+    def watch_status_page(self, seconds: float) -> None:
+        server = self.addresses[SERVER], services.HTTP
+        self.spawn(LAPTOP, self._call, "server", server, 10, seconds).result()
+
+    def look_up_hosts(self, count: int) -> None:
+        """An inventory asks for bare host names."""
+        for number in range(count):
+            name = f"workstation-{number:03}.site1"
+            self.spawn(LAPTOP, services.look_up, self.addresses[GATEWAY], name).result()
+            self.stopping.wait(1)
+
+    def _call(self, name: str, address: tuple[str, int], pause: float, seconds: float) -> None:
+        """The name is looked up at most once a second."""
+        for step in range(round(seconds / pause)):
+            with suppress(OSError):
+                if step % max(round(1 / pause), 1) == 0:
+                    services.look_up(self.addresses[GATEWAY], name)
+                services.download(address, 64, name)
+            self.stopping.wait(pause)
+
     def download_firmware(self, host: str, size: int = 1_500_000) -> None:
         self.spawn(host, services.look_up, self.addresses[GATEWAY], "updates.example.com").result()
         self.spawn(host, services.download, (VENDOR[0], services.HTTP), size).result()
@@ -101,7 +143,7 @@ class Lab:
         self.spawn(LAPTOP, services.log_in, server, ["mistyped", PASSWORD], commands).result()
 
     def start_hosts(self) -> None:
-        names.start_dnsmasq(self.network)
+        self._resolver = names.start_dnsmasq(self.network)
         for host, ports in _PORTS.items():
             for port in ports:
                 listener = self.network.call(host, services.listen, port).result()

@@ -13,6 +13,7 @@ from threading import Event, Thread
 from lab.site import PASSWORD
 
 FTP, SSH, DNS, HTTP, NTP, OTHER_SSH, OTHER_HTTP = 21, 22, 53, 80, 123, 2222, 8080
+ODD_HTTP = 9_998
 CHUNK = 32_768
 TIMEOUT = 5
 _KEY_EXCHANGE = ((1_392, 1_080), (48, 560), (84, 52))  # bytes each way
@@ -55,10 +56,10 @@ def _ask(question: bytes, address: tuple[str, int]) -> None:
         asker.recv(2048)
 
 
-def look_up(server: str, name: str) -> None:
+def look_up(server: str, name: str, record_type: int = 1) -> None:
     labels = b"".join(bytes([len(part)]) + part.encode() for part in name.split("."))
     header = struct.pack("!6H", time.monotonic_ns() & 0xFFFF, 0x0100, 1, 0, 0, 0)
-    _ask(header + labels + b"\0\0\1\0\1", (server, DNS))
+    _ask(header + labels + struct.pack("!B2H", 0, record_type, 1), (server, DNS))
 
 
 def ask_time(server: str) -> None:
@@ -144,4 +145,5 @@ _SERVERS = {
     OTHER_SSH: _ssh_server,
     HTTP: _web_server,
     OTHER_HTTP: _web_server,
+    ODD_HTTP: _web_server,
 }
