@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from flowwarden.network.conversations.channel_state import NOT_LOOKED_UP, SHAPE_UNITS
+from flowwarden.network.conversations.channel_state import LOOKED_UP, NOT_LOOKED_UP, SHAPE_UNITS
 from flowwarden.network.conversations.registered_domains import domain_text
 from flowwarden.records import ICMP, LOGIN_PORTS, TCP, UDP, Application, address_text
 
@@ -89,6 +89,10 @@ class Channel(NamedTuple):
         """Every device repeats these at a steady pace."""
         is_lookup = self.service == NAME_SERVICE and not self.is_disguised
         return self.asks_the_time or is_lookup or self.service == PING
+
+    @property
+    def is_like_a_cloud(self) -> bool:
+        return self.naming == LOOKED_UP and self.dst_port in CLOUD_PORTS
 
     @property
     def is_disguised(self) -> bool:

@@ -220,12 +220,11 @@ class ChannelJudge:
         )
         row = control.CONTROLLER_CALLS_OUT if is_controller else control.CONTROL_CHANNEL
         finding = self._control(channel, row, pattern, why, maturity)
-        is_cloud = control.is_like_a_cloud(channel)
         if channel.naming == LOOKED_UP and usual(
             habits, device, PEER, f"with {channel.domain}", tick
         ):
             finding.circumstances.add(control.OWN_CLOUD.name)
-        if pattern == RETRYING and (others or is_cloud):
+        if pattern == RETRYING and (others or channel.is_like_a_cloud):
             failing = (
                 h
                 for h in habits.of(device, PEER)

@@ -19,7 +19,6 @@ from flowwarden.network.conversations.channel_state import (
     BEACON,
     CLAIMED,
     HELD,
-    LOOKED_UP,
     NOT_LOOKED_UP,
     RECURRING,
     RETRYING,
@@ -166,10 +165,6 @@ def is_download(channel: Channel) -> bool:
         and channel.dst_bytes >= max(SMALLEST_PIECE * channel.contacts, 4 * channel.src_bytes)
         and channel.tick - channel.first < LONGEST_DOWNLOAD
     )
-
-
-def is_like_a_cloud(channel: Channel) -> bool:
-    return channel.naming == LOOKED_UP and channel.dst_port in CLOUD_PORTS
 
 
 def is_much_faster(channel: Channel, usual_interval: float) -> bool:

@@ -1,8 +1,9 @@
 """A conversation that is new for a device whose peers are settled."""
 
-from flowwarden.incidents.evidence_table import LOW, MEDIUM, Circumstance, Evidence, Join
+from flowwarden.incidents.evidence_table import LOW, MEDIUM, Circumstance, Evidence, Join, Maturity
 from flowwarden.incidents.kinds import Kind, Technique
 from flowwarden.network.conversations.channel import (
+    CLOUD_PORTS,
     CONTROL_PORTS,
     FIRST_HIGH_PORT,
     NETBIOS_SESSION,
@@ -67,7 +68,11 @@ NEW_ADMINISTRATION = _row(
     MEDIUM,
 )
 SERVER_CALLS = _row(
-    "server_calls", "A device that has only ever answered calls anyone.", LOW, MEDIUM
+    "server_calls",
+    "A device that has only ever answered calls anyone; in its first day, but for a named outside "
+    "peer on a port of clouds.",
+    LOW,
+    MEDIUM,
 )
 NEW_SERVICE = _row(
     "new_service",
@@ -98,7 +103,10 @@ def of_client(channel: Channel, habits: HabitTable) -> Verdict:
     mild = NEW_ATTEMPT if channel.is_server_inside else outside
     if _is_slight(channel):
         return mild, _NEVER
-    if has_only_answered(habits, client, tick):
+    # Some minutes do not show whether a controller calls its maker now and then.
+    is_early = habits.maturity(client, PEER) < Maturity.ESTABLISHED
+    may_be_its_cloud = is_early and channel.domain and channel.dst_port in CLOUD_PORTS
+    if has_only_answered(habits, client, tick) and not may_be_its_cloud:
         return SERVER_CALLS, "Until now it has only ever answered."
     if not channel.is_server_inside:
         return mild, _NEVER

@@ -141,7 +141,7 @@ class Outages:
         if not (len(asked) or self.renewals):
             return []
         asked = asked[(asked["protocol"] == UDP) & (asked["src_port"] == DHCP_CLIENT)]
-        events, found = batch.events, []
+        events, found = batch.events, list[Finding]()
         is_lease = (events["kind"] == EventKind.HARDWARE) & (events["protocol"] == UDP)
         served = np.union1d(events["tick"][is_lease], asked["tick"][asked["marks"] & ANSWERED > 0])
         tries = asked[["tick", "src_high", "src_low", "dst_high", "dst_low"]].tolist()

@@ -49,7 +49,8 @@ def follow_answers(
         event, domain = events[index], domains[index]
         if event["kind"] != EventKind.DNS_ANSWER or not domain["is_listed"]:
             continue
-        high = low = np.uint64(0)
+        high: Any = np.uint64(0)
+        low: Any = np.uint64(0)
         if event["detail_size"] == 16:
             start: Any = np.int64(event["detail_start"])
             high, low = np.uint64(be64(text, start)), np.uint64(be64(text, start + 8))
