@@ -34,6 +34,8 @@ class Join(Enum):
     SOURCE = "source"
     SOURCE_OR_TARGET = "source, or target at the same time"
     DEVICE = "device"  # whether that is the source or the target
+    # It also joins evidence of any other kind about its connection or its two parties.
+    PARTIES = "source, or any evidence on the same parties"
     SITE = "whole site"  # Several at once have one cause.
     NONE = "none"
 

@@ -19,9 +19,13 @@ from flowwarden.records import Batch, EventKind, address_text
 from flowwarden.text import counted
 
 HOUR, DAY = 3600, 86400
-URGENT = Evidence("urgent_signature", "An alert of priority 1.", SIGNATURE, HIGH, hold=HOUR)
-USUAL = Evidence("signature", "An alert of priority 2.", SIGNATURE, MEDIUM, hold=HOUR)
-MINOR = Evidence("minor_signature", "An alert of priority 3 or lower.", SIGNATURE, LOW, hold=HOUR)
+URGENT = Evidence(
+    "urgent_signature", "An alert of priority 1.", SIGNATURE, HIGH, Join.PARTIES, hold=HOUR
+)
+USUAL = Evidence("signature", "An alert of priority 2.", SIGNATURE, MEDIUM, Join.PARTIES, hold=HOUR)
+MINOR = Evidence(
+    "minor_signature", "An alert of priority 3 or lower.", SIGNATURE, LOW, Join.PARTIES, hold=HOUR
+)
 INFORMATIONAL = Evidence(
     "informational_signature",
     "An alert of a decoder, informational or policy rule, whatever its priority.",
@@ -36,6 +40,7 @@ CONFIRMED = Evidence(
     "above `low` against its server.",
     SIGNATURE,
     HIGH,
+    Join.PARTIES,
     hold=HOUR,
     thresholds={"seconds": 600},
 )
@@ -44,6 +49,7 @@ CONFIRMED_MINOR = Evidence(
     "A minor alert, and within `seconds` other evidence above `low` against its client or server.",
     SIGNATURE,
     MEDIUM,
+    Join.PARTIES,
     hold=HOUR,
     thresholds={"seconds": 600},
 )

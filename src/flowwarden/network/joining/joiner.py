@@ -8,7 +8,7 @@ open case must not be a place to hide: all else is an incident of its own.
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import replace
 
-from flowwarden.incidents.attack_kinds import FLOOD, PUBLISH_FLOOD, SCAN, SIGNATURE, SLOW_DOS
+from flowwarden.incidents.attack_kinds import FLOOD, PUBLISH_FLOOD, SCAN, SLOW_DOS
 from flowwarden.incidents.casebook import Casebook
 from flowwarden.incidents.evidence_table import LOW, Join
 from flowwarden.incidents.incident import MAX_LISTED, Reason, incident_id
@@ -62,10 +62,10 @@ class Joiner:
         for whole in (case.whole for case in self.book.tagged([(_SOURCE, key)])):
             if whole.is_excused or whole.is_background or whole.join is Join.SITE:
                 continue
-            if whole.kind != SIGNATURE.name:
+            if whole.join is not Join.PARTIES:
                 level = max(level, whole.level)
             elif len(whole.sources) == 1 and (
-                whole.measures or any(r.evidence != SIGNATURE.name for r in whole.reasons)
+                whole.measures or len({each.evidence for each in whole.reasons}) > 1
             ):
                 level = max(level, LOW)  # The alert has explained a lesser finding.
         return level
@@ -166,7 +166,7 @@ def _less_others(new: Finding, case: Case, cases: list[Case]) -> Finding:
 
 def _may_share(whole: Finding, new: Finding) -> bool:
     is_alike = (whole.is_excused, whole.is_background) == (new.is_excused, new.is_background)
-    if whole.kind == SIGNATURE.name and not whole.is_background:
+    if whole.join is Join.PARTIES:
         # Strangers set off reputation lists all day, and an exploit must not hide among them.
         is_one_source = len(whole.sources) == 1 and whole.sources.meets(new.sources)
         is_alike &= is_one_source or (new.cause, new.level) == (whole.cause, whole.level)
@@ -186,7 +186,8 @@ def has_same_source(whole: Finding, new: Finding) -> bool:
 def has_same_key(whole: Finding, new: Finding) -> bool:
     if new.cause and new.cause == whole.cause:
         return True
-    if whole.kind != new.kind or new.join is Join.SOURCE or not whole.targets.meets(new.targets):
+    is_by_source = new.join in (Join.SOURCE, Join.PARTIES)
+    if whole.kind != new.kind or is_by_source or not whole.targets.meets(new.targets):
         return False
     if new.is_attack:  # Attackers who follow each other are not one.
         is_distributed = min(len(whole.sources), len(new.sources)) > 1 or new.is_background
@@ -207,7 +208,7 @@ def is_one_attack(whole: Finding, new: Finding) -> bool:
 
 def explains(major: Finding, minor: Finding) -> bool:
     """Whether `minor` is a lesser account of what `major` is about, or a side effect of it."""
-    if minor.kind == SIGNATURE.name and _is_alert_of(major, minor):
+    if minor.join is Join.PARTIES and _is_alert_of(major, minor):
         return True
     if minor.is_classified and not is_vague(major) and _has_reason(major, minor.reasons[0]):
         return True  # A detector's run goes on, though its latest row may be an innocent one.
