@@ -19,9 +19,13 @@ def is_host(text: str) -> bool:
     return is_address(text) or is_mac(text)
 
 
+VLAN_SHIFT = 48  # where identities/namesakes.py writes a VLAN into an IPv4 address's spare bits
+_VLAN_BITS = 0xFFFF << VLAN_SHIFT
+
+
 def address_number(address: str) -> int:
     high, low = address_halves(address)
-    return high << 64 | low
+    return high << 64 | low if high else low & ~_VLAN_BITS
 
 
 def network_prefix(text: str) -> tuple[int, int]:
@@ -83,6 +87,7 @@ class Networks:
 
     def hold(self, high: np.ndarray, low: np.ndarray) -> np.ndarray:
         is_held = np.zeros(len(high), bool)
+        low = np.where(high, low, low & ~np.uint64(_VLAN_BITS))
         for bits, prefixes in self._prefixes.items():
             for prefix in prefixes:
                 first_high, first_low = divmod(prefix << bits, 1 << 64)
@@ -97,7 +102,8 @@ class Networks:
         table = np.zeros(len(self.listed), NETWORK)
         for row, network in zip(table, self.listed, strict=True):
             row["high"], row["low"] = address_halves(str(network.network_address))
-            row["high_mask"], row["low_mask"] = divmod((1 << 128) - network.num_addresses, 1 << 64)
+            mask = (1 << 128) - network.num_addresses - _VLAN_BITS * (network.version == 4)
+            row["high_mask"], row["low_mask"] = divmod(mask, 1 << 64)
         table["is_declared"] = self._is_declared
         return table
 

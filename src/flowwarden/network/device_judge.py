@@ -28,6 +28,7 @@ from flowwarden.network.encrypted.encrypted_sessions import EncryptedSessions
 from flowwarden.network.finding import Finding, Parties
 from flowwarden.network.habit_table import ACCEPTED, CLIENT_ID, SORTS, HabitTable
 from flowwarden.network.identities.address_book import MAX_ADDRESSES, AddressBook, AddressRecords
+from flowwarden.network.identities.namesakes import NAMESAKES, Namesakes, plain_text
 from flowwarden.network.joining.case import Case
 from flowwarden.network.joining.case_incidents import incident_of
 from flowwarden.network.joining.joiner import Joiner
@@ -59,6 +60,7 @@ class _Core:
     names: Names = field(default_factory=Names)
     addresses: AddressRecords = field(default_factory=AddressRecords)
     last_attack: dict[str, int] = field(default_factory=dict)
+    namesakes: Namesakes | None = None
 
 
 class NetworkJudge:
@@ -110,6 +112,7 @@ class NetworkJudge:
         """With `keeps_habits`, the model must be this judge's own latest."""
         if not keeps_habits:
             self._use_habits(model.habits.copy(), model)
+            self.namesakes = Namesakes.of(model.parts, model.knows_site)
         is_new_model = model is not self.knowledge.model
         self.knowledge = replace(self.knowledge, model=model)
         self._follow_knowledge(is_new_model)
@@ -155,6 +158,7 @@ class NetworkJudge:
             detection.on_model()
 
     def feed(self, batch: Batch) -> list[Incident]:
+        batch = self.namesakes.mark(batch)
         firsts = [int(rows["tick"][0]) for rows in (batch.activity, batch.events) if len(rows)]
         if firsts and min(firsts) < self.windows.tick - LATE:
             self._run_out()
@@ -173,12 +177,14 @@ class NetworkJudge:
         cases = list(self.joiner.book.open.values())
         model, period = self.learner.model(self.knowledge, cases, false_alerts_per_day)
         model.parts |= self._the(TrainedDetectors).measured(period)
+        model.parts[NAMESAKES] = pack_state(self.namesakes)
         return model
 
     def name_of(self, address: str) -> str:
-        given = (policy.given_name(address) for policy in self.policies)
+        on_wire = plain_text(address)
+        given = (policy.given_name(on_wire) for policy in self.policies)
         profile = self.knowledge.profile_at(self.addresses.learned_address(address))
-        name = self.options.names.get(address) or next(filter(None, given), "")
+        name = self.options.names.get(on_wire) or next(filter(None, given), "")
         return name or self.names.of(address, profile.name if profile else "")
 
     def device_facts(self, address: str) -> dict[str, Any]:
@@ -296,6 +302,8 @@ class NetworkJudge:
 
     def _reviewed(self, finding: Finding) -> Finding | None:
         """None if a label or a policy excuses it."""
+        if (plain := self.namesakes.plain(finding)) != finding:
+            return self._reviewed(plain) and finding  # Both speak of addresses on the wire.
         if finding.is_excused or self._is_labelled(finding):
             return None
         for policy in self.policies:
@@ -349,7 +357,7 @@ class NetworkJudge:
         incident = incident_of(case, status, partial(self._called, case.whole.tick))
         incident.more_sources = self._unlisted(case.whole.sources)
         incident.more_targets = self._unlisted(case.whole.targets)
-        lessons = self.knowledge.lessons
+        incident, lessons = self.namesakes.plain_incident(incident), self.knowledge.lessons
         self._revisions.append(self.amended(lessons.named(incident) if lessons else incident))
 
     def amended(self, incident: Incident) -> Incident:
@@ -383,6 +391,7 @@ class NetworkJudge:
         waiting = [(self.detections[index].name, f) for _, index, _, f in sorted(self._waiting)]
         cases = list(self.joiner.book.open.values())
         core = _Core(cases, waiting, self.names, self.addresses.records, self._view.last_attack)
+        core.namesakes = self.namesakes
         packed, detections = (
             Packed({"format": CHECKPOINT_FORMAT, "lineage": self._lineage()}),
             Packed(),
@@ -415,6 +424,7 @@ class NetworkJudge:
         upkeep.restore(self.windows.state, packed.part("windows"))
         if packed.facts.get("lineage") == self._lineage():
             self._use_habits(HabitTable.unpack(packed.part("habits")), self.knowledge.model)
+            self.namesakes = core.namesakes or self.namesakes
         if self.options.learning and "notes" in packed.facts:
             self.learner.notes = SiteNotes.unpack(packed.part("notes"))
             if packed.facts.get("learned_until", 0) > self._learned_until():

@@ -139,7 +139,7 @@ class Judge:
         ]
 
     def devices(self) -> list[dict[str, Any]]:
-        return device_rows(self._network)
+        return self._network.namesakes.plain(device_rows(self._network))
 
     def blind_spots(self) -> list[str]:
         """What could not be judged, in sentences."""

@@ -27,6 +27,7 @@ from flowwarden.network.addresses import (
 from flowwarden.network.baselines.site_model import Profile, SiteModel
 from flowwarden.network.baselines.window_scorers import Novelty
 from flowwarden.network.finding import Finding
+from flowwarden.network.identities.namesakes import plain_text
 from flowwarden.network.ranges.range_limits import Limits, limits_of
 from flowwarden.network.windows.lookup import address_keys
 from flowwarden.network.windows.windows import Windows
@@ -128,7 +129,10 @@ class Knowledge:
         vars(self).pop("excused", None)
 
     def allowance(self, address: str, cell: str, tick: int, targets: Sequence[str]) -> float:
-        return self.lessons.allowance(address, cell, tick * SECOND, targets) if self.lessons else 0
+        if self.lessons is None:
+            return 0
+        address, *targets = map(plain_text, (address, *targets))
+        return self.lessons.allowance(address, cell, tick * SECOND, targets)
 
     def graded(self, finding: Finding) -> Finding | None:
         """Apply the finding's row of the evidence table. None if it is not to be reported."""

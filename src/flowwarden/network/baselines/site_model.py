@@ -14,6 +14,7 @@ from flowwarden.network.baselines.window_scorers import Namer, Novelty
 from flowwarden.network.classifiers import carried_detectors
 from flowwarden.network.conversations import conversation_habits
 from flowwarden.network.habit_table import ACCEPTED, TOPIC, HabitTable
+from flowwarden.network.identities.namesakes import Namesakes
 from flowwarden.network.name_patterns import names_in_short
 from flowwarden.network.operations import operation_notes
 from flowwarden.network.windows.windows import Peer
@@ -200,6 +201,7 @@ class SiteModel(Model):
             "devices": [self._device(place) for place in range(len(self.profiles))],
         }
         facts |= self._described_habits()
+        facts = Namesakes.of(self.parts, self.knows_site).plain(facts)
         return facts | ({"sensors": self.sensors.describe()} if self.sensors else {})
 
     def _device(self, place: int) -> dict[str, Any]:
