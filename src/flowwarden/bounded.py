@@ -1,5 +1,6 @@
 """Dicts with a limit, where the entry that was put in first makes way."""
 
+from itertools import islice
 from typing import Any, TypeVar
 
 Key = TypeVar("Key")
@@ -7,8 +8,10 @@ Value = TypeVar("Value")
 
 
 def drop_oldest(table: dict[Any, Any], most: int) -> None:
-    while len(table) > most:
-        del table[next(iter(table))]
+    """A large table drops a few more, since finding a dict's first key passes all deleted ones."""
+    if len(table) > most:
+        for key in list(islice(table, len(table) - most + most // 256)):
+            del table[key]
 
 
 def put_newest(table: dict[Key, Value], key: Key, value: Value, most: int) -> None:

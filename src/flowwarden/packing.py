@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Any, TypeVar, get_args, get_origin
 
 import numpy as np
@@ -10,6 +11,7 @@ import safetensors.numpy
 
 Record = TypeVar("Record")
 _FACTS = "facts.json"
+_TOO_LARGE = 1 << 34  # for ticks, counts and ports
 
 
 @dataclass
@@ -44,22 +46,30 @@ class Packed:
 def check_fields(record: Record) -> Record:
     """Raises TypeError unless a dataclass or named tuple made from JSON has the declared types."""
     for name, declared in type(record).__annotations__.items():
-        _check(getattr(record, name), declared)
+        value = getattr(record, name)
+        is_plain = type(value) is declared and (declared is not int or abs(value) < _TOO_LARGE)
+        if not is_plain or isinstance(value, tuple):  # Nearly all are, and a model has a million.
+            _check(value, declared)
     return record
 
 
+@cache
+def _parts_of(declared: Any) -> tuple[Any, tuple[Any, ...]]:
+    container = int | float if declared is float else get_origin(declared) or declared
+    return container, get_args(declared)
+
+
 def _check(value: Any, declared: Any) -> None:
-    if not isinstance(
-        value, int | float if declared is float else get_origin(declared) or declared
-    ):
+    container, members = _parts_of(declared)
+    if not isinstance(value, container):
         raise TypeError(f"{value!r} is no {declared}")
     if isinstance(value, list):
         for member in value:
-            _check(member, *get_args(declared))
+            _check(member, *members)
     elif isinstance(value, dict):
         for member in value.values():
-            _check(member, get_args(declared)[1])
+            _check(member, members[1])
     elif isinstance(value, tuple):
         check_fields(value)
-    elif isinstance(value, int) and abs(value) >= 1 << 34:  # ticks, counts and ports
+    elif isinstance(value, int) and abs(value) >= _TOO_LARGE:
         raise TypeError(f"{value} is too large")

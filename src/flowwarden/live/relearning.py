@@ -27,10 +27,11 @@ def starting_model(
         choice = chosen_model(store)
         if given:
             given = carrying(given, detectors)
-            digest = hashlib.sha256(given.to_bytes()).hexdigest()
+            digest = hashlib.sha256(file := given.to_bytes()).hexdigest()
             if digest != store.fact("given_model"):
-                choose_model(store, add_model(store, given, "given with --model"))
-            store.set_fact("given_model", digest)
+                choose_model(store, version := add_model(store, given, "given with --model", file))
+                store.set_fact("given_model", digest)
+                return version, given
         else:
             if choice is None or not (choice.pinned or store.fact("health")):
                 choose_model(store, add_model(store, SiteModel.builtin(), "built-in"))

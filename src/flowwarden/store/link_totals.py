@@ -139,9 +139,11 @@ class LinkTally:
             | {"what": hashes, "count": np.ones(len(events), np.int64), "bytes": events["value"]}
             | {"first": times, "last": times}
         )
-        for index, key in zip(examples.tolist(), hashes[examples].tolist(), strict=True):
-            if key not in self._topic_names and len(self._topic_names) < MAX_NAMES:
-                self._topic_names[key] = _text_of(events[index], text)
+        new = examples[[key not in self._topic_names for key in hashes[examples].tolist()]]
+        new = new[: MAX_NAMES - len(self._topic_names)]
+        self._topic_names.update(
+            zip(hashes[new].tolist(), _texts_of(events, new, text), strict=True)
+        )
 
     def _add_names(self, events: np.ndarray, text: np.ndarray) -> None:
         servers = np.column_stack([events[name] for name in _SERVER])
@@ -151,8 +153,8 @@ class LinkTally:
         pairs = np.column_stack([*(events[name] for name in _CLIENT), servers])
         order, starts = _grouped(list(pairs.T))
         latest = np.maximum.reduceat(order, starts)
-        for index, pair in zip(latest.tolist(), pairs[latest].tolist(), strict=True):
-            self._server_names[tuple(pair)] = _text_of(events[index], text)
+        names = _texts_of(events, latest, text)
+        self._server_names.update(zip(map(tuple, pairs[latest].tolist()), names, strict=True))
         drop_oldest(self._server_names, MAX_NAMES)
 
     def write(self, store: Store, held: dict[str, list[Lease]]) -> None:
@@ -201,9 +203,10 @@ def _are_answered(activity: np.ndarray) -> np.ndarray:
     return (activity["marks"] & ANSWERED > 0) | (is_open & (activity["marks"] & REFUSED == 0))
 
 
-def _text_of(event: np.void, text: np.ndarray) -> str:
-    start = int(event["text_start"])
-    return text[start : start + int(event["text_size"])].tobytes().decode(errors="replace")
+def _texts_of(events: np.ndarray, indexes: np.ndarray, text: np.ndarray) -> list[str]:
+    starts, sizes = (events[name][indexes].tolist() for name in ("text_start", "text_size"))
+    raw = text.data
+    return [str(raw[at : at + n], errors="replace") for at, n in zip(starts, sizes, strict=True)]
 
 
 def _limit(store: Store, table: str, device: int) -> None:

@@ -28,9 +28,9 @@ def chosen_models(store: Store) -> list[Choice]:
     return [Choice(**store.decoded(value)) for (value,) in rows]
 
 
-def add_model(store: Store, model: Model, origin: str) -> int:
+def add_model(store: Store, model: Model, origin: str, file: bytes = b"") -> int:
     """Keep a model, unless the same one is kept already, and return its version."""
-    file = model.to_bytes()
+    file = file or model.to_bytes()
     digest = hashlib.sha256(file).hexdigest()
     query = "SELECT version FROM models WHERE site = ? AND sha256 = ?"
     with store.transaction():

@@ -49,8 +49,8 @@ class Peaks:
         merged: dict[int, np.ndarray] = {}
         for start, block in self.blocks.items():
             start -= start % self.length
-            whole = merged[start] = _grown(merged.get(start), len(block))
-            np.maximum(whole[: len(block)], block, out=whole[: len(block)])
+            part, merged[start] = sorted((block, merged.get(start, block[:0])), key=len)
+            np.maximum(merged[start][: len(part)], part, out=merged[start][: len(part)])
         self.blocks = merged
 
     def keep(self, is_kept: np.ndarray) -> None:
