@@ -15,6 +15,7 @@ FOLDERS = {
     "train": ROOT / "lab/recordings/train",
     "water": ROOT / "lab/recordings/water",
     "hours": ROOT / "build/hours",  # too large to keep
+    "learn": ROOT / "build/learn",
     "exercises": ROOT / "build/exercises",
     "demo": ROOT / "src/flowwarden/data/demo",
     "drill": ROOT / "src/flowwarden/data/drill",
@@ -158,6 +159,7 @@ PLANS = {
     "water/hour": _operated(3_600),
     "water/attacked": _operated(615, *_OTHER_WATER_EXERCISES, after="demo/water-normal"),
     **{f"hours/{name}": _ordinary(Site(6, transport=t), 3_600) for name, t in SETTINGS.items()},
+    **{f"learn/{name}": _ordinary(Site(6, transport=t), 660) for name, t in SETTINGS.items()},
     **{
         f"exercises/{name}": Plan(Site(6, transport=transport), 240, _MQTT_EXERCISES)
         for name, transport in SETTINGS.items()
