@@ -9,17 +9,19 @@ from itertools import product, starmap
 
 import numpy as np
 
+from flowwarden.detectors import RBMClassifier
 from flowwarden.network.encrypted.session_classifier import (
     SessionClassifier,
     ShapeRule,
     TaughtRule,
+    inputs,
     shapes_of,
 )
 from flowwarden.records import Ending, EventKind, address_text
 from flowwarden.sources.pcap.capture_source import CaptureSource
 from lab.sessions import CLIENTS, FOLDER, LABELS, SETTINGS
 
-CLASSIFIER, RULE, TAUGHT = "classifier", "best rule", "rule and labels"
+CLASSIFIER, RBM, RULE, TAUGHT = "online ELM", "RBM", "best rule", "rule and labels"
 LONGEST_DELAY = 0.15  # seconds, there and back
 
 
@@ -73,7 +75,7 @@ def held_out(sessions: Sessions) -> dict[str, np.ndarray]:
 
     The last has also been given one label for each broker and client: of the rule's first mistake.
     """
-    verdicts = {name: np.empty_like(sessions.endings) for name in (CLASSIFIER, RULE, TAUGHT)}
+    verdicts = {name: np.empty_like(sessions.endings) for name in (CLASSIFIER, RBM, RULE, TAUGHT)}
     for broker, client in product(np.unique(sessions.brokers), CLIENTS):
         has_broker, has_client = sessions.brokers == broker, sessions.clients == client
         known, tested = sessions[~has_broker & ~has_client], sessions[has_broker & has_client]
@@ -83,6 +85,9 @@ def held_out(sessions: Sessions) -> dict[str, np.ndarray]:
         taught = TaughtRule(rule, classifier, first.shapes, first.endings) if has_erred else rule
         for name, method in {CLASSIFIER: classifier, RULE: rule, TAUGHT: taught}.items():
             verdicts[name][has_broker & has_client] = method.endings(tested.shapes)
+        shapes, endings = with_delays(known)
+        machine = RBMClassifier(random_state=0).fit(inputs(shapes), endings)
+        verdicts[RBM][has_broker & has_client] = machine.predict(inputs(tested.shapes))
     return verdicts
 
 

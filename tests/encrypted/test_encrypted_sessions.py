@@ -106,6 +106,11 @@ def test_a_restart_that_ends_many_busy_sessions_is_nothing(judged):
     assert judged(sessions(until_the_restart, 60, 1)) == []
 
 
+def test_a_broker_that_turns_a_whole_fleet_away_is_not_being_guessed_at(judged):
+    fleet = [sessions(same_again, 4, 2, at=n // 10, client=f"192.0.2.{n}") for n in range(20, 90)]
+    assert judged([packet for device in fleet for packet in device]) == []
+
+
 def test_labels_teach_a_shape_for_every_device_but_never_hide_a_plain_refusal(judged):
     others = sessions(probe, 30, 0.2, client=OTHER)
     (monitor,) = judged(sessions(probe, 30, 0.2))

@@ -39,6 +39,7 @@ def test_the_shape_is_the_same_under_any_cipher_on_any_port(read, cipher, port, 
         }
     ]
     assert messages(reading) == [30, 200]
+    assert "on 1 connection: only sizes and timing could be seen" in reading.notes
     assert reading.of(EventKind.LOGIN_RESULT, "value") == [0]
 
 
@@ -100,7 +101,5 @@ def test_a_session_with_a_lost_packet_has_no_shape(read, lost):
     assert not shapes(read(packets))
 
 
-def test_a_broker_that_closes_with_no_answer_has_a_shape_but_a_health_check_has_none(read):
-    (shape,) = shapes(read(Encrypted().handshake().says(48).hung_up_on().packets))
-    assert (shape["answer"], shape["server_ended"]) == (0, 1)
-    assert not shapes(read(Encrypted().handshake(certificate=True).says(2).close().packets))
+def test_a_session_with_no_answer_has_no_shape(read):
+    assert not shapes(read(Encrypted().handshake().says(48).hung_up_on().packets))

@@ -22,6 +22,7 @@ from flowwarden.network.encrypted.session_classifier import (
     shape_in,
     shapes_of,
 )
+from flowwarden.network.windows.login_counts import SAME_AGAIN
 from flowwarden.records import SESSION_SHAPE, Batch, Ending, EventKind, address_text
 from flowwarden.text import SECOND
 
@@ -106,7 +107,7 @@ class EncryptedSessions(Policy):
             is_retry = self._is_retry(event, ending, int(size))
             if ending == Ending.REFUSED:
                 event["kind"], event["value"] = EventKind.LOGIN_RESULT, 1
-                event["transaction"] *= is_retry  # The size stands for the credentials.
+                event["transaction"] = SAME_AGAIN if is_retry else 0
             elif not is_retry:
                 event["value"] = ending
         return replace(batch, events=events)

@@ -19,6 +19,7 @@ SHORT_SESSIONS_AFTER_WORK = 8  # Tools such as Ansible run small commands betwee
 FEWEST_GUESSES = 10  # before a success; people mistype fewer
 FEW_LOGINS, BETWEEN_TRIES = 3, 60  # that a device with an old password may have; seconds
 REMEMBERED = 3600  # seconds
+SAME_AGAIN = 0xFFFFFFFF  # in place of the hash of credentials that are encrypted, and seem no guess
 _WORK, _RETRIED = map(
     features.exception_bit, (features.WORKING_SESSIONS, features.ONE_LOGIN_RETRIED)
 )
@@ -45,6 +46,8 @@ def count_credential(state: State, number: int, credential: int) -> None:
     # Of many different logins, each is a guess again when the list is replayed.
     is_replay = link.different >= FEWEST_GUESSES and credential != link.credential
     link.credential = credential
+    if credential == SAME_AGAIN:
+        return
     if credential:
         tally = tally_of(state, key_of(CREDENTIAL, link.key, credential))
         last_seen, tally.tick = tally.tick, tick

@@ -7,6 +7,7 @@ is let go of within a few records. Sizes are those of the plain text, without a 
 from flowwarden.jit import kernel
 from flowwarden.kernels.hashing import mix
 from flowwarden.packets.batch_writing import add_event, set_detail
+from flowwarden.packets.engine_state import HIDDEN
 from flowwarden.packets.packet import CLIENT, SERVER, Record, layout
 from flowwarden.packets.protocol import DONE_READING, KEEP_READING
 from flowwarden.packets.wire import as_record
@@ -73,9 +74,12 @@ def _is_broker(shared: Record, flow: Record, over_websocket: bool) -> bool:
 
 
 @kernel
-def _note_broker(shared: Record, flow: Record, session: Record) -> None:
+def _note_broker(engine: Record, shared: Record, flow: Record, session: Record) -> None:
     key = _broker_hash(flow, session.over_websocket)
     shared.brokers[key & MAX_BROKERS - 1], session.phase = key, IS_MQTT
+    if not flow.shown & HIDDEN:  # The summary has counted those on a broker's port.
+        flow.shown |= HIDDEN
+        engine.readers[engine.recognition.tls_ports[MQTT_TLS_PORT]].encrypted_flows += 1
 
 
 @kernel
@@ -131,7 +135,7 @@ def _log_in(
         _note_client_record(engine, session, size)
         return KEEP_READING
     if _is_connack(shared, flow, session, size):
-        _note_broker(shared, flow, session)
+        _note_broker(engine, shared, flow, session)
         session.answered_at = engine.now
         session.answer = max(size - _SERVER_FRAME * session.over_websocket, _ACKNOWLEDGEMENT)
         if session.over_websocket and session.last_message == _SIGNAL + _CLIENT_FRAME:
@@ -139,7 +143,6 @@ def _log_in(
         session.last_message = 0
         return KEEP_READING
     if size <= _SIGNAL:
-        session.server_signalled_first = not session.client_signals
         return KEEP_READING
     session.first_passed = session.first_passed or size
     session.passed, session.passed_in_turn = session.passed + 1, session.passed_in_turn + 1
@@ -233,12 +236,10 @@ def follow(
 
 @kernel
 def end(engine: Record, shared: Record, flow: Record, session: Record, side: int) -> None:
-    """At the first FIN or reset, report the shape of a short session whose login was seen."""
-    server_ended = session.server_signalled_first or (side == SERVER and not session.client_signals)
-    if session.phase == LOGGING_IN:  # Some brokers refuse by closing, with no answer.
-        if not (session.is_on_broker_port and session.login and server_ended):
-            return
-        session.answered_at, session.last_message = session.last_message_at, 0
+    """At the first FIN or reset, report the shape of a short session whose login was answered.
+
+    One that gets no answer is no refusal: a proxy closes like that while its broker is down.
+    """
     if session.has_gap or engine.now - session.answered_at > _LONGEST_SESSION:
         return
     shape = as_record(shared.shape[:], SESSION_SHAPE)
@@ -246,8 +247,9 @@ def end(engine: Record, shared: Record, flow: Record, session: Record, side: int
     shape.client_messages, shape.server_messages = session.client_messages, session.server_messages
     shape.last_message, shape.last_reply = session.last_message, session.last_reply
     shape.silence = (engine.now - max(session.last_message_at, session.answered_at)) / SECOND
-    shape.client_signals, shape.server_ended = session.client_signals, server_ended
-    shape.server_closed = side == SERVER
+    shape.client_signals, shape.server_closed = session.client_signals, side == SERVER
+    closed_first = side == SERVER and not session.client_signals
+    shape.server_ended = session.server_signalled_first or closed_first
     event = add_event(engine, flow, _ENCRYPTED_SESSION, SERVER, 0)
     event.transaction = session.login
     set_detail(engine, event, shared.shape, 0, len(shared.shape))
