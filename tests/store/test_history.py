@@ -127,7 +127,7 @@ def test_a_flood_keeps_its_rate_beside_a_capture_from_years_before(store):
 
 def test_sites_that_reuse_addresses_stay_apart(store):
     for site in ("north", "south", "south"):
-        scan(store, closed("a1"), devices=[device("10.0.0.9", name=site)], site=site)
+        scan(store, closed("a1").at_site(site), devices=[device("10.0.0.9", name=site)], site=site)
     north, south = (Scope.of(store, name) for name in ("north", "south"))
     assert sorted(row["site"] for row in stored(store).values()) == ["north", "south"]
     assert [inventory_entry(store, n).name for n in find_devices(store, south)] == ["south"]

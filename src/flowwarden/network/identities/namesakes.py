@@ -86,6 +86,7 @@ class Namesakes:
         incident, vlan = _plain(incident), int(found[3], 16)
         where = f" This is on VLAN {vlan}; another VLAN uses {_plain(found[0])} too."
         incident.summary += where
+        incident.reasons[0].text += where
         incident.filter = f"vlan.id=={vlan} && ({incident.filter})" if incident.filter else ""
         incident.flows = list(map(with_community_id, incident.flows))
         return incident
