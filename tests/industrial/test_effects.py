@@ -5,7 +5,9 @@ from contextlib import closing
 import pytest
 
 from flowwarden import read_operations, scan
+from flowwarden.api.scan import find_incidents
 from flowwarden.console.health_wording import describe_health
+from flowwarden.outputs.eve import to_eve
 from flowwarden.protocols.vocabularies import VOCABULARIES
 from flowwarden.records import Effect, EventKind
 from flowwarden.store.database import open_store
@@ -166,6 +168,22 @@ def test_the_later_blocks_of_a_body_are_no_new_requests(read):
     )
     assert reading.of(EventKind.OPERATION, "is_further_item") == [False, True, True, False, False]
     assert len(m.rows(reading.paths[0])) == len(blocks)
+
+
+@pytest.mark.parametrize(
+    ("port", "message", "technique"),
+    [
+        (502, m.umas(0x41), "T0858"),
+        (502, m.umas(0x30), "T0843"),
+        (502, m.umas(0x33), "T0845"),
+        (502, m.modbus(125, 1), "T1693.001"),
+        (20_000, m.dnp3(13), "T0816"),
+        (102, user_data(0x44, 7), "T0878"),
+    ],
+)
+def test_the_alert_names_the_commands_technique(tmp_path, port, message, technique):
+    (incident,) = find_incidents(m.saved(tmp_path, sent(port, message)))
+    assert to_eve(incident)["alert"]["metadata"]["mitre_technique_id"] == [technique]
 
 
 def test_services_that_are_nested_are_not_taken_for_harmless(tmp_path):

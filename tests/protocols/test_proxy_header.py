@@ -1,8 +1,8 @@
 """PROXY headers: who they name, and how that client takes its proxy's place in the batches."""
 
-import numpy as np
 import pytest
 
+from flowwarden.packing import Packed
 from flowwarden.records import CLOSED, OPENED, REPORTED, EventKind, address_text
 from flowwarden.sources.proxied_clients import ProxiedClients
 from tests.packets.build import CLIENT, Connection, connect, message, publish
@@ -56,6 +56,17 @@ def test_a_header_that_names_nobody_is_only_passed(read, header):
     assert publishers(rewritten(read(session(header)))) == [(CLIENT, 40000)]
 
 
+def test_a_message_that_is_seen_on_both_sides_of_the_proxy_counts_once(read):
+    front = Connection(client=ANN, server=CLIENT, client_port=777).open().send(connect(), publish())
+    other = (
+        Connection(client=ANN, server=BOB, client_port=777, at=2).open().send(connect(), publish())
+    )
+    batches = rewritten(
+        read(front.packets + session(proxy_header(ANN, 777), 0.1).packets + other.packets)
+    )
+    assert publishers(batches) == [(ANN, 777)] * 2
+
+
 def test_a_strangers_header_changes_nothing(read):
     reading = read(session(proxy_header(ANN)))
     assert publishers(rewritten(reading, is_believed=lambda *_: False)) == [(CLIENT, 40000)]
@@ -93,6 +104,6 @@ def test_a_handshake_in_the_second_before_leaves_nothing_open(read):
 def test_a_connection_keeps_its_client_through_a_restart(read):
     connection, before = session(proxy_header(ANN)), ProxiedClients()
     rewritten(read(connection), before)
-    after = ProxiedClients(np.copy(before.open_connections()))
+    (after := ProxiedClients()).restore(Packed.from_bytes(before.pack().to_bytes()))
     later = read(connection.wait(60).send(publish()).packets[-1:])
     assert publishers(rewritten(later, after)) == [(ANN, 50000)]

@@ -98,7 +98,9 @@ class TrafficScan:
             )
         judge.teach(self.lessons)
         batches = with_progress(read_ahead(source.batches()), source.summary, closing=False)
-        incidents, packets = self._judge(judge, source, self._counting(batches))
+        incidents, packets = self._judge(
+            judge, source, self._counting(map(judge.with_clients, batches))
+        )
         if source.summary.read == source.summary.skipped.total():
             nothing = f"{name_of(found.paths[0])}: holds nothing that could be judged"
             raise InputError((*faults, *source.summary.unread, nothing)[0])

@@ -103,7 +103,7 @@ class Watcher:
 
     def _judge(self, batch: Batch) -> Iterator[Incident]:
         learned_at = self.learning.progress.learned_at
-        revisions = self.judge.feed(batch)
+        revisions = self.judge.feed(batch := self.judge.with_clients(batch))
         new = self._report(revisions)
         self.outputs.follow(self.judge, batch, revisions)
         self._packets.follow(revisions)

@@ -16,7 +16,9 @@ from flowwarden.learning.calibration import DEFAULT_FALSE_ALERTS
 from flowwarden.network.addresses import SiteScope
 from flowwarden.network.baselines.site_model import SiteModel
 from flowwarden.network.checkpoint_migration import format_of, migrate_checkpoint
-from flowwarden.network.detection import Detection
+from flowwarden.network.detection import Detection, Policy
+from flowwarden.network.detections.clients_behind import ClientsBehind
+from flowwarden.network.detections.proxies import Proxies
 from flowwarden.network.device_judge import CHECKPOINT_FORMAT, NetworkJudge
 from flowwarden.network.habit_table import HabitTable
 from flowwarden.network.inventory.device_rows import device_rows
@@ -39,7 +41,11 @@ class Judge:
     def __init__(self, model: SiteModel, source: SourceInfo, **options: Any) -> None:
         """`options` are those of `JudgeOptions`."""
         self._source, self._options = source, JudgeOptions(**options)
-        self._network = NetworkJudge(model, source, self._options)
+        given = self._options.detections
+        policies = [each for each in given if isinstance(each, Policy)]
+        self._proxies = Proxies(policies, self._options.is_told_normal)
+        detections = *given, self._proxies, ClientsBehind(self._proxies.is_proxy)
+        self._network = NetworkJudge(model, source, replace(self._options, detections=detections))
         # Its detections refer back to it, so its tables would wait for a rare full collection.
         weakref.finalize(self, vars(self._network).clear).atexit = False
         self._readings: ReadingJudge | None = None
@@ -81,9 +87,13 @@ class Judge:
         if self._readings:
             self._readings.teach(lessons)
 
+    def with_clients(self, batch: Batch) -> Batch:
+        """As `feed` will judge it: the connections of a trusted proxy are its clients'."""
+        return self._proxies.with_clients(batch)
+
     def feed(self, batch: Batch) -> list[Incident]:
         """Each new revision of an incident. A model is made at the very tick when it is due."""
-        revisions, schedule = [], self._options.schedule
+        revisions, schedule, batch = [], self._options.schedule, self.with_clients(batch)
         while schedule and (tick := self.progress.count_until_due(batch, schedule)) is not None:
             before, batch = split_at(batch, tick)
             revisions += self._feed(before)

@@ -30,19 +30,21 @@ def to_eve(incident: Incident) -> dict[str, Any]:
             "signature": f"flowwarden {incident.kind}",
             "category": kind.category,
             "severity": _PRIORITIES[incident.severity],
-            **_metadata(kind),
+            **_metadata(kind, incident),
         },
         "flowwarden": incident.to_json(),
     }
 
 
-def _metadata(kind: Kind) -> dict[str, Any]:
-    """The keys that the Emerging Threats rules use."""
-    if kind.technique is None:
+def _metadata(kind: Kind, incident: Incident) -> dict[str, Any]:
+    """The keys that the Emerging Threats rules use. The leading reason's technique is the first."""
+    usual = " ".join(kind.technique or ())
+    texts = [reason.technique or usual for reason in incident.reasons] or [usual]
+    techniques = dict(text.partition(" ")[::2] for text in texts if text)
+    if not techniques:
         return {}
-    number, name = kind.technique
-    technique = {"mitre_technique_id": [number], "mitre_technique_name": [name.replace(" ", "_")]}
-    return {"metadata": technique}
+    names = [name.replace(" ", "_") for name in techniques.values()]
+    return {"metadata": {"mitre_technique_id": list(techniques), "mitre_technique_name": names}}
 
 
 def _ends(incident: Incident) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """Putting the client that a PROXY header names in the place of its proxy, in each batch.
 
 A connection is followed from its header to its end. The caller says whose headers to believe.
+Where the client's own connection to the proxy is captured too, its messages are left out.
 """
 
 from collections.abc import Callable
@@ -12,6 +13,7 @@ from flowwarden.jit import entry, kernel
 from flowwarden.kernels.hashing import mix
 from flowwarden.packets.packet import Bytes, Record, layout
 from flowwarden.packets.wire import be64, copy_record
+from flowwarden.packing import Packed
 from flowwarden.protocols.number_formats import wide
 from flowwarden.records import (
     ANSWERED,
@@ -20,6 +22,7 @@ from flowwarden.records import (
     OPENED,
     REPORTED,
     TCP,
+    Application,
     Batch,
     EventKind,
     address_text,
@@ -27,13 +30,15 @@ from flowwarden.records import (
     with_heads,
 )
 
-MAX_CONNECTIONS = 1 << 19
+SLOTS = 1 << 19  # Each connection takes two.
 _WAYS = 8  # slots that a connection may take; it evicts one that has ended, or the longest idle
 _NEVER = 1 << 62
-_HEADER = EventKind.PROXIED_CLIENT.value
+_HEADER, _HELLO = EventKind.PROXIED_CLIENT.value, EventKind.TLS_HELLO.value
+_PASSED_ON = (Application.MQTT.value, Application.TLS.value)
+_NO_KIND = 0  # in place of an event that is left out
 _CLIENT = layout(high="u8", low="u8", port="i8")
 CONNECTION = layout(
-    key="i8",  # a hash of its ends; 0 if the slot is free
+    key="i8",  # a hash of its ends, or of those of its client's own connection; 0 if free
     since="i8",  # the header's time
     until="i8",  # when another connection began on the same ports
     last_tick="i8",  # 0 once it has ended
@@ -44,15 +49,18 @@ CONNECTION = layout(
 
 
 class ProxiedClients:
-    def __init__(self, connections: np.ndarray | None = None) -> None:
-        """`connections` is what `open_connections` gave before a restart."""
+    def __init__(self) -> None:
         self._table = np.zeros(0, CONNECTION)  # A site with no proxy pays nothing.
-        if connections is not None and len(connections):
-            self._table = np.zeros(MAX_CONNECTIONS, CONNECTION)
-            _restore(self._table, connections)
 
-    def open_connections(self) -> np.ndarray:
-        return self._table[self._table["last_tick"] > 0]
+    def pack(self) -> Packed:
+        """The open connections, whose headers will not come again after a restart."""
+        still_open = self._table[self._table["last_tick"] > 0]
+        return Packed(arrays={"connections": still_open.view(np.uint8)})
+
+    def restore(self, packed: Packed) -> None:
+        if len(connections := packed.arrays["connections"].copy().view(CONNECTION)):
+            self._table = np.zeros(SLOTS, CONNECTION)
+            _restore(self._table, connections)
 
     def rewrite(self, batch: Batch, is_believed: Callable[[str, int], bool]) -> Batch:
         """`is_believed` is asked about each sender of headers, with the tick of its first."""
@@ -69,7 +77,7 @@ class ProxiedClients:
         if not len(self._table):
             if not believed.any():
                 return batch
-            self._table = np.zeros(MAX_CONNECTIONS, CONNECTION)
+            self._table = np.zeros(SLOTS, CONNECTION)
         rows, events = end_to_end(batch.activity), end_to_end(batch.events)
         opened_before = np.zeros(len(rows), bool)
         _rewrite(self._table, (rows, events, batch.text), believed, opened_before)
@@ -102,9 +110,34 @@ def _key(record: Record) -> int:
 
 
 @kernel
+def _front_key(high: int, low: int, port: int, proxy_high: int, proxy_low: int) -> int:
+    """Of a client's own connection to its proxy, on whichever port."""
+    client = mix(mix(-1 - wide(port), wide(high)), wide(low))
+    return mix(mix(client, wide(proxy_high)), wide(proxy_low)) | 1
+
+
+@kernel
+def _mark_front(table: np.ndarray, client: Record, record: Record, last_tick: int) -> None:
+    """`record` is of the proxy's connection, and still has the proxy as its source."""
+    key = _front_key(client.high, client.low, client.port, record.src_high, record.src_low)
+    front = table[_slot_of(table, key)]
+    # It takes no slot that is in use, which might be the connection's own.
+    if front.key == key or (last_tick and not front.last_tick):
+        front.key, front.last_tick = key, last_tick
+
+
+@kernel
+def _is_passed_on(table: np.ndarray, event: Record) -> bool:
+    if event.application not in _PASSED_ON or event.kind == _HELLO:
+        return False
+    key = _front_key(event.src_high, event.src_low, event.src_port, event.dst_high, event.dst_low)
+    return table[_slot_of(table, key)].key == key
+
+
+@kernel
 def _slot_of(table: np.ndarray, key: int) -> int:
     """The connection's own, or else the one that it would take."""
-    first = (key >> 1) % (MAX_CONNECTIONS // _WAYS) * _WAYS
+    first = (key >> 1) % (SLOTS // _WAYS) * _WAYS
     best = first
     for slot in range(first, first + _WAYS):
         if table[slot].key == key:
@@ -145,20 +178,22 @@ def _note_header(table: np.ndarray, event: Record, text: Bytes) -> None:
     connection.last_tick, connection.is_reported = event.tick, False
     client, at = connection.client, wide(event.detail_start)
     client.high, client.low, client.port = be64(text, at), be64(text, at + 8), event.value
+    _mark_front(table, client, event, event.tick)
 
 
 @kernel
-def _rewrite_row(connection: Record, row: Record) -> bool:
+def _rewrite_row(table: np.ndarray, connection: Record, row: Record) -> bool:
     """Whether this is the row of its header, and the connection was opened in an earlier tick."""
     if row.last < connection.since:
         _set_client(row, connection.earlier_client)
         return False
     if row.last - row.age >= connection.until:
         return False
-    _set_client(row, connection.client)
-    is_first, connection.is_reported = not connection.is_reported, True
-    row.marks |= REPORTED if is_first or row.marks & OPENED else 0
     connection.last_tick = 0 if row.marks & CLOSED or not connection.last_tick else row.tick
+    is_first, connection.is_reported = not connection.is_reported, True
+    _mark_front(table, connection.client, row, connection.last_tick)
+    _set_client(row, connection.client)
+    row.marks |= REPORTED if is_first or row.marks & OPENED else 0
     return is_first and not row.marks & OPENED
 
 
@@ -172,7 +207,7 @@ def _rewrite(
     while row_at < len(rows) or event_at < len(events):
         tick = rows[row_at].tick if row_at < len(rows) else _NEVER
         tick = min(tick, events[event_at].tick) if event_at < len(events) else tick
-        first_row = row_at
+        first_row, first_event = row_at, event_at
         while row_at < len(rows) and rows[row_at].tick == tick:
             _note_opening(table, rows[row_at])
             row_at += 1
@@ -184,10 +219,13 @@ def _rewrite(
             elif slot >= 0 and event.time < table[slot].until:
                 _set_client(event, table[slot].client)
             event_at += 1
+        for index in range(first_event, event_at):
+            if _is_passed_on(table, events[index]):
+                events[index].kind = _NO_KIND
         for index in range(first_row, row_at):
             slot = _find(table, rows[index])
             if slot >= 0:
-                opened_before[index] = _rewrite_row(table[slot], rows[index])
+                opened_before[index] = _rewrite_row(table, table[slot], rows[index])
 
 
 @entry
