@@ -5,8 +5,9 @@ from dataclasses import dataclass, replace
 from operator import attrgetter
 from pathlib import Path
 
-from lab import services
+from lab import infections, services
 from lab.exercises import EXERCISES, WATER_EXERCISES, Exercise, exercise
+from lab.network import GATEWAY
 from lab.site import BROKER, INTRUDER, PUMPS, SERVER, Site
 from lab.transport import SETTINGS
 
@@ -14,6 +15,7 @@ ROOT = Path(__file__).parent.parent
 FOLDERS = {
     "train": ROOT / "lab/recordings/train",
     "water": ROOT / "lab/recordings/water",
+    "channels": ROOT / "lab/recordings/channels",
     "hours": ROOT / "build/hours",  # too large to keep
     "learn": ROOT / "build/learn",
     "exercises": ROOT / "build/exercises",
@@ -147,6 +149,23 @@ _MQTT_EXERCISES = (
     (130, exercise("connect-flood", rate=30, seconds=10, attacker="pump")),
     (160, exercise("slow-dos", rate=15, seconds=60, size=200)),
 )
+_CONTROL, _ODD = "command-and-control", services.ODD_HTTP
+_CHANNELS = (
+    (5, Exercise(infections.dynamic_beacon, _CONTROL, 0.025, 240, 64, "tank", GATEWAY, _ODD)),
+    (5, Exercise(infections.inside_beacon, _CONTROL, 0.1, 120, 64, "pump", INTRUDER, _ODD)),
+    (5, Exercise(infections.bare_tunnel, "tunnel", 1, 40, 30, "meter", GATEWAY, services.DNS)),
+)
+_CHANNELS_TWINS = (
+    (5, Burst("call_vendor", ("tank", 40, 240))),
+    (5, Burst("watch_status_page", (120,))),
+    (5, Burst("look_up_hosts", (40,))),
+)
+_OUTAGES = ((10, Burst("misdirect_names", (70,))), (100, Burst("restart_broker", (130,))))
+_ATTACKS_AND_OUTAGES = (
+    (20, exercise("syn-flood", rate=100, seconds=12, attacker="scale")),
+    (28, Burst("restart_broker", (190,))),
+    (170, exercise("port-scan", rate=30, seconds=5, size=150)),
+)
 
 PLANS = {
     "train/normal": _ordinary(Site(1), 660),
@@ -156,6 +175,10 @@ PLANS = {
     "demo/attacked": Plan(Site(2), 285, _DEMO_ATTACKED, after="demo/normal"),
     "demo/water-normal": _operated(1_200),
     "demo/water-attacked": _operated(620, *_DEMO_WATERWORKS, after="demo/water-normal"),
+    "channels/attacked": Plan(Site(1), 250, _CHANNELS),
+    "channels/ordinary": Plan(Site(1), 250, _CHANNELS_TWINS),
+    "channels/outages": Plan(Site(1), 250, _OUTAGES),
+    "channels/flood-and-outage": Plan(Site(1), 250, _ATTACKS_AND_OUTAGES),
     "water/hour": _operated(3_600),
     "water/attacked": _operated(615, *_OTHER_WATER_EXERCISES, after="demo/water-normal"),
     **{f"hours/{name}": _ordinary(Site(6, transport=t), 3_600) for name, t in SETTINGS.items()},

@@ -89,6 +89,16 @@ def test_a_resolver_that_gives_one_address_for_every_name(model):
     assert f"answered every name with {NOWHERE}" in incident.summary
 
 
+def test_a_server_that_has_come_back_is_not_covered_by_another_that_is_down():
+    home = misdirected()
+    for at in range(0, 1500, 10):
+        for device in DEVICES:
+            (home.session if at < 700 else home.refused)(at, device, RTU, 1883)
+    home.lookup(910, CAMERA, "cloud.maker0.com", CONTROLLER)
+    hammer(home, CAMERA, NOWHERE, 443, 1300, 15, 100)
+    assert [each.kind for each in home.scan()] == ["outage", "flood"]
+
+
 def test_an_address_that_serves_every_name_is_no_outage(model):
     kinds = {each.kind for each in misdirected(is_served=True).scan(model)}
     assert "outage" not in kinds

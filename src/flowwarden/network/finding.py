@@ -75,6 +75,7 @@ class Retries:
     """Those that an outage explains."""
 
     clients: set[int]  # by key
+    spans: dict[int, tuple[int, int]]  # by server's key: the ticks of its first and latest failure
     most_a_second: float  # of each
 
 

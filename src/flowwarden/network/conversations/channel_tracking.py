@@ -7,26 +7,17 @@ import numpy as np
 
 from flowwarden.jit import entry, kernel
 from flowwarden.kernels.hashing import mix
-from flowwarden.network.addresses import GROUP, INSIDE, Networks, site_networks
-from flowwarden.network.conversations.address_names import fetch_for_answer, note_answer, note_name
-from flowwarden.network.conversations.channel_ends import (
-    ANY_CLIENT,
-    LOOKS_UP,
-    NEAR,
-    VISITED,
-    answers_a_broadcast,
-    channel_key,
-    classes_of,
-    is_conversation,
-    is_near,
-    is_probe,
-    is_sweeping,
-    key_of,
-    note_broadcast,
-    note_service,
+from flowwarden.network.addresses import (
+    GROUP,
+    INSIDE,
+    OUTSIDE,
+    Networks,
+    class_of,
+    is_listed,
+    site_networks,
 )
-from flowwarden.network.conversations.channel_patterns import follow
 from flowwarden.network.conversations.channel_state import (
+    BROKER_PORTS,
     CHANNEL,
     CLAIMED,
     FAILING,
@@ -35,6 +26,7 @@ from flowwarden.network.conversations.channel_state import (
     PAUSE,
     UNKNOWN,
     ChannelState,
+    follow,
     new_channel_state,
 )
 from flowwarden.network.conversations.recent_keys import (
@@ -45,12 +37,191 @@ from flowwarden.network.conversations.recent_keys import (
     pack_keys,
     restore_keys,
     row_of,
+    until_of,
 )
 from flowwarden.network.conversations.registered_domains import copy_domain, domain_text
 from flowwarden.network.fetching import AHEAD
+from flowwarden.packets.wire import be64
 from flowwarden.packing import Packed
-from flowwarden.records import ANSWERED, MIDSTREAM, OPENED, UDP, Batch, EventKind, address_halves
+from flowwarden.records import (
+    ANSWERED,
+    ICMP,
+    MIDSTREAM,
+    OPENED,
+    REFUSED,
+    TCP,
+    UDP,
+    Batch,
+    EventKind,
+    address_halves,
+)
 from flowwarden.text import DAY_SECONDS
+
+# Name service, DHCP and discovery, in which devices call on whoever is there.
+CHATTER_PORTS = (67, 68, 137, 138, 546, 547, 1900, 3702, 5350, 5351, 5353, 5355)
+FEWEST_IN_A_SWEEP, SWEEP_SECONDS_EACH, LONGEST_SWEEP_MEMORY = 16, 60, 3600
+ANSWER_KEPT = 86_400  # seconds
+_ECHO_REQUEST = 8
+ANSWERED_WITHIN = 60  # seconds after a broadcast
+# Sorts of key.
+ANY_CLIENT, LOOKS_UP, VISITED, NEAR, _SWEEP, _ASKED_ALL, _SERVED, _ONLINE = range(1, 9)
+
+
+@kernel
+def key_of(sort: int, high: int, low: int) -> int:
+    return mix(mix(sort, high), low)
+
+
+@kernel
+def channel_key(ends: np.void, client: int, server: int) -> int:
+    service = ends["vlan"] << 24 | ends["protocol"] << 16 | ends["dst_port"]
+    return mix(mix(client, server), service)
+
+
+@kernel
+def is_near(state: ChannelState, networks: np.ndarray, high: int, low: int) -> bool:
+    return is_listed(networks, high, low) or row_of(state.name_uses, key_of(NEAR, high, low)) >= 0
+
+
+@kernel
+def classes_of(row: np.void, networks: np.ndarray) -> tuple[int, int]:
+    """Those of the client's address and of the server's."""
+    client, server = (row["src_high"], row["src_low"]), (row["dst_high"], row["dst_low"])
+    return class_of(networks, client, server, TCP), class_of(
+        networks, server, client, row["protocol"]
+    )
+
+
+@kernel
+def is_conversation(row: np.void, classes: tuple[int, int]) -> bool:
+    if not row["src_packets"] and not row["dst_packets"] and not row["marks"] & OPENED:
+        return False
+    if classes[0] == GROUP or classes[1] == GROUP:
+        return False
+    if row["protocol"] == UDP:
+        is_chatter = row["dst_port"] in CHATTER_PORTS or row["src_port"] in CHATTER_PORTS
+        return not is_chatter or classes[1] == OUTSIDE
+    return row["protocol"] == TCP or (row["protocol"] == ICMP and row["src_port"] == _ECHO_REQUEST)
+
+
+@kernel
+def note_broadcast(state: ChannelState, row: np.void) -> None:
+    """One from a service's own port may be followed by requests to it, and not only by replies."""
+    if row["protocol"] == UDP and row["src_port"] != row["dst_port"]:
+        asker = mix(key_of(_ASKED_ALL, row["src_high"], row["src_low"]), row["src_port"])
+        claim(state.name_uses, asker, row["tick"] + ANSWERED_WITHIN)
+
+
+@kernel
+def answers_a_broadcast(state: ChannelState, row: np.void) -> bool:
+    asker = mix(key_of(_ASKED_ALL, row["dst_high"], row["dst_low"]), row["dst_port"])
+    return row["protocol"] == UDP and until_of(state.name_uses, asker) >= row["tick"]
+
+
+@kernel
+def is_probe(state: ChannelState, row: np.void, networks: np.ndarray) -> bool:
+    """For an unanswered row of no channel: whether it is a stranger's, or part of a sweep."""
+    if is_near(state, networks, row["src_high"], row["src_low"]):
+        return is_sweeping(state, row, SWEEP_SECONDS_EACH)
+    is_to_site = is_near(state, networks, row["dst_high"], row["dst_low"])
+    return is_to_site or is_sweeping(state, row, SWEEP_SECONDS_EACH)
+
+
+@kernel
+def is_sweeping(state: ChannelState, row: np.void, added: int) -> bool:
+    """Whether the client has lately tried many hosts on this port, or many ports of this host.
+
+    Each try adds to a timer for its port and one for its host, so a bot's sweep of one port does
+    not hide its controller on another.
+    """
+    client, tick, most = key_of(_SWEEP, row["src_high"], row["src_low"]), row["tick"], 0
+    port: Any = np.int64(row["dst_port"])
+    for key in (mix(client, port), key_of(client, row["dst_high"], row["dst_low"])):
+        ahead = min(max(until_of(state.name_uses, key) - tick, 0) + added, LONGEST_SWEEP_MEMORY)
+        if added:
+            claim(state.name_uses, key, tick + ahead)
+        most = max(most, ahead)
+    return most > FEWEST_IN_A_SWEEP * SWEEP_SECONDS_EACH
+
+
+@kernel
+def note_service(state: ChannelState, channel: np.void, row: np.void, server: int) -> None:
+    """Remember an answer; or, for a channel that is failing, look up the last one to anybody."""
+    port, uses = row["dst_port"], state.name_uses
+    served, online = mix(mix(_SERVED, server), row["protocol"] << 16 | port), mix(_ONLINE, 0)
+    if channel["patterns"] & FAILING:
+        channel["served_at"] = max(until_of(uses, served) - ANSWER_KEPT, 0)
+        channel["online_at"] = max(until_of(uses, online) - ANSWER_KEPT, 0)
+    elif row["dst_packets"] and not (row["marks"] & REFUSED or channel["failures"]):
+        if channel["is_server_inside"] or port == 53 or port in BROKER_PORTS:
+            claim(uses, served, row["tick"] + ANSWER_KEPT)
+        if not channel["is_server_inside"]:
+            claim(uses, online, row["tick"] + ANSWER_KEPT)
+
+
+@kernel
+def _bind(
+    state: ChannelState, key: int, event: np.void, text: np.ndarray, domain: np.void, anew: bool
+) -> None:
+    place, is_new = claim(state.name_keys, key, event["tick"])
+    if is_new or anew:
+        name = state.names[place]
+        name["since"] = event["tick"]
+        name["name_key"], name["domain_key"] = domain["name_key"], domain["key"]
+        copy_domain(name, text, domain["start"], np.int64(event["text_start"]) + event["text_size"])
+
+
+@kernel
+def _address_in(answer: np.void, text: np.ndarray) -> tuple[Any, Any]:
+    start: Any = np.int64(answer["detail_start"])
+    return np.uint64(be64(text, start)), np.uint64(be64(text, start + 8))
+
+
+@kernel
+def fetch_for_answer(state: ChannelState, event: np.void, text: np.ndarray) -> None:
+    if event["kind"] == EventKind.DNS_ANSWER and event["detail_size"] == 16:
+        client = key_of(LOOKS_UP, event["src_high"], event["src_low"])
+        high, low = _address_in(event, text)
+        fetch_key(state.name_keys, key_of(client, high, low))
+        fetch_key(state.name_keys, key_of(ANY_CLIENT, high, low))
+
+
+@kernel
+def note_answer(
+    state: ChannelState, event: np.void, text: np.ndarray, domain: np.void, networks: np.ndarray
+) -> None:
+    client = key_of(LOOKS_UP, event["src_high"], event["src_low"])
+    claim(state.name_uses, client, event["tick"] + DAY_SECONDS)
+    if event["detail_size"] != 16 or domain["start"] < 0:
+        return
+    high, low = _address_in(event, text)
+    if not is_listed(networks, high, low):
+        _bind(state, key_of(client, high, low), event, text, domain, True)
+        _bind(state, key_of(ANY_CLIENT, high, low), event, text, domain, False)
+
+
+@kernel
+def note_name(state: ChannelState, event: np.void, text: np.ndarray, domain: np.void) -> int:
+    """The place of the channel that this TLS or HTTP name is the first name of, or -1."""
+    visit = mix(VISITED, domain["key"])
+    if event["kind"] < EventKind.TLS_HELLO:
+        domain["is_visited"] = row_of(state.name_uses, visit) >= 0
+        return -1
+    claim(state.name_uses, visit, event["tick"])
+    client = key_of(LOOKS_UP, event["src_high"], event["src_low"])
+    server = key_of(ANY_CLIENT, event["dst_high"], event["dst_low"])
+    place = row_of(state.channel_keys, channel_key(event, client, server))
+    if place < 0:
+        return -1
+    channel = state.channels[place]
+    if channel["is_server_inside"] or channel["domain_size"]:
+        return -1
+    _bind(state, server, event, text, domain, False)
+    copy_domain(channel, text, domain["start"], np.int64(event["text_start"]) + event["text_size"])
+    channel["naming"], channel["tick"] = CLAIMED, event["tick"]
+    channel["last_period"], channel["is_news"] = 0, True
+    return place
+
 
 SOONEST_REPORT = 15  # seconds between reports of a young channel that only goes on
 FAILING_REPORT = 30  # and at most, of one that fails

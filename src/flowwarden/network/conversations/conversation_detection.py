@@ -18,7 +18,7 @@ from flowwarden.network.conversations import (
 from flowwarden.network.conversations.channel import Channel, channels_in
 from flowwarden.network.conversations.channel_tracking import ChannelTracker
 from flowwarden.network.conversations.channel_verdicts import ChannelJudge
-from flowwarden.network.conversations.conversation_rows import ConversationRows
+from flowwarden.network.conversations.conversation_habits import ConversationRows
 from flowwarden.network.conversations.conversation_shapes import CHANGED_CONVERSATION, StrangeRuns
 from flowwarden.network.conversations.outages import Outages
 from flowwarden.network.conversations.registered_domains import domains_of

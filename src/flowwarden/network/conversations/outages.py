@@ -263,5 +263,6 @@ def _findings(causes: list[Cause], rows: EvidenceRows) -> Iterator[Finding]:
             finding.targets.add(parties(server))
         finding.cause = OUTAGE.name
         finding.strength += is_plain or declared is UPLINK_OUTAGE  # It leads what follows from it.
-        finding.retries = Retries(set(map(key_of_address, clients)), row["retries_a_second"])
+        spans = dict.fromkeys(finding.targets.keys, (since, tick))
+        finding.retries = Retries(set(map(key_of_address, clients)), spans, row["retries_a_second"])
         yield finding

@@ -40,9 +40,10 @@ def follow_answers(
     networks: np.ndarray,
     reports: np.ndarray,
 ) -> int:
-    """Copies a run to `reports` if it has many domains or an inside address. Returns how many.
+    """Copies a run to `reports` if it has an inside address or many domains, or ends one that had.
 
-    `tables` are the runs and when each client was last reported; `batch` is events, text, domains.
+    Returns how many. `tables` are the runs and when each client was last reported, and `batch` is
+    events, text and domains.
     """
     (runs, reported), (events, text, domains), count = tables, batch, 0
     for index in range(len(events)):
@@ -58,8 +59,9 @@ def follow_answers(
             continue
         resolver = mix(event["dst_high"], event["dst_low"])
         run = runs[resolver & (len(runs) - 1)]
+        was_general = run["count"] == FEWEST_DOMAINS
         has_grown = _extend(run, mix(mix(resolver, high), low), event["tick"], domain["key"])
-        if run["count"] < FEWEST_DOMAINS and not is_listed(networks, high, low):
+        if not (was_general or run["count"] == FEWEST_DOMAINS or is_listed(networks, high, low)):
             continue
         client = mix(event["src_high"], event["src_low"]) & (len(reported) - 1)
         if has_grown or abs(event["tick"] - reported[client]) >= REPORTED_EVERY:

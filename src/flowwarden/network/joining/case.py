@@ -130,9 +130,10 @@ class Case:
         self._add_own_counts(new)
         whole.footprint |= new.footprint
         whole.explains |= new.explains
-        if new.retries:
-            clients = new.retries.clients | (whole.retries.clients if whole.retries else set())
-            whole.retries = replace(new.retries, clients=clients)
+        if (retries := new.retries) and (earlier := whole.retries):
+            clients, spans = earlier.clients | retries.clients, earlier.spans | retries.spans
+            retries = replace(retries, clients=clients, spans=spans)
+        whole.retries = retries or whole.retries
         if not new.services <= whole.services:
             whole.services = set(sorted(whole.services | new.services)[:MAX_EVIDENCE])
         if len(whole.flows) < MAX_SAMPLES:

@@ -255,14 +255,14 @@ def is_side_effect(outage: Finding, minor: Finding) -> bool:
     if not minor.measures:
         is_during = outage.start - SIDE_EFFECTS_LAST <= minor.start
         return minor.level == LOW and is_during and minor.start <= outage.end + OUTAGE_LINGERS
-    most = outage.retries.most_a_second * 60 * len(minor.sources)
-    return (
-        minor.sources.keys <= outage.retries.clients
-        and minor.targets.keys <= outage.targets.keys
-        and minor.end <= outage.end + OUTAGE_LINGERS
-        and all(each.first_tick >= outage.start // SECOND for each in minor.measures)
-        and all(each.peak[MINUTE] <= most for each in minor.measures if each.feature != UPLOAD)
-    )
+    retries, most = outage.retries, outage.retries.most_a_second * 60 * len(minor.sources)
+    if not (minor.sources.keys <= retries.clients and minor.targets.keys <= retries.spans.keys()):
+        return False
+    began = min(each.first_tick for each in minor.measures)
+    spans = (retries.spans[key] for key in minor.targets.keys)
+    return any(
+        first <= began and minor.end <= latest * SECOND + OUTAGE_LINGERS for first, latest in spans
+    ) and all(each.peak[MINUTE] <= most for each in minor.measures if each.feature != UPLOAD)
 
 
 def has_taken_down(attack: Finding, outage: Finding) -> bool:
