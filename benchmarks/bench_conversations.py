@@ -17,7 +17,7 @@ from flowwarden.network.baselines.site_model import SiteModel
 from flowwarden.network.judge import Judge
 from flowwarden.records import TCP, Batch, address_text
 
-KINDS = ("new-conversation", "command-and-control", "tunnel")
+KINDS = ("new-conversation", "command-and-control", "tunnel", "outage")
 MOMENTS = 3  # at which each infection is laid over each device
 SET_UPS_LEARNED = 15
 CLEAN_LOGS = ("sites/infections/iot23-benign-1.log.xz", "sites/web-proxy")
@@ -88,6 +88,9 @@ def quiet(sites: list[data.Site], models: list[SiteModel]) -> None:
     pairs = zip(sites, models, strict=True)
     counts["Three devices, later days"] = sum(
         (severities(s.scanned, m) for s, m in pairs), Counter()
+    )
+    counts["Three devices, later days, no model"] = sum(
+        (severities(site.scanned) for site in sites), Counter()
     )
     set_ups = counts["Eight devices, last five set-ups"] = Counter()
     for folder in sorted((DATA / "captures/setups").iterdir()):
