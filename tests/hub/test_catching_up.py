@@ -5,14 +5,17 @@ import sqlite3
 import time
 from contextlib import closing, suppress
 from dataclasses import replace
+from itertools import pairwise
 from random import Random
 
+import numpy as np
 import pytest
 
 from flowwarden.hub import silent_sites
 from flowwarden.incidents.packet_file import PacketFile
 from flowwarden.site.site_file import SiteFile
 from flowwarden.store.answers import give_answer
+from flowwarden.store.rescans import replace_earlier
 from flowwarden.store.retention import Retention, prune
 from flowwarden.store.stored_blocks import Block, add_block, current_blocks
 from flowwarden.store.stored_devices import save_devices
@@ -139,6 +142,50 @@ def test_sites_with_the_same_ids_stay_apart(hub, north):
     assert len(read_lessons(south.store).labels) == 1
     assert south.store.value("SELECT label FROM incidents WHERE id = 'scan'") == "normal"
     assert not agree(hub, north)["labels"]
+
+
+def rescan(store, old, new):
+    found = [replace(read_incident(store, old), id=new)]
+    with store.transaction():
+        save_incidents(store, found)
+        replace_earlier(store, found, np.zeros(0, int), clears=False)
+
+
+@pytest.mark.parametrize("has_arrived", [True, False])
+@pytest.mark.parametrize(
+    "ids", [("up1", "again"), ("up1", "between", "again"), ("up1", "x", "up1")]
+)
+def test_a_rescan_replaces_an_incident_at_the_hub_too(hub, north, has_arrived, ids):
+    hub.post("incidents/up1/notes", text="Asked the night shift.")
+    hub.post("labels", incidents=["up1"], kind="normal")
+    hub.post("acknowledgements", incidents=["up1"])
+    if has_arrived:
+        north.sync()
+    for old, new in pairwise(ids):
+        rescan(north.store, old, new)
+    north.sync()
+    rows = agree(hub, north)
+    assert (len(rows["incidents"]), len(rows["labels"])) == (5, 1)
+    query = "SELECT label, acknowledged_by FROM incidents WHERE id = ?"
+    assert tuple(north.store.execute(query, ids[-1:]).fetchone()) == ("normal", "ada")
+    assert hub.store.value("SELECT incident FROM notes") == ids[-1]
+    assert hub.get("sites")[0]["health"]["warnings"] == []
+
+
+def test_a_long_list_keeps_what_answered_and_says_that_it_is_full(hub, north):
+    assert hub.get("device", address="10.0.0.11")["full_at"] == {}
+    with north.store.transaction():
+        north.store.executemany(
+            "INSERT INTO links SELECT number, 'out', '10.0.0.77', 6, ?1, '', 1, 40, ?1 = 22, "
+            "?2, ?2 FROM devices WHERE address = '10.0.0.11'",
+            [(port, NOW + port) for port in range(1, 3000)],
+        )
+        north.store.execute("UPDATE devices SET last_seen = ?", (NOW + 3000,))
+    north.sync()
+    page = hub.get("device", address="10.0.0.11")
+    assert page["full_at"] == {"conversations": 1000}
+    scanned = [row for row in page["conversations"] if row["peer"] == "10.0.0.77"]
+    assert [row["port"] for row in scanned if row["answered"]] == [22]
 
 
 def test_an_acknowledgement_does_not_cover_what_got_worse_meanwhile(hub, north):

@@ -22,6 +22,7 @@ from flowwarden.store import stored_blocks
 from flowwarden.store.answers import AlreadyUndone, undo_answer, withdraw_names
 from flowwarden.store.audit import record_action
 from flowwarden.store.database import Store
+from flowwarden.store.rescans import present_id
 from flowwarden.store.stored_incidents import incident_parties, read_incident
 from flowwarden.store.stored_labels import show_label
 
@@ -35,7 +36,7 @@ def carry_out(store: Store, decision: Decision) -> None:
         _decide_block(store, decision.incident, body)
         return
     query = "SELECT * FROM incidents WHERE id = ? AND site = ?"
-    row = store.execute(query, (decision.incident, store.site)).fetchone()
+    row = store.execute(query, (present_id(store, decision.incident), store.site)).fetchone()
     if not row or not (incident := read_incident(store, row["id"])):
         raise InputError("the site no longer has that incident")
     match body:

@@ -26,6 +26,7 @@ from flowwarden.incidents.incident import SEVERITIES, Incident
 from flowwarden.incidents.signatures import Signature
 from flowwarden.store.database import Store
 from flowwarden.store.inventory import inventory_entry
+from flowwarden.store.rescans import move_work
 from flowwarden.store.stored_incidents import save_incidents
 from flowwarden.store.stored_labels import show_label
 from flowwarden.store.stored_packets import ASKED_FOR, AT_THE_SITE, describe_packets, packets_path
@@ -45,6 +46,11 @@ SELECT 1 FROM labels WHERE incident = ?1 UNION ALL SELECT 1 FROM notes WHERE inc
 _BYTES_OF_LABELS = "SELECT coalesce(sum(length(evidence)), 0) FROM labels WHERE incident = ?"
 _PENDING = """
 SELECT 1 FROM decisions WHERE site = ? AND incident = ? AND json_extract(body, '$.sort') = ?
+"""
+# A decision on a block names its incident as the site's block does.
+_REDIRECT = """
+UPDATE decisions SET incident = ? WHERE site = ? AND incident = ?
+AND json_extract(body, '$.block') IS NULL
 """
 
 
@@ -116,6 +122,8 @@ class Mirror:
                 id = hashlib.sha256(f"{store.site} {id}".encode()).hexdigest()[:16]
         incident = replace(_checked_incident(shared), id=id)
         save_incidents(store, [incident])
+        for earlier in set(shared.replaces) - {key}:
+            self._replace(earlier, incident)
         if not store.value(_PENDING, store.site, id, "acknowledgement"):
             at, by = shared.acknowledged_at, shared.acknowledged_by
             query = "UPDATE incidents SET acknowledged_at = ?, acknowledged_by = ? WHERE id = ?"
@@ -127,6 +135,15 @@ class Mirror:
             query = "REPLACE INTO incident_packets (id, absence) VALUES (?, ?)"
             store.execute(query, (id, shared.packets))
         return id
+
+    def _replace(self, key: str, successor: Incident) -> None:
+        """As at the site, what was done about an incident goes to the one that took its place."""
+        store = self._store
+        if old := hub_id(store, store.site, key):
+            move_work(store, old, successor.id)
+            store.execute(_REDIRECT, (successor.id, store.site, old))
+            show_label(store, successor)
+            self.take(ParcelItem(sort="incident", key=key, body=None))
 
     def _labels(self, incident: Incident, shared: SharedIncident) -> None:
         """The latest stands, and if both ends labelled at once, the site's order says which."""

@@ -19,6 +19,7 @@ MAX_ITEMS = 200  # in a parcel, and decisions in a receipt
 MAX_MESSAGE_BYTES = 4 << 20
 MAX_PACKET_FILE_BYTES = 20 << 20
 MAX_LABELS = 100  # of one incident: the latest
+MAX_REPLACED = 1000  # incidents, by one
 MAX_SHORT_TEXT = 300  # characters
 MAX_BLOCKS = 500
 # What checking and storing something malformed can raise.
@@ -59,6 +60,7 @@ class SharedIncident(Message):
     detector_kind: ShortText | None
     more_sources: list[ShortText] = Field(max_length=20_000)
     more_targets: list[ShortText] = Field(max_length=20_000)
+    replaces: list[ShortText] = Field(default=[], max_length=MAX_REPLACED)  # after a rescan
     acknowledged_at: Whole | None
     acknowledged_by: ShortText | None
     labels: list[SharedLabel] = Field(max_length=MAX_LABELS)  # the oldest first

@@ -7,16 +7,18 @@ not copies, so an incident that changes a thousand times while the hub is away w
 import sqlite3
 from typing import Any
 
-from flowwarden.hub.parcels import MAX_BLOCKS, MAX_LABELS, MAX_SHORT_TEXT, SharedBlock
+from flowwarden.hub.parcels import MAX_BLOCKS, MAX_LABELS, MAX_REPLACED, MAX_SHORT_TEXT, SharedBlock
 from flowwarden.hub.shared_labels import as_shared
 from flowwarden.store import stored_blocks
 from flowwarden.store.database import Store
+from flowwarden.store.rescans import replaced_by
 from flowwarden.store.stored_incidents import incident_parties, read_incident
 from flowwarden.store.stored_packets import AT_THE_SITE, describe_packets
 from flowwarden.store.traffic import HOUR, WHOLE_SITE
 
-MAX_LIST_ROWS = 1000  # of each of a device's lists: those seen last
+MAX_LIST_ROWS = 1000  # of each of a device's lists
 SERIAL = "hub serial"  # in the store's facts
+_KEPT_FIRST = ("answered", "learned", "last_seen")
 _ENDED_BLOCKS = 20  # the latest
 Body = dict[str, Any]
 _DEVICE_ID = "coalesce((SELECT id FROM devices WHERE number = {row}.device), '')"
@@ -124,6 +126,7 @@ def _incident(store: Store, id: str) -> Body | None:
         "detector_kind": incident.detector_kind,
         "more_sources": sorted(sources.difference(incident.sources)),
         "more_targets": sorted(targets.difference(incident.targets)),
+        "replaces": replaced_by(store, id, MAX_REPLACED),
         "labels": [as_shared(label) for label in reversed(labels)],
         "packets": packets and (packets["absence"] or AT_THE_SITE),
     }
@@ -148,7 +151,10 @@ def _device(store: Store, id: str) -> Body | None:
         return None
     body: Body = {"devices": _without(row, "number", "site", "id")}
     for table in device_tables(store):
-        query = f"SELECT * FROM {table} WHERE device = ? ORDER BY last_seen DESC LIMIT ?"
+        # A scan's unanswered ports must not push out the few that answered.
+        columns = {column["name"] for column in store.execute(f"PRAGMA table_info({table})")}
+        order = ", ".join(f"{name} DESC" for name in _KEPT_FIRST if name in columns)
+        query = f"SELECT * FROM {table} WHERE device = ? ORDER BY {order} LIMIT ?"
         entries = store.execute(query, (row["number"], MAX_LIST_ROWS))
         body[table] = [_without(entry, "device") for entry in entries]
     return body

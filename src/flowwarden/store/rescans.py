@@ -84,9 +84,30 @@ def _successor(old: sqlite3.Row, targets: set[str], candidates: list[Incident]) 
     return max(fitting, key=is_same_kind, default=None)
 
 
+def replaced_by(store: Store, id: str, most: int) -> list[str]:
+    """The ids of the incidents whose place this one took, unless a scan has brought them back."""
+    query = (
+        "SELECT earlier FROM replacements WHERE incident = ? "
+        "AND NOT EXISTS (SELECT 1 FROM incidents WHERE id = earlier) LIMIT ?"
+    )
+    return [earlier for (earlier,) in store.execute(query, (id, most))]
+
+
+def present_id(store: Store, id: str) -> str:
+    """That of the incident which took this one's place, if one did."""
+    if store.value("SELECT 1 FROM incidents WHERE id = ?", id):
+        return id
+    return store.value("SELECT incident FROM replacements WHERE earlier = ?", id) or id
+
+
+def move_work(store: Store, old: str, new: str) -> None:
+    for table in ("labels", "notes", "replacements"):
+        store.execute(f"UPDATE {table} SET incident = ? WHERE incident = ?", (new, old))
+
+
 def _hand_on(store: Store, old: sqlite3.Row, new: Incident) -> None:
-    for table in ("labels", "notes"):
-        store.execute(f"UPDATE {table} SET incident = ? WHERE incident = ?", (new.id, old["id"]))
+    move_work(store, old["id"], new.id)
+    store.execute("REPLACE INTO replacements VALUES (?, ?)", (old["id"], new.id))
     if old["acknowledged_at"] and at_least(old["severity"], new.severity):
         store.execute(
             "UPDATE incidents SET acknowledged_at = ?, acknowledged_by = ? WHERE id = ?",

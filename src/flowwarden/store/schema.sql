@@ -66,6 +66,13 @@ CREATE TABLE incident_addresses (
 ) WITHOUT ROWID;
 CREATE INDEX incidents_by_address ON incident_addresses (address);
 
+-- The incidents that a later scan found again under another id, which a hub may still hold.
+CREATE TABLE replacements (
+    earlier TEXT NOT NULL PRIMARY KEY,
+    incident TEXT NOT NULL REFERENCES incidents ON DELETE CASCADE
+) WITHOUT ROWID;
+CREATE INDEX replacements_by_incident ON replacements (incident);
+
 CREATE TABLE notes (
     id INTEGER PRIMARY KEY AUTOINCREMENT,
     incident TEXT NOT NULL,

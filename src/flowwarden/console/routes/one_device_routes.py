@@ -8,6 +8,7 @@ from fastapi import APIRouter, HTTPException, Query
 from pydantic import BaseModel, Field
 
 from flowwarden.console.routes.common import IncidentRow, InScope, LabelRow, OpenStore, label_rows
+from flowwarden.hub.unsent import MAX_LIST_ROWS
 from flowwarden.incidents.label_terms import counted_thing
 from flowwarden.incidents.window_features import FEATURES, Feature
 from flowwarden.store.database import Store
@@ -27,14 +28,19 @@ from flowwarden.store.inventory import (
 )
 from flowwarden.store.scope import Scope
 from flowwarden.store.search import Search, find_incidents
-from flowwarden.store.sites import site_names
-from flowwarden.store.stored_devices import holder_at, leases
+from flowwarden.store.sites import linked_sites, site_names
+from flowwarden.store.stored_devices import MAX_ENTRIES, holder_at, leases
 from flowwarden.store.stored_labels import STANDING
 from flowwarden.store.story import read_story
 from flowwarden.store.traffic_history import TrafficHistory, read_timeline
 
 ENTRIES_SHOWN = 200  # of each list
 LABELS_SHOWN = 20
+_TABLES = {  # behind each list
+    "habits": ("habits", "topics"),
+    "conversations": ("conversations", "links"),
+    "operations": ("operations",),
+}
 _LABELS = f"""
 SELECT * FROM labels WHERE site = ?1 AND {STANDING} AND (
     device IN (SELECT value FROM json_each(?2)) OR EXISTS (
@@ -85,6 +91,10 @@ class DeviceDetail(BaseModel):
     unlisted_packets: int = Field(0, description="Its own that no conversation holds.")
     operations: list[OperationRow] = []
     totals: dict[str, int] = Field({}, description="Of those three lists, which may be cut short.")
+    full_at: dict[str, int] = Field(
+        {}, description="For those of them that have lost rows, how many the store keeps."
+    )
+    is_from_site: bool = Field(False, description="Whether this is a hub's copy.")
     timeline: TrafficHistory | None = None
     story: list[StepRow] = Field(description="Incidents and firsts, the oldest first.")
     story_is_cut: bool
@@ -138,6 +148,7 @@ def _facts(store: Store, scope: Scope, number: int) -> dict[str, Any]:
     habits, habit_count = name_groups(store, number, scope, ENTRIES_SHOWN)
     peers, peer_count = peer_groups(store, number, scope, ENTRIES_SHOWN)
     operation_count = count_entries(store, "operations", number, scope)
+    is_from_site = scope.site in linked_sites(store)
     return {
         "device": inventory_entry(store, number),
         "usual": _usual(usual),
@@ -150,7 +161,18 @@ def _facts(store: Store, scope: Scope, number: int) -> dict[str, Any]:
             "conversations": peer_count,
             "operations": operation_count,
         },
+        "full_at": _full_lists(store, number, MAX_LIST_ROWS if is_from_site else MAX_ENTRIES),
+        "is_from_site": is_from_site,
         "timeline": read_timeline(store, scope, number),
+    }
+
+
+def _full_lists(store: Store, number: int, most: int) -> dict[str, int]:
+    query = "SELECT count(*) FROM {} WHERE device = ?"
+    return {
+        name: most
+        for name, tables in _TABLES.items()
+        if any(store.value(query.format(table), number) >= most for table in tables)
     }
 
 

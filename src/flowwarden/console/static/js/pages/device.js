@@ -120,7 +120,8 @@ function members({ members: listed, member_count: count }, title, unit) {
 }
 
 /** What was seen, and what a model knows. Only beside a model can something be new. */
-function doings({ device, site, conversations, operations, habits, totals, unlisted_packets: unlisted }) {
+function doings(detail) {
+  const { device, site, conversations, operations, habits, totals, unlisted_packets: unlisted } = detail;
   const state = ({ learned, first_seen: seen }) =>
     learned
       ? badge(seen ? "good" : "idle", seen ? "learned" : "learned, not seen")
@@ -135,10 +136,17 @@ function doings({ device, site, conversations, operations, habits, totals, unlis
     (row) => row.count !== null && [html("div.together", counted(row.count, unit)), html("small", bytes(row.bytes))],
     "right",
   ];
-  const list = (title, rows, total, columns, ...notes) =>
+  const full = (most) =>
+    html(
+      "p.notice.warn",
+      `This list is full: ${detail.is_from_site ? "the hub" : "the store"} keeps ${number(most)} entries of it, so its counts may be too low.`,
+      detail.is_from_site && " The site's own console has more.",
+    );
+  const list = (title, rows, name, columns, ...notes) =>
     rows.length > 0 &&
     card(
-      [title, html("small", total > rows.length && `${rows.length} of ${number(total)} are shown`)],
+      [title, html("small", totals[name] > rows.length && `${rows.length} of ${number(totals[name])} are shown`)],
+      name in detail.full_at && full(detail.full_at[name]),
       table([...columns, seen, ["", state, "right"]], rows, "stacked"),
       html("small", notes),
     );
@@ -150,7 +158,7 @@ function doings({ device, site, conversations, operations, habits, totals, unlis
     list(
       "Conversations",
       conversations,
-      totals.conversations,
+      "conversations",
       [
         ["Peer", (row) => [way(row), peer(row), members(row, row.peer, "packet")]],
         ["Service", (row) => [row.service, !row.answered && html("small", " unanswered")]],
@@ -160,7 +168,7 @@ function doings({ device, site, conversations, operations, habits, totals, unlis
       `${allTime} Packets and IP bytes are counted both ways.`,
       unlisted > 0 && ` Not listed: ${counted(unlisted, "packet")} that are not IP, such as ARP, or of conversations that were not kept.`,
     ),
-    list("Commands", operations, totals.operations, [
+    list("Commands", operations, "operations", [
       ["Peer", (row) => [way(row), row.peer]],
       [
         "Request",
@@ -172,7 +180,7 @@ function doings({ device, site, conversations, operations, habits, totals, unlis
       "Topics and names",
       // A name in steady use is not noted again, so only a topic's last use is known.
       habits.map((row) => (row.count === null ? { ...row, last_seen: null } : row)),
-      totals.habits,
+      "habits",
       [
         ["Sort", (row) => row.sort.replaceAll("_", " ")],
         ["Name", (row) => [html("span.chip", row.name), members(row, row.name, "message")]],
