@@ -148,9 +148,9 @@ OPERATION_FIELDS = (
     Field("time", TIME, "UTC", "The request's last packet."),
     Field("src_ip", TEXT, "", "Who asks, even if the other end opened the connection."),
     Field("src_port", SMALL, "", "Its port."),
-    Field("dst_ip", TEXT, "", "Who is asked."),
+    Field("dst_ip", TEXT, "", "Who is asked. Without IP, both are MAC addresses."),
     Field("dst_port", SMALL, "", "Its port."),
-    Field("protocol", TEXT, "", "`modbus`, `dnp3`, `s7`, `iec104`, `enip`, `bacnet` or `coap`."),
+    Field("protocol", TEXT, "", "Such as `modbus`, `s7`, `mms` or `opcua`: [all](industrial.md)."),
     Field("code", SMALL, "", "The function code, in [the protocol's numbering](industrial.md)."),
     Field("operation", TEXT, "", "Its name."),
     Field(

@@ -5,6 +5,7 @@ import struct
 import pytest
 
 from flowwarden import read_operations
+from flowwarden.api.scan import find_incidents
 from flowwarden.records import ETHER, EventKind
 from tests.industrial import substation_messages as m
 from tests.industrial.messages import rows, saved, values
@@ -68,6 +69,14 @@ def test_what_dcp_sets(tmp_path, blocks, row):
     refusal = frame(m.PROFINET, m.dcp(4, (0x0504, b"\6"), is_response=True), RELAY, FORGER)
     path = saved(tmp_path, [(0, request), (1, refusal)])
     assert rows(path) == [(4, *row, "not possible in operation")]
+
+
+@pytest.mark.parametrize(("allowed", "count"), [(FORGER.upper(), 0), (RELAY, 1), ("fe80::/10", 1)])
+def test_an_allow_rule_may_name_a_mac_address(tmp_path, allowed, count):
+    rule = f'[[allow]]\nsource = "{allowed}"\nkind = "control-change"\n'
+    (site := tmp_path / "site.toml").write_text(rule)
+    path = saved(tmp_path, [(0, frame(m.PROFINET, m.dcp(4, (0x0202, b"pump")), FORGER, RELAY))])
+    assert len(find_incidents(path, config=site)) == count
 
 
 def test_profinets_cyclic_frames_are_only_counted(tmp_path):

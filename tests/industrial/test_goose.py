@@ -7,6 +7,10 @@ import pytest
 
 import flowwarden
 from flowwarden.api.scan import find_incidents
+from flowwarden.network.detection_checks import check_detection
+from flowwarden.network.detections.goose_forgeries import GooseForgeries
+from flowwarden.network.inventory.device_changes import DeviceChanges
+from flowwarden.sources.pcap.capture_source import CaptureSource
 from tests.industrial.messages import saved
 from tests.industrial.substation_messages import FORGER, GOOSE, RELAY, frame, goose
 
@@ -87,3 +91,8 @@ def test_the_labs_substation():
     incidents = {(i.kind, *i.sources) for i in find_incidents(LAB / "attacked.pcap.zst")}
     assert incidents >= {(KIND, "02:00:0a:06:00:42"), ("brute-force", "10.6.0.66")}
     assert "device-change" in {kind for kind, *_ in incidents}
+
+
+@pytest.mark.parametrize("detection", [GooseForgeries, DeviceChanges])
+def test_batches_and_restarts_change_nothing(detection):
+    assert check_detection(detection, CaptureSource([LAB / "attacked.pcap.zst"]).batches())

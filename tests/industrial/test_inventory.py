@@ -127,6 +127,12 @@ def test_after_a_command_it_is_worth_waking_someone(tmp_path):
     assert f"{MASTER} told it to stop its program 85 seconds before." in summary
 
 
+def test_the_inventory_has_the_new_firmware_though_another_protocol_gave_the_old(tmp_path):
+    old, new = (announcement(at, f"R7, firmware {at}.1") for at in (2, 30))
+    found = listed(tmp_path, asked(0, b"2.1"), old, new, columns=("address", "firmware"))
+    assert found == [(MASTER, ""), (PLC, "30.1")]
+
+
 def test_two_answers_in_turn_are_one_change(tmp_path):
     turns = [asked(400 * n, b"2.1" if n % 2 else b"7.7") for n in range(8)]
     assert len(changes(saved(tmp_path, *turns))) == 1

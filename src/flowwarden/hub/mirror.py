@@ -40,6 +40,7 @@ _MAX_COUNT = 1 << 50  # so that no sum over sites overflows
 _INCIDENT = TypeAdapter(Incident)
 _FLOWS = TypeAdapter(list[dict[str, str | int | None]])
 _NAMES = TypeAdapter(list[str])
+_STATED = TypeAdapter(dict[str, str])
 _IS_WORKED_ON = """
 SELECT 1 FROM labels WHERE incident = ?1 UNION ALL SELECT 1 FROM notes WHERE incident = ?1
 """
@@ -179,6 +180,7 @@ class Mirror:
             store.execute(f"DELETE FROM {table} WHERE device = ?", (number,))
             self._insert(table, body.get(table, []), {"device": number})
         _NAMES.validate_python(json.loads(body["devices"].get("protocols", "[]")))
+        _STATED.validate_python(json.loads(body["devices"].get("stated", "{}")))
         if not re.fullmatch(r"([0-9a-f]{2}(:|$)){6}|", inventory_entry(store, number).mac):
             raise ValueError("its MAC address is malformed")
 

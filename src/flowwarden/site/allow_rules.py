@@ -6,6 +6,7 @@ from ipaddress import ip_network
 from typing import TYPE_CHECKING, NamedTuple
 
 from flowwarden.network.addresses import Networks
+from flowwarden.records import is_mac
 from flowwarden.text import moment
 
 if TYPE_CHECKING:
@@ -29,6 +30,8 @@ class PartyPattern:
     def matches(self, party: Party) -> bool:
         if self.is_anyone or not self._names.isdisjoint(party.called):
             return True
+        if is_mac(party.address):
+            return party.address in self._names
         if party.domain and any(f".{party.domain}".endswith(f".{name}") for name in self._names):
             return True
         try:

@@ -15,7 +15,7 @@ from pydantic import BeforeValidator, PlainValidator
 
 from flowwarden.incidents.sample_flows import PROTOCOL_NAMES
 from flowwarden.network.detections.catalogue import all_kinds
-from flowwarden.records import TCP, UDP
+from flowwarden.records import TCP, UDP, is_mac
 from flowwarden.site.schedules import WeeklyPeriod
 from flowwarden.text import period
 
@@ -59,6 +59,8 @@ def network_of(text: str) -> str:
 
 
 def _party(text: str) -> str:
+    if is_mac(text):
+        return text.lower()
     return network_of(text) if looks_like_address(text) else text
 
 

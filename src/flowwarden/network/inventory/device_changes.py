@@ -122,14 +122,15 @@ class DeviceChanges(Detection):
         earliest = min(new.since, new.tick - self.knowledge.rows[CHANGED_AFTER_COMMAND]["within"])
         commands = map(self.state.commands.get, (new.speaker, new.address))
         if (command := max(filter(None, commands), default=None)) and command.tick >= earliest:
-            row, before = CHANGED_AFTER_COMMAND, duration(max(new.tick - command.tick, 0))
+            row, waited = CHANGED_AFTER_COMMAND, new.tick - command.tick
+            before = duration(waited) if waited > 0 else "just"
             text += f" {command.client} told it to {command.phrase} {before} before."
         feature = f"device_change:{noun} {new.text}"
         time = new.tick * SECOND
         finding = observed(
             row, new.tick, Reason(feature, 1, 0, text, "fact", subject), (time, time)
         )
-        if is_mac(subject):
+        if is_mac(new.sender):
             finding.filters = [f"eth.src=={new.sender}"]
         return finding
 

@@ -120,9 +120,12 @@ class Statements:
     def facts(self, speakers: Iterable[str]) -> dict[str, str]:
         """For the inventory, from all that is one device."""
         texts: dict[Stated, list[str]] = {}
-        entries = (entry for each in speakers for entry in self.said.get(each, {}).items())
+        entries = [entry for each in speakers for entry in self.said.get(each, {}).items()]
+        # What one protocol has replaced is out of date in another that has not been heard since.
+        replaced = {(t.field, old): said.last for t, said in entries for old in said.earlier}
         for topic, said in sorted(entries, key=lambda entry: (entry[0][2:], entry[1].text)):
-            texts.setdefault(topic.field, []).append(said.text)
+            if said.text in said.earlier or said.last > replaced.get((topic.field, said.text), -1):
+                texts.setdefault(topic.field, []).append(said.text)
         facts = {name.name.lower(): _joined(texts[name]) for name in WATCHED if name in texts}
         facts |= {n.name.lower(): texts[n][0] for n in (Stated.NAME, Stated.VENDOR) if n in texts}
         if roles := [role for role in _ROLES_IN_ORDER if role in texts.get(Stated.ROLE, ())]:
