@@ -129,6 +129,16 @@ class Stated(IntEnum):
     MAC = 9  # of the whole device, which may send from another on each port
 
 
+class Claim(IntEnum):
+    """How a MAC address came to say that an address is its own."""
+
+    ANNOUNCED = 0  # to everybody
+    ASKING = 1  # in passing, as the sender of a request
+    ANSWERING = 2  # to a host that has just asked
+    AIMED = 3  # as an answer to `dst`, which has not asked
+    FOLLOWED = 4  # Not a message: after an aimed claim, `dst` has changed its next hop to it.
+
+
 _ENDS = [
     ("src_high", "u8"),
     ("src_low", "u8"),
@@ -175,7 +185,7 @@ class EventKind(IntEnum):
     SUBSCRIBE = 8  # one event for each topic filter; text: the filter
     VIOLATION = 16  # certainly malformed MQTT; text: the broken rule, in words
     # `src` was bound to a MAC address, by `protocol` ARP, ICMPV6 (neighbour discovery) or UDP
-    # (DHCP). value: the address, 48 bits
+    # (DHCP). value: the address, 48 bits; code: a `Claim`
     HARDWARE = 17
     HOST_NAME = 18  # DHCP or mDNS named `src`; text: the name
     # Names are in lower case, with no final dot.
@@ -218,6 +228,16 @@ class EventKind(IntEnum):
     # A signature engine's alert. code: the rule's id; text: its message; detail: its class;
     # value: its priority, of which 1 is the highest
     SIGNATURE = 48
+    # A client asks for a lease. value: the MAC address that sent the frame, or behind a relay the
+    # client's; text_hash: the MAC address for which it asks
+    LEASE_REQUEST = 52
+    # `src` offers or grants one. value: the frame's sender, or 0; transaction: a hash of the
+    # request; address: the network; code: the router; detail: the name servers, 4 bytes each
+    LEASE_OFFER = 53
+    # One question got a further answer that has nothing in common with the first. text: the name;
+    # detail: an address of each, 16 bytes, or zeros for "no such name"; value: the forger's MAC
+    # address, or 0 if the frames do not show it
+    DNS_CONFLICT = 54
 
 
 class Ending(IntEnum):

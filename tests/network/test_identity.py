@@ -10,7 +10,7 @@ from flowwarden.network.detections.address_takeovers import MANY
 from flowwarden.network.habit_table import MAC
 from flowwarden.network.judge import Judge
 from flowwarden.packing import Packed
-from flowwarden.records import ARP, ICMPV6, UDP, EventKind
+from flowwarden.records import ARP, ICMPV6, UDP, Claim, EventKind
 from tests.network.test_recordings import DEMO
 from tests.network.traffic import BROKER, CAPTURE, INTRUDER, Traffic, brief, sensor
 
@@ -22,9 +22,9 @@ def mac(number):
     return number.to_bytes(6).hex(":")
 
 
-def announce(traffic, times, address, number, protocol=None, vlan=0):
+def announce(traffic, times, address, number, protocol=None, vlan=0, claim=Claim.ANNOUNCED):
     for at in times:
-        traffic.event(at, EventKind.HARDWARE, address, value=number)
+        traffic.event(at, EventKind.HARDWARE, address, value=number, code=claim)
         protocol = protocol or (ICMPV6 if ":" in address else ARP)
         traffic.events[-1] |= {"protocol": protocol, "vlan": vlan}
 
@@ -87,7 +87,8 @@ def test_a_spoofer_who_makes_up_mac_addresses_is_found_and_floods_no_queue(plant
 def test_a_proxy_may_answer_for_a_device_that_sleeps(plant, awake):
     announce(plant, range(0, 1800, 30), sensor(1), 17)
     for at in range(0, 1800, 15):
-        announce(plant, [at] * (at % 30 == 0), LAPTOP, 32 if at % 900 < awake else 17)
+        claim = Claim.ANNOUNCED if at % 900 in (0, awake, awake + 15) else Claim.ANSWERING
+        announce(plant, [at], LAPTOP, 32 if at % 900 < awake else 17, claim=claim)
     assert {incident.severity for incident in plant.scan()} <= {"low"}
 
 

@@ -123,6 +123,8 @@ def test_an_address_that_changes_owner(plant):
     plant.event(100, EventKind.HARDWARE, BROKER, value=0xB)
     assert [incident.severity for incident in plant.scan()] == ["low"]
     plant.event(110, EventKind.HARDWARE, BROKER, value=0xA)
+    assert [incident.severity for incident in plant.scan()] == ["low"]
+    plant.event(112, EventKind.HARDWARE, BROKER, value=0xB)
     assert [(each.kind, each.severity) for each in plant.scan()] == [("impersonation", "medium")]
 
 
@@ -130,6 +132,9 @@ def test_a_device_that_takes_the_brokers_address_is_named(plant):
     plant.event(10, EventKind.HARDWARE, BROKER, value=0xA)
     plant.event(10, EventKind.HARDWARE, sensor(1), value=0xB)
     plant.event(100, EventKind.HARDWARE, BROKER, value=0xB)
+    assert [incident.severity for incident in plant.scan()] == ["low"]
+    for at in range(110, 200, 10):
+        plant.event(at, EventKind.HARDWARE, BROKER, value=0xB)
     assert brief(plant.scan()) == [("impersonation", "medium", [sensor(1)], [BROKER])]
 
 

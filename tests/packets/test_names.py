@@ -63,6 +63,7 @@ def test_dhcp_names_the_address_that_it_grants(read):
     frames = [dhcp(2, "192.0.2.99"), dhcp(3, name=b"boiler\0"), dhcp(5, CLIENT)]
     events = read([(0, frame) for frame in frames]).events
     assert [(e["kind"], e["src"], e["value"], e["text"]) for e in events] == [
+        (EventKind.LEASE_REQUEST, "0.0.0.0", int.from_bytes(MAC), ""),
         (EventKind.HARDWARE, CLIENT, int.from_bytes(MAC), ""),
         (EventKind.HOST_NAME, CLIENT, 0, "boiler"),
     ]

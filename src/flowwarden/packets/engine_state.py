@@ -103,6 +103,8 @@ _BACKLOG = layout(
 UNKNOWN_GAP = 1 << 30  # longer than any message
 # What is new in the packet in hand
 _SEGMENT_IN_HAND = layout(
+    sender="i8",  # of a datagram: the MAC addresses of its frame, or 0
+    receiver="i8",
     slot="i8",  # of its flow; 0 once it has been read
     side="i8",
     application="i8",  # the flow's, before it
@@ -226,6 +228,13 @@ SPARE_ROWS = 8  # fetched ahead of the one being written
 _ROWS = MAX_BATCH_ROWS + MAX_TICK_ROWS + 2 * SPARE_ROWS
 
 _FILL = layout(rows="i8", events="i8", text="i8")
+# Each is indexed by a hash, and the latest entry wins.
+_NEIGHBOURS = layout(
+    questions=(layout(key="i8", time="i8", mac="i8"), packet_limits.MAX_NEIGHBOURS),
+    aimed=(layout(key="i8", time="i8", high="i8", low="i8"), packet_limits.MAX_NEIGHBOURS),
+    repeaters=("i8", 64),  # MAC addresses that have copied another's request
+    next_hops=(layout(key="i8", mac="i8"), packet_limits.MAX_NEIGHBOURS),
+)
 
 ENGINE = layout(
     flows=(FLOW, SLOTS),  # first, so that each begins a cache line
@@ -276,6 +285,7 @@ ENGINE = layout(
     readers=(_READER, packet_limits.MAX_PROTOCOLS + 1),
     recognition=_RECOGNITION,
     frame_sources=layout(tick="i8", count="i8", told=("i8", packet_limits.MAX_FRAME_SOURCES)),
+    neighbours=_NEIGHBOURS,
     probers=(layout(key="i8", tick="i8", probes="i8"), packet_limits.MAX_PROBERS),
     buckets=(layout(first="i4"), BUCKETS),
     links=(_LINK, SLOTS),

@@ -23,6 +23,7 @@ SNAPSHOT_EVERY = 60  # seconds, at most, until a busy flow is copied again
 LATE_SECONDS = 5  # time that goes back further has jumped
 
 MAX_FRAME_SOURCES = 4096  # that are told of in one tick, and remembered as told
+MAX_NEIGHBOURS = 4096  # of each: recent ARP questions, unasked answers and next hops
 MAX_UNREAD_SENDERS = 4096  # of frames that are not IP; past it, one is told of more often
 
 MAX_PROTOCOLS = 62

@@ -2,6 +2,7 @@
 
 from flowwarden.jit import kernel
 from flowwarden.packets import flow_names, framing, recognition, tcp_stream, unread_messages
+from flowwarden.packets.address_owners import receiver_of
 from flowwarden.packets.batch_writing import activity_row
 from flowwarden.packets.engine_state import (
     DETECTING,
@@ -15,7 +16,7 @@ from flowwarden.packets.packet import ACK, CLIENT, NO_PORT, REASSEMBLED, Bytes, 
 from flowwarden.packets.packet_limits import MAX_PAYLOAD, MAX_UNCLAIMED_SEGMENTS, OPENING_BYTES
 from flowwarden.packets.protocol import DONE_READING, HAND_ON, KEEP_READING, UNSURE
 from flowwarden.packets.protocol_calls import call_read, claim
-from flowwarden.packets.wire import be16, fill_record, rarely, zero_bytes
+from flowwarden.packets.wire import be16, be48, fill_record, rarely, zero_bytes
 from flowwarden.records import ETHER, MIDSTREAM, TCP, UDP, Service
 
 _TLS = Service.TLS.value
@@ -46,6 +47,9 @@ def take_payload(engine: Record, data: Bytes, packet: Record, flow: Record, side
             size = max(size, be16(data, packet.payload_at - 4) - 8)  # UDP's own length
         segment.at, segment.end = packet.payload_at, packet.payload_at + seen
         segment.snapped = size - seen
+        if packet.sender_at and not packet.fragmented:
+            segment.sender = be48(data, packet.sender_at)
+            segment.receiver = receiver_of(data, packet)
     else:
         return
     segment.is_cut = packet.payload_seen < packet.payload_size

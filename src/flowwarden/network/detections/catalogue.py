@@ -10,6 +10,7 @@ from flowwarden.network.classifiers.trained_detectors import TrainedDetectors
 from flowwarden.network.conversations.conversation_detection import Conversations
 from flowwarden.network.detection import Detection
 from flowwarden.network.detections.address_takeovers import AddressTakeovers
+from flowwarden.network.detections.forged_services import ForgedServices
 from flowwarden.network.detections.goose_forgeries import GooseForgeries
 from flowwarden.network.detections.mqtt_habits import MqttHabits
 from flowwarden.network.detections.novel_minutes import NovelMinutes
@@ -29,6 +30,7 @@ DETECTIONS: list[type[Detection]] = [
     NewDevices,
     Silence,
     AddressTakeovers,
+    ForgedServices,
     StolenNames,
     MqttHabits,
     OverLimits,

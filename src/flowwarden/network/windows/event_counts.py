@@ -19,7 +19,7 @@ from flowwarden.network.windows.window_state import (
     State,
 )
 from flowwarden.protocols.mqtt.mqtt_rules import MQTT_PORT, MQTT_TLS_PORT
-from flowwarden.records import TCP, UNKNOWN_TEXT, Effect, Ending, EventKind
+from flowwarden.records import TCP, UNKNOWN_TEXT, Claim, Effect, Ending, EventKind
 
 _KINDS = "CONNECT CONNACK PUBLISH SUBSCRIBE VIOLATION HARDWARE HOST_NAME LOGIN_RESULT"
 _NUMBERS = [int(EventKind[name]) for name in _KINDS.split()]
@@ -32,6 +32,9 @@ SIGHTED_AGAIN_AFTER = 3600  # seconds of absence
 DOLLAR, HASH, PLUS = b"$#+"
 TOPIC_SIGHTINGS, NAME_SIGHTINGS, OTHER_SIGHTINGS = range(3)  # Each has a budget of its own.
 MAX_OWNERS = 16  # changes of an address's MAC address that are shown in a minute
+# Unasked claims that change nothing show that a poisoning goes on. They get half of that budget,
+# and announcements only for so many seconds after a change.
+ANNOUNCED, AIMED, DISPUTED_FOR = int(Claim.ANNOUNCED), int(Claim.AIMED), 300
 RETAIN = 1  # among the flags of a PUBLISH
 # A gateway that starts announces each of its sensors once, in a small retained message.
 TOPICS_BEFORE_ANNOUNCING, LARGEST_ANNOUNCEMENT, ANNOUNCED_AGAIN_AFTER = 20, 4096, 30
@@ -133,13 +136,29 @@ def _named(state: State, place: int, event: Any) -> None:
     device.last = device.last_sent = state.clock[0].tick
     if event.kind == HOST_NAME:
         _sight(state, place, 2 * number, mix(event.text_hash, HOST_NAME), NAME_SIGHTINGS)
-    elif event.value != device.mac and (device.mac or _has_room_to_show(state, number)):
-        clock, tally = state.clock[0], tally_of(state, key_of(NAME, device.key, HARDWARE))
-        tally.packets = 1 + tally.packets * (tally.tick >= clock.starts[MINUTE])
-        tally.tick = clock.tick
-        if tally.packets <= MAX_OWNERS:
-            device.mac = event.value
-            _show(state, place, number)
+        return
+    is_pushed = event.code == ANNOUNCED or event.code >= AIMED
+    if (is_pushed or event.value != device.mac) and (
+        device.mac or _has_room_to_show(state, number)
+    ):
+        _claimed(state, place, event, number)
+
+
+@kernel
+def _claimed(state: State, place: int, event: Any, number: int) -> None:
+    clock, device = state.clock[0], state.devices[number]
+    tally = tally_of(state, key_of(NAME, device.key, HARDWARE))
+    is_repeat = event.value == device.mac
+    # `dead_tick` is when the address was last in dispute.
+    if is_repeat and event.code == ANNOUNCED and tally.dead_tick < clock.tick - DISPUTED_FOR:
+        return
+    tally.packets *= tally.tick >= clock.starts[MINUTE]
+    tally.tick = clock.tick
+    if tally.packets < MAX_OWNERS >> is_repeat:
+        tally.packets += 1
+        tally.dead_tick = clock.tick if device.mac else tally.dead_tick
+        device.mac = event.value
+        _show(state, place, number)
 
 
 @kernel

@@ -52,6 +52,7 @@ class Sighting(NamedTuple):
     dst_port: int
     protocol: int = 0
     vlan: int = 0
+    code: int = 0  # for HARDWARE, a `Claim`
 
 
 @dataclass
@@ -193,6 +194,7 @@ class Windows:
                 events["dst_port"].tolist(),
                 events["protocol"].tolist(),
                 events["vlan"].tolist(),
+                events["code"].tolist(),
             )
         )
 

@@ -13,7 +13,7 @@ from flowwarden.packets.protocol import (
 )
 from flowwarden.packets.protocol_calls import shared_memory
 from flowwarden.packets.wire import be16, constant, copy_bytes, copy_record
-from flowwarden.protocols.dns import dns_syntax
+from flowwarden.protocols.dns import dns_conflicts, dns_syntax
 from flowwarden.protocols.dns.dns_syntax import HEADER_BYTES, IS_RESPONSE, MAX_NAME
 from flowwarden.records import TCP, UDP, Application, EventKind
 
@@ -24,7 +24,7 @@ _OPCODE, _RCODE = 0x7800, 0xF
 _CLASSES = (1, 3, 4, 254, 255)
 _LOOKALIKE_PORTS = (137, 5353, 5355)  # NetBIOS, multicast DNS and LLMNR
 _IPV4_PREFIX = constant(bytes(10) + b"\xff\xff")
-_SHARED = layout(name=("u1", MAX_NAME), address=("u1", 16))
+_SHARED = layout(name=("u1", MAX_NAME), address=("u1", 16), queries=dns_conflicts.QUERIES)
 
 
 @kernel
@@ -111,6 +111,9 @@ def read(engine: Record, flow: Record, state: Record, message: Bytes, side: int)
         if kind == _ANSWER and index == questions - 1:
             _add_addresses(engine, flow, message, at, event)
             _add_aliases(engine, flow, message, at, event)
+        if flow.protocol == UDP and questions == 1:
+            queries = shared_memory(engine, _SHARED).queries[:]
+            dns_conflicts.follow(engine, flow, queries, message, at, event)
     return KEEP_READING
 
 
