@@ -253,6 +253,20 @@ def test_a_fleet_that_comes_back_after_a_restart_is_quiet(log):
     assert set(flowwarden.scan(later, model)["severity"]) <= {"low"}
 
 
+def test_a_gateways_many_connections_are_learned(log):
+    def gateway(start):
+        for n in range(160):
+            yield (
+                start + 2 * n,
+                f"New client connected from 10.0.0.5:{n + 1} as m{n} (p2, c1, k60).",
+            )
+        yield start + 7200, "Client x disconnected."
+
+    assert "slow-dos" in flowwarden.scan(path := log(*lines(*gateway(0))))["kind"]
+    model = flowwarden.learn(path)
+    assert set(flowwarden.scan(log(*lines(*gateway(9000))), model)["severity"]) <= {"low"}
+
+
 def test_watch_remembers_the_clients_over_a_restart_but_not_their_ids(log, clock):
     path = log(*lines(*plant(0)))
     watch = Watch(path, clock)

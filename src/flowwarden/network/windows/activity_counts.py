@@ -212,7 +212,10 @@ def _count_session(state: State, number: int, row: Any) -> None:
     if (is_busy or is_closed) and not was_busy and link.open:
         link.open -= 1
         state.sides[state.link_sides[SERVER, number]].open -= 1
-    if row.marks & (ANSWERED | CLOSED | MIDSTREAM) == ANSWERED:
+    # A broker's log shows no data, only that a connection is still there. So a gateway's many
+    # connections are held throughout, and can be learned.
+    is_still_open = link.open > FEW_OPEN and not (row.marks or row.src_bytes or row.dst_bytes)
+    if row.marks & (ANSWERED | CLOSED | MIDSTREAM) == ANSWERED or is_still_open:
         _count_held(state, number)
 
 
