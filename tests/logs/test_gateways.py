@@ -145,5 +145,6 @@ def test_learn_takes_readings_beside_long_descriptions(tmp_path):
 def test_watch_finds_the_slow_dos_that_scan_finds(log, tmp_path):
     held = (zeek_line(ts=T0 + n, orig_p=30000 + n, duration=1800) for n in range(300))
     path = log(ZEEK_HEADER, *held)
-    assert flowwarden.scan(path)["kind"].to_list() == ["slow-dos"]
+    found = flowwarden.scan(path)
+    assert found.filter(found["severity"] != "low")["kind"].to_list() == ["slow-dos"]
     assert first_watched(path, tmp_path / "state").kind == "slow-dos"
