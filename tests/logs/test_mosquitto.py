@@ -262,7 +262,8 @@ def test_a_gateways_many_connections_are_learned(log):
             )
         yield start + 7200, "Client x disconnected."
 
-    assert "slow-dos" in flowwarden.scan(path := log(*lines(*gateway(0))))["kind"]
+    path = log(*lines(*gateway(0)))
+    assert "slow-dos" in flowwarden.scan(path)["kind"]
     model = flowwarden.learn(path)
     assert set(flowwarden.scan(log(*lines(*gateway(9000))), model)["severity"]) <= {"low"}
 
