@@ -5,10 +5,13 @@ from tests.conversations.home import (
     CAMERA,
     CLOUD,
     CONTROLLER,
+    DAY,
+    HOUR,
     LAPTOP,
     MASTER,
     NEIGHBOUR,
     RTU,
+    Home,
     found,
 )
 from tests.network.traffic import _ends
@@ -67,3 +70,11 @@ def test_a_known_conversation_that_changes_its_rhythm_for_long(home, model, minu
     assert [(i.severity, i.sources, i.targets) for i in changes] == [
         ("low", [CAMERA], [CLOUD])
     ] * count
+
+
+def test_a_device_that_sleeps_for_hours_has_usual_periods_too():
+    days, name = Home(), "api.camera.example"
+    for at in range(-3 * DAY, 0, 6 * HOUR):
+        days.beacon(at, 60, 3, CLOUD, name=name)
+    incidents = Home().beacon(0, 10, 360, CLOUD, name=name).scan(days.learn())
+    assert any("in an unusual way" in r.text for each in incidents for r in each.reasons)

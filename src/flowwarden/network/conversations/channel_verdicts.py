@@ -276,7 +276,10 @@ class ChannelJudge:
 
     def _changed(self, channel: Channel, peer: Habit) -> Finding | None:
         habits, row = self.judge.habits, self.knowledge.rows[CHANGED_CONVERSATION]
-        if not peer.shapes or habits.hear(peer.device, channel.tick).learned < SHORTEST_LEARNING:
+        learned = max(
+            habits.hear(peer.device, channel.tick).learned, peer.traits.get("measured", 0)
+        )
+        if not peer.shapes or learned < SHORTEST_LEARNING:
             return None
         change = self.strange.change(channel, peer.shapes, row)
         if not (change and (maturity := habits.maturity(peer.device, PEER))):

@@ -24,6 +24,7 @@ from flowwarden.text import SECOND, first_lines
 ANY_PEER = "*"  # of the time service, whose pools hand out another server each time
 VARIED_PORTS = 3  # A pair that has used this many high ports agrees on them as it goes.
 ONE_BURST = 600  # seconds; contacts within it show no pace
+LONGEST_SLEEP = 12 * 3600  # seconds
 MAX_DESCRIBED = 12
 Service = tuple[int, int]  # protocol and port
 
@@ -104,6 +105,10 @@ def measure(habit: Habit, channel: Channel, keeps_shapes: bool) -> None:
     ):
         if value > traits.get(name, 0):
             traits[name] = int(value)
+    # A device that sleeps for hours is heard for minutes a day, and still shows its days.
+    gap = channel.tick - traits.get("measured_at", channel.tick)
+    traits["measured"] = traits.get("measured", 0) + min(max(gap, 0), LONGEST_SLEEP)
+    traits["measured_at"] = channel.tick
     pace = lasted / (channel.contacts - 1) if channel.contacts > 1 and lasted > ONE_BURST else 0
     if pace := channel.interval if channel.patterns & BEACON else pace:
         habit.interval = min(habit.interval or pace, pace)
