@@ -1,4 +1,4 @@
-"""The manual's links lead somewhere, and its walkthrough runs as it is written."""
+"""The manual's links lead somewhere, and its guide runs as it is written."""
 
 import os
 import re
@@ -8,8 +8,11 @@ from pathlib import Path
 
 import pytest
 
+from flowwarden.network.detections.catalogue import all_kinds
+
 ROOT = Path(__file__).parent.parent
-PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
+PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")])
+GUIDE = ROOT / "docs/guide"
 BLOCK = re.compile(r"^ *```(\w*)\n(.*?)^ *```$", re.MULTILINE | re.DOTALL)
 
 
@@ -41,13 +44,20 @@ def test_links_lead_to_a_file_and_a_heading(page):
 
 def test_the_readme_lists_every_page():
     listed = {path.name for path, _ in relative_links(ROOT / "README.md")}
-    assert {page.name for page in ROOT.glob("docs/*.md")} - listed == set()
+    assert {page.name for page in ROOT.glob("docs/**/*.md")} - listed == set()
 
 
-def test_the_walkthrough_gives_the_output_that_it_shows(tmp_path):
+def test_the_guide_explains_each_kind_of_incident():
+    of_trained_detectors = {"unknown-attack", "question"}
+    explained = re.findall(r"^### `(.*)`", prose(GUIDE / "incidents.md"), re.MULTILINE)
+    assert sorted(explained) == sorted(all_kinds().keys() - of_trained_detectors)
+
+
+@pytest.mark.parametrize("page", ["first-capture.md", "mqtt.md", "tuning.md"])
+def test_the_guide_gives_the_output_that_it_shows(page, tmp_path):
     environment = os.environ | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
     output = ""
-    for language, text in BLOCK.findall((ROOT / "docs/walkthrough.md").read_text("utf-8")):
+    for language, text in BLOCK.findall((GUIDE / page).read_text("utf-8")):
         if language == "toml":
             (tmp_path / "site.toml").write_text(text)
         elif language == "text":
@@ -59,4 +69,5 @@ def test_the_walkthrough_gives_the_output_that_it_shows(tmp_path):
             )
             assert done.returncode == 0, done.stderr
             output = done.stdout + done.stderr
-    assert "dosing PLC" in (tmp_path / "incident.html").read_text("utf-8")
+    if page == "first-capture.md":
+        assert "dosing PLC" in (tmp_path / "incident.html").read_text("utf-8")

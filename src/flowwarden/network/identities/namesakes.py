@@ -63,7 +63,7 @@ class Namesakes:
         tagged = events[events["vlan"] > 0] if events["vlan"].any() else events[:0]
         claims = tagged[np.isin(tagged["kind"], (EventKind.HARDWARE, EventKind.FRAME_SOURCE))]
         is_host = (claims["src_low"] >> 32 == IPV4_PREFIX >> 32) & (claims["src_low"] > IPV4_PREFIX)
-        claims, found = claims[is_host & (claims["src_high"] == 0)], {}
+        claims, found = claims[is_host & (claims["src_high"] == 0)], dict[int, int]()
         columns = (claims[name].tolist() for name in ("tick", "src_low", "vlan", "value"))
         for tick, address, vlan, mac in zip(*columns, strict=True):
             home, owner = self.homes.get(address, (vlan, mac))
