@@ -3,7 +3,7 @@ import pytest
 from flowwarden.network.baselines.site_model import SiteModel
 from flowwarden.network.judge import Judge
 from flowwarden.records import ANSWERED, OPENED, UDP
-from tests.conversations.home import CAMERA, CONTROLLER, LAPTOP, MASTER, RESOLVER, RTU, Home
+from tests.conversations.home import CAMERA, CLOUD, CONTROLLER, LAPTOP, MASTER, RESOLVER, RTU, Home
 from tests.network.traffic import BROKER, CAPTURE, INTRUDER, Traffic, brief, sensor
 
 DEVICES, NOWHERE = (CAMERA, MASTER, LAPTOP), "10.0.5.1"
@@ -141,12 +141,13 @@ def test_leases_that_are_not_renewed(is_down):
     assert ["DHCP" in each.summary for each in home.scan()] == [True] * is_down
 
 
-def test_retries_are_not_learned(plant_model):
-    outage = hammer(broker_down(), sensor(0), BROKER, 1883, 201, 200, 60).run_plant(1000, 2400)
-    judge = Judge(plant_model, CAPTURE, learning=True)
-    judge.judge_all(outage.batches())
-    later = hammer(Traffic().run_plant(3000, 3300), sensor(0), sensor(1), 80, 3100, 60, 10)
-    assert [each.kind for each in later.scan(judge.learned_model())] == ["flood"]
+def test_the_lookups_of_an_outage_are_not_learned(model):
+    outage, later = misdirected().live(900, 7200), Home().live(7200, 9000)
+    for step in range(900):
+        outage.lookup(610 + step / 4, CAMERA, "cloud.maker0.com", NOWHERE)
+        later.lookup(7500 + step / 4, CAMERA, "api.camera.example", CLOUD)
+    relearned = outage.learner(model, is_told_normal=False).learned_model()
+    assert ("unusual", [CAMERA]) in [(each.kind, each.sources) for each in later.scan(relearned)]
 
 
 def test_neither_the_batch_size_nor_a_restart_changes_an_outage():

@@ -155,7 +155,11 @@ def test_evidence_of_a_trained_detector(check, tmp_path):
     assert kinds(check(capture, model, state=tmp_path / "state")) == CLASSIFIED
 
 
+def test_an_outage(check):
+    assert kinds(check(FOLDERS["channels"] / "outages.pcap.zst")) == {"outage"}
+
+
 def test_no_kind_is_left_out():
     recorded = {entry["attacks"][0]["kind"] for entry in RECORDED.values()}
     checked = recorded | MADE_UP | CLASSIFIED | set(PLANTS) | set(WITH_A_MODEL.values())
-    assert checked == set(all_kinds())
+    assert checked | {"outage"} == set(all_kinds())

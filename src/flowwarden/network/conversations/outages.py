@@ -75,7 +75,7 @@ AWAITED = 60  # seconds for which an attempt at a resolver's inside answer waits
 DHCP_SERVER, DHCP_CLIENT = 67, 68
 
 
-class Answer(NamedTuple):
+class ResolverRun(NamedTuple):
     """A report of a resolver's run."""
 
     tick: int
@@ -105,8 +105,8 @@ class Outages:
     reported: np.ndarray = field(
         default_factory=lambda: np.zeros(resolver_runs.MAX_CLIENTS, np.int64)
     )
-    waiting: deque[Answer] = field(default_factory=deque)  # for the clock
-    answers: dict[str, Answer] = field(default_factory=dict)  # the latest, by resolver
+    waiting: deque[ResolverRun] = field(default_factory=deque)  # for the clock
+    answers: dict[str, ResolverRun] = field(default_factory=dict)  # the latest, by resolver
     misled: dict[str, set[str]] = field(default_factory=dict)  # by resolver, in its latest run
     failing: dict[int, Channel] = field(default_factory=dict)
     renewals: dict[str, dict[str, int]] = field(default_factory=dict)  # server, client, first tick
@@ -131,7 +131,7 @@ class Outages:
             if address not in ("0.0.0.0", "127.0.0.1", "::1"):  # as an ad blocker answers
                 given = address if any(ends[:2]) else ""
                 self.waiting.append(
-                    Answer(tick, first, before, resolver, given, client, is_general)
+                    ResolverRun(tick, first, before, resolver, given, client, is_general)
                 )
         return reports["tick"]
 
