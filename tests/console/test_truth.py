@@ -126,6 +126,16 @@ def test_every_incident_has_a_picture_and_a_commands_marks_what_is_new(recording
             assert len(new) < len(picture["lanes"])
 
 
+@pytest.mark.parametrize("recording", ["water-"], indirect=True)
+def test_a_picture_counts_all_the_requests_that_it_leaves_out(recording):
+    api = recording[1]
+    (scan,) = (each for each in incidents(api) if each["incident"]["kind"] == "scan")
+    (source,), (target,) = scan["incident"]["sources"], scan["incident"]["targets"]
+    asked = api.get("device", params={"address": target}).json()["operations"]
+    shown = sum(lane["is_new"] for lane in scan["picture"]["lanes"])
+    assert shown + scan["picture"]["left_out"] >= sum(row["peer"] == source for row in asked) > 100
+
+
 @pytest.mark.parametrize("recording", [""], indirect=True)
 def test_a_scans_open_ports_are_listed_and_its_closed_ones_counted(recording):
     page = recording[1].get("device", params={"address": "10.2.0.11"}).json()

@@ -78,10 +78,15 @@ def test_the_command_makes_the_folder_and_prints_a_sites_key_alone_and_once(cli,
         ({"add": "eve", "role": "admin", "site": ["nowhere"]}, "no site nowhere"),
         ({"remove": "eve"}, "no account eve"),
         ({"add_site": "../x"}, "name is up to"),
+        ({"add_site": "North"}, "there is a site north already"),
+        ({"change": "ada", "site": ["north"], "all_sites": True}, "not both"),
+        ({"change": "ada", "site": [""]}, "needs a site's name"),
+        ({"change": "ada"}, "--change takes"),
     ],
 )
 def test_the_command_names_a_mistake(hub, monkeypatch, options, words):
     monkeypatch.setattr("sys.stdin", io.StringIO("short\n"))
+    command(hub.store.folder, add_site="north")
     with pytest.raises(InputError, match=words):
         command(hub.store.folder, **options)
 

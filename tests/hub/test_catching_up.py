@@ -2,6 +2,7 @@
 
 import json
 import sqlite3
+import ssl
 import time
 from contextlib import closing, suppress
 from dataclasses import replace
@@ -17,6 +18,7 @@ from flowwarden.site.site_file import SiteFile
 from flowwarden.store.answers import give_answer
 from flowwarden.store.rescans import replace_earlier
 from flowwarden.store.retention import Retention, prune
+from flowwarden.store.site_links import revoke_site
 from flowwarden.store.stored_blocks import Block, add_block, current_blocks
 from flowwarden.store.stored_devices import save_devices
 from flowwarden.store.stored_health import save_health
@@ -180,12 +182,31 @@ def test_a_long_list_keeps_what_answered_and_says_that_it_is_full(hub, north):
             "?2, ?2 FROM devices WHERE address = '10.0.0.11'",
             [(port, NOW + port) for port in range(1, 3000)],
         )
+        north.store.execute(
+            "INSERT INTO conversations SELECT device, 'out', address, 'tcp', port, '', 0, "
+            "first_seen, last_seen, 0 FROM links WHERE port < 9 AND address = '10.0.0.77'"
+        )
         north.store.execute("UPDATE devices SET last_seen = ?", (NOW + 3000,))
     north.sync()
     page = hub.get("device", address="10.0.0.11")
     assert page["full_at"] == {"conversations": 1000}
     scanned = [row for row in page["conversations"] if row["peer"] == "10.0.0.77"]
-    assert [row["port"] for row in scanned if row["answered"]] == [22]
+    assert [(row["port"], row["answered"]) for row in scanned] == [(22, True), (0, False)]
+
+
+def test_a_wrong_key_is_called_one_and_a_revoked_site_is_not_missed(hub, north):
+    hub.add("south").sync()
+    north.key = "mistyped"
+    assert "site's key is unknown" in north.send(json={}).json()["detail"]
+    revoke_site(hub.store, "north", "test")
+    assert hub.get("status")["health"]["state"] == "1 of 1 up"
+
+
+def test_a_certificate_that_is_not_trusted_points_to_the_site_file(north):
+    failure = ssl.SSLCertVerificationError(1, "[SSL: CERTIFICATE_VERIFY_FAILED] (_ssl.c:1006)")
+    failure.verify_message = "self-signed certificate"
+    north.link._note_failure(failure)
+    assert "(self-signed certificate); check url and ca_file" in north.link.error
 
 
 def test_an_acknowledgement_does_not_cover_what_got_worse_meanwhile(hub, north):

@@ -82,6 +82,9 @@ def test_an_admin_decides_for_a_site_and_a_viewer_only_looks(hub, program):
         north.sync()
         shows("Download pcapng", "by sam")
         assert current_blocks(north.store)[0].state == "active"
+        for name, text in (("Blocks", "This stays at the sites"), ("Models", "Models stay at")):
+            page.get_by_role("link", name=name).click()
+            shows(text)
         page.get_by_role("link", name="Audit").click()
         shows("approved a block: 198.51.100.7")
         page.get_by_role("link", name="sam").click()

@@ -48,6 +48,12 @@ def accounts(
         raise InputError("do one thing at a time")
     if (role or site or oidc or all_sites) and add is None and change is None:
         raise InputError("--role, --site, --all-sites and --oidc go with --add or --change")
+    if site and all_sites:
+        raise InputError("give --site or --all-sites, not both")
+    if "" in (site or ()):
+        raise InputError("--site needs a site's name")
+    if change is not None and (oidc or not (role or site or all_sites)):
+        raise InputError("--change takes --role, --site or --all-sites")
     is_new = (add, add_site) != (None, None) and not (state.expanduser() / FILE_NAME).exists()
     author = f"{login_name()} (command line)"
     with closing(open_store(state, create=is_new)) as store:

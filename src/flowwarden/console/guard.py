@@ -99,7 +99,8 @@ class Guard:
         sent = authorization.removeprefix("Bearer ")
         if site := site_with_key(store, sent):
             return Caller(site=site)
-        if sent.startswith("fw-site-"):
+        needs_key = rule_of("POST", path) is Needs.SITE_KEY
+        if sent.startswith("fw-site-") or (needs_key and not find_credential(store, sent)):
             raise HTTPException(401, "this site's key is unknown here, or was revoked")
         if has_accounts(store):
             if found := find_credential(store, sent):

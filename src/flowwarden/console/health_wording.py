@@ -34,7 +34,8 @@ def describe_health(store: Store, scope: Scope = EVERYTHING) -> HealthText:
     states = Counter(health.state.lower() for health in sites.values())
     worst, well = next(iter(sites.values())), states["watching"] + states["learning"]
     detail = ", ".join(f"{count:,} {state}" for state, count in states.items())
-    return HealthText(f"{well:,} of {len(sites):,} up", worst.tone, detail, [])
+    expected = len(sites) - states["revoked"]
+    return HealthText(f"{well:,} of {expected:,} up", worst.tone, detail, [])
 
 
 def describe_sites(store: Store, scope: Scope) -> dict[int, HealthText]:

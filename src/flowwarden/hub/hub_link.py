@@ -119,6 +119,9 @@ class HubLink(threading.Thread):
         self._hang_up()
         self._blocks_sent = None  # The hub that answers next may not be the same.
         error = getattr(failure, "strerror", None) or str(failure) or type(failure).__name__
+        if isinstance(failure, ssl.SSLCertVerificationError):
+            why = failure.verify_message.rstrip(".")
+            error = f"its certificate is not trusted ({why}); check url and ca_file in [hub]"
         if error != self.error:
             log.warning("The hub is not taking this site's news: %s. It waits here.", error)
         self.error = error

@@ -94,10 +94,14 @@ def peer_groups(store: Store, device: int, scope: Scope, most: int) -> tuple[lis
     for link in links:
         own = _key(link)
         key = probes.get(own) or next((k for k in _habit_keys(link, wide) if k in groups), own)
-        if own in probes and own in groups and not groups[own].rows:
-            del groups[own]
         groups.setdefault(key, _Group()).rows.append(link)
     crowds = set(probes.values())
+    for key, group in list(groups.items()):
+        way, peer, protocol, port = key
+        # Where a list is full, a probe may have lost its link and kept its habit.
+        is_among = not crowds.isdisjoint([(way, peer, protocol, -1), (way, "", protocol, port)])
+        if not group.rows and (key in probes or (is_among and not group.is_answered)):
+            del groups[key]
     ranked = sorted(
         groups, key=lambda k: (not groups[k].is_answered, k not in crowds, -groups[k].first)
     )

@@ -82,13 +82,20 @@ def _requests(
         return ", ".join(filter(None, (row["operation"], row["object"])))
 
     lanes = _lanes([row for sender, row in rows if sender == client], incident, text, is_new)
+    # A reason names only so many objects, and the picture must not pass them off as all.
+    unnamed = sum(
+        _is_during(row, incident) and not (is_new(row) or _is_usual(row, incident))
+        for sender, row in rows
+        if sender == client
+    )
     if any(not lane.is_new for lane in lanes):
-        return _picture(f"What {client} asks of {server}", lanes)
+        return _picture(f"What {client} asks of {server}", lanes, unnamed)
     others = [row for sender, row in rows if sender != client]
     usual = _lanes(
         others, incident, lambda row: f"{text(row)} (from {row['peer']})", lambda _: False
     )
-    return _picture(f"What {server} is usually asked, and what {client} asked", usual + lanes)
+    title = f"What {server} is usually asked, and what {client} asked"
+    return _picture(title, usual + lanes, unnamed)
 
 
 def _names(store: Store, incident: Incident, device: int) -> Picture | None:
@@ -142,13 +149,17 @@ def _lanes(
     text: Callable[[sqlite3.Row], str],
     is_new: Callable[[sqlite3.Row], bool],
 ) -> list[Lane]:
-    """Usual is what was learned or had been seen before, and not what came later."""
-    lanes = []
-    for row in rows:
-        is_earlier = row["first_seen"] is None or row["first_seen"] < incident.start - SECOND
-        if (is_marked := is_new(row)) or row["learned"] or is_earlier:
-            lanes.append(Lane(text(row), row["first_seen"], row["last_seen"], is_marked))
-    return lanes
+    return [
+        Lane(text(row), row["first_seen"], row["last_seen"], is_marked)
+        for row in rows
+        if (is_marked := is_new(row)) or _is_usual(row, incident)
+    ]
+
+
+def _is_usual(row: sqlite3.Row, incident: Incident) -> bool:
+    """What was learned or had been seen before, and not what came later."""
+    first = row["first_seen"]
+    return row["learned"] or first is None or first < incident.start - SECOND
 
 
 def _is_during(row: sqlite3.Row, incident: Incident) -> bool:
@@ -157,9 +168,9 @@ def _is_during(row: sqlite3.Row, incident: Incident) -> bool:
     return first is not None and first <= incident.end and last >= incident.start - SECOND
 
 
-def _picture(title: str, lanes: list[Lane]) -> Picture | None:
+def _picture(title: str, lanes: list[Lane], unnamed: int = 0) -> Picture | None:
     """None unless it has something to mark."""
     new = [lane for lane in lanes if lane.is_new]
     usual = sorted((lane for lane in lanes if not lane.is_new), key=lambda lane: not lane.first)
     shown = usual[:MAX_LANES] + new[:MAX_LANES]
-    return Picture(title, shown, len(lanes) - len(shown)) if new else None
+    return Picture(title, shown, len(lanes) - len(shown) + unnamed) if new else None

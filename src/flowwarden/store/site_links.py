@@ -26,6 +26,11 @@ def add_site(store: Store, name: str, author: str) -> str:
         if not link:
             if name in site_names(store).values():
                 raise InputError(f"{store.folder}: has a site {name} of its own; use another name")
+            for other in site_names(store).values():
+                if other.casefold() == name.casefold():
+                    raise InputError(
+                        f"there is a site {other} already; spell it so, or use another name"
+                    )
             number = store.execute("INSERT INTO sites (name) VALUES (?)", (name,)).lastrowid
             store.execute("INSERT INTO site_links (site) VALUES (?)", (number,))
         site = site_number(store, name)

@@ -18,7 +18,7 @@ import { siteCards } from "../sites.js";
 export function blocksPage() {
   const load = () => Promise.all(["blocks", "sites", "sites/blocks"].map((path) => get(path)));
   const blocks = region(load, drawBlocks);
-  const allowed = region(() => get("allowed"), drawAllowed);
+  const allowed = region(() => Promise.all([get("allowed"), get("sites")]), drawAllowed);
   const element = html("div.stack", heading("Blocked and allowed"), blocks.element, allowed.element);
   const refresh = (cause) => Promise.all([blocks.refresh(cause), allowed.refresh(cause)]);
   return { element, refresh, follows: [] };
@@ -88,7 +88,10 @@ function actions(block) {
   );
 }
 
-function drawAllowed({ items, by_rule }) {
+function drawAllowed([{ items, by_rule }, sites]) {
+  const none = sites.length
+    ? empty("This stays at the sites", "Each site's own console lists what its rules excused.")
+    : empty("Nothing so far", "What an ", html("code", "[[allow]]"), " rule excuses appears here.");
   const columns = [
     ["Began", ({ start }) => time(start)],
     ["Kind", ({ kind }) => kind],
@@ -98,8 +101,6 @@ function drawAllowed({ items, by_rule }) {
   const totals = Object.entries(by_rule).map(([rule, count]) => `${rule}: ${number(count)}`);
   return card(
     ["Allowed by the site file", html("small", totals.join("; "))],
-    items.length
-      ? table(columns, items, "stacked")
-      : empty("Nothing so far", "What an ", html("code", "[[allow]]"), " rule excuses appears here."),
+    items.length ? table(columns, items, "stacked") : none,
   );
 }

@@ -16,12 +16,14 @@ import {
 import { reload, route, setFilters } from "../router.js";
 
 export function modelsPage() {
-  const list = region(() => get("models", route().filters), draw);
+  const list = region(() => Promise.all([get("models", route().filters), get("sites")]), draw);
   const element = html("div.stack", heading("Models"), list.element);
   return { element, refresh: list.refresh, follows: ["site"] };
 }
 
-function draw(page) {
+function draw([page, sites]) {
+  if (!page.total && sites.length)
+    return card(null, empty("Models stay at their sites", "See them, and roll back, in a site's own console."));
   if (!page.total)
     return card(
       null,
