@@ -115,6 +115,14 @@ def host_scan(run: Run) -> None:
             probe.connect_ex((f"{subnet}.{step % 254 + 1}", run.target[1]))
 
 
+def udp_sweep(run: Run) -> None:
+    """An empty datagram to one address after another in `network.NOWHERE`, as nmap's UDP ping."""
+    with socket.socket(type=socket.SOCK_DGRAM) as sender:
+        for step in run.steps:
+            with suppress(OSError):
+                sender.sendto(b"", (f"172.16.0.{step % 254 + 1}", run.target[1]))
+
+
 def syn_flood(run: Run) -> None:
     _send_syns(run, ((run.source, run.target) for _ in run.steps))
 

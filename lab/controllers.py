@@ -1,8 +1,10 @@
 """The waterworks' controllers: servers on pymodbus, python-snap7 and c104 (lib60870)."""
 
 import asyncio
+import socket
 import struct
 from collections.abc import Callable
+from contextlib import suppress
 from threading import Event
 
 import c104
@@ -10,12 +12,13 @@ import snap7
 from pymodbus.server import ModbusTcpServer
 from pymodbus.simulator import DataType, SimData, SimDevice
 
+from lab.site import PASSWORD
 from lab.water_process import WaterProcess
 
-MODBUS, S7, IEC104 = 502, 102, 2404
-READ_INPUTS = 4
+MODBUS, S7, IEC104, BACNET = 502, 102, 2404, 47_808
+READ_INPUTS, ANY_UNIT = 4, 0
 START_LEVEL, STOP_LEVEL = 0, 1  # the tank's holding registers
-DRAIN_VALVE = 1  # a coil
+COILS, DRAIN_VALVE = 16, 1  # the valve is one of them
 DOSING_BLOCK, DOSE_AT = 1, 4  # the data block has the chlorine found, then the dose wanted
 STATION, CURRENT_POINT, FLOW_POINT, BOOSTER_POINT = 1, 101, 102, 201
 
@@ -55,9 +58,10 @@ async def _serve_modbus(
         elif written and not isinstance(written[0], bool):
             on_write(address, written)
 
-    bits = [[SimData(0, 16, False, DataType.BITS)] for _ in range(2)]
+    bits = [[SimData(0, COILS, False, DataType.BITS)] for _ in range(2)]
     words = [[SimData(0, 1, each, DataType.REGISTERS)] for each in (settings, [0] * 8)]
-    server = ModbusTcpServer(SimDevice(1, (*bits, *words), action=act), address=("", MODBUS))
+    device = SimDevice(ANY_UNIT, (*bits, *words), action=act)
+    server = ModbusTcpServer(device, address=("", MODBUS))
     await server.serve_forever(background=True)
     ready.set()
     await asyncio.to_thread(stopping.wait)
@@ -90,3 +94,21 @@ def run_pumps(process: WaterProcess, ready: Event, stopping: Event) -> None:
         current.value = float(round(process.pump_current(), 1))
         flow.value = float(round(process.measured(process.outflow, 0.3), 1))
     server.stop()
+
+
+def bacnet(apdu: bytes) -> bytes:
+    return struct.pack("!BBHBB", 0x81, 0x0A, 6 + len(apdu), 1, 0) + apdu
+
+
+def run_ventilation(seconds: float) -> None:
+    """A BACnet controller that knows one request: a restart, which takes a password."""
+    with socket.socket(type=socket.SOCK_DGRAM) as server, suppress(TimeoutError):
+        server.bind(("", BACNET))
+        server.settimeout(seconds)
+        while True:
+            request, client = server.recvfrom(1_500)
+            invoke_and_service = request[8:10]
+            acknowledged = b"\x20" + invoke_and_service
+            wrong_password = b"\x50" + invoke_and_service + bytes([0x91, 4, 0x91, 26])
+            is_right = request.endswith(PASSWORD.encode())
+            server.sendto(bacnet(acknowledged if is_right else wrong_password), client)

@@ -11,7 +11,7 @@ from flowwarden.text import rfc3339
 from lab import attacks, controllers, infections, services, water_attacks
 from lab.network import GATEWAY
 from lab.plant import Lab
-from lab.site import BROKER, DOSING, INTRUDER, MASTER, SERVER, STRANGER, TANK, WELL
+from lab.site import BROKER, DOSING, INTRUDER, MASTER, PUMPS, SERVER, STRANGER, TANK, WELL
 from lab.transport import MQTT_PORT
 
 MAX_SECONDS = 900
@@ -69,6 +69,7 @@ EXERCISES = {
 }
 
 _ON_THE_TANK = {"target": TANK, "port": controllers.MODBUS}
+_ON_THE_VENTILATION = {"target": PUMPS, "port": controllers.BACNET}
 _BY_THE_MASTER = {"attacker": MASTER, **_ON_THE_TANK}
 # These need a site with a waterworks.
 WATER_EXERCISES = {
@@ -80,6 +81,10 @@ WATER_EXERCISES = {
             water_attacks.plc_stop, "control-change", 1, 1, 0, INTRUDER, DOSING, controllers.S7
         ),
         Exercise(water_attacks.register_sweep, "scan", 20, 15, **_ON_THE_TANK),
+        Exercise(water_attacks.write_sweep, "unauthorized-command", 1, 16, **_ON_THE_TANK),
+        Exercise(water_attacks.unit_sweep, "scan", 10, 5, **_ON_THE_TANK),
+        Exercise(water_attacks.controller_guessing, "brute-force", 2, 10, **_ON_THE_VENTILATION),
+        Exercise(attacks.udp_sweep, "scan", 20, 5, port=40_125),
         Exercise(water_attacks.write_flood, "flood", 40, 15, **_BY_THE_MASTER),
         Exercise(water_attacks.wild_setpoint, "sensor-anomaly", 1, 40, 4_900, **_BY_THE_MASTER),
         Exercise(water_attacks.forged_level, "sensor-anomaly", 1, 60, 500, TANK, MASTER, 0),
@@ -137,7 +142,7 @@ def _perform(plan: Exercise, run: attacks.Run) -> dict[str, Any]:
         "exercise": plan.name,
         "kind": plan.kind,
         "attacker": None if plan.action is attacks.spoofed_flood else run.source,
-        "target": None if plan.action is attacks.host_scan else run.target[0],
+        "target": None if plan.action in (attacks.host_scan, attacks.udp_sweep) else run.target[0],
         "port": plan.port or None,
         "start": rfc3339(began),
         "end": rfc3339(time.time_ns()),

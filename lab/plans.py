@@ -6,9 +6,10 @@ from operator import attrgetter
 from pathlib import Path
 
 from lab import infections, services
+from lab.controllers import MODBUS
 from lab.exercises import EXERCISES, WATER_EXERCISES, Exercise, exercise
 from lab.network import GATEWAY
-from lab.site import BROKER, INTRUDER, PUMPS, SERVER, Site
+from lab.site import BROKER, INTRUDER, LAPTOP, PUMPS, SERVER, TANK, WELL, Site
 from lab.transport import SETTINGS
 
 ROOT = Path(__file__).parent.parent
@@ -142,6 +143,23 @@ _OTHER_WATER_EXERCISES = (
     (220, exercise("write-flood")),
     (400, exercise("wild-setpoint")),
 )
+# What is suspect on a site that nobody has learned, and the ordinary twin of each.
+_SUSPECT_ANYWHERE = (
+    (1, Burst("waterworks.start_ventilation", (45,))),
+    (5, exercise("write-sweep")),
+    (25, exercise("plc-stop", seconds=12)),
+    (40, exercise("controller-guessing")),
+    (55, exercise("unit-sweep", target=WELL)),
+    (65, exercise("udp-sweep", attacker=LAPTOP)),
+    (330, exercise("spoofed-flood", rate=30, seconds=10, target=TANK, port=MODBUS)),
+)
+_THEIR_TWINS = (
+    (0, Burst("waterworks.refresh_outputs", (10,))),
+    (1, Burst("waterworks.start_ventilation", (45,))),
+    (25, Burst("waterworks.restart_dosing")),
+    (40, Burst("waterworks.restart_ventilation")),
+    (55, Burst("waterworks.identify_units", (50,))),
+)
 _MQTT_EXERCISES = (
     (20, exercise("brute-force", rate=5, seconds=20, attacker="door")),
     (60, exercise("malformed", rate=2, seconds=20, attacker="laptop")),
@@ -181,6 +199,8 @@ PLANS = {
     "channels/flood-and-outage": Plan(Site(1), 250, _ATTACKS_AND_OUTAGES),
     "water/hour": _operated(3_600),
     "water/attacked": _operated(615, *_OTHER_WATER_EXERCISES, after="demo/water-normal"),
+    "water/suspect": Plan(WATERWORKS_SITE, 345, _SUSPECT_ANYWHERE),
+    "water/twins": Plan(WATERWORKS_SITE, 70, _THEIR_TWINS),
     **{f"hours/{name}": _ordinary(Site(6, transport=t), 3_600) for name, t in SETTINGS.items()},
     **{f"learn/{name}": _ordinary(Site(6, transport=t), 660) for name, t in SETTINGS.items()},
     **{

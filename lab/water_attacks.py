@@ -2,7 +2,7 @@
 
 from lab import controllers
 from lab.attacks import Run, wait_out
-from lab.waterworks import modbus_client, s7_client
+from lab.waterworks import ask_to_restart, modbus_client, s7_client
 
 
 def stranger_write(run: Run) -> None:
@@ -48,6 +48,24 @@ def register_sweep(run: Run) -> None:
     with modbus_client(run.target[0]) as controller:
         for step in run.steps:
             controller.read_holding_registers(step)
+
+
+def write_sweep(run: Run) -> None:
+    """Switches off one output after another."""
+    with modbus_client(run.target[0]) as controller:
+        for step in run.steps:
+            controller.write_coil(step, False)
+
+
+def unit_sweep(run: Run) -> None:
+    """Asks one unit after another what it is. The controller answers for them all."""
+    with modbus_client(run.target[0]) as controller:
+        for step in run.steps:
+            controller.read_device_information(device_id=1 + step)
+
+
+def controller_guessing(run: Run) -> None:
+    ask_to_restart(run.target[0], (f"guess{step}" for step in run.steps))
 
 
 def forged_level(run: Run) -> None:

@@ -1,7 +1,9 @@
 """The running waterworks: its controllers, the master that polls them, and its people."""
 
+import socket
 import struct
-from collections.abc import Callable, Iterator
+import time
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager
 from random import Random
@@ -12,7 +14,7 @@ import snap7
 from pymodbus.client import ModbusTcpClient
 
 from lab import controllers
-from lab.site import DOSING, LAPTOP, MASTER, PUMPS, TANK, WELL
+from lab.site import DOSING, LAPTOP, MASTER, PASSWORD, PUMPS, TANK, WELL
 from lab.water_process import WaterProcess
 
 POLL_SECONDS = 1
@@ -36,6 +38,18 @@ def s7_client(address: str) -> Iterator[snap7.Client]:
         yield client
     finally:
         client.disconnect()
+
+
+def ask_to_restart(address: str, passwords: Iterable[str]) -> None:
+    """BACnet's ReinitializeDevice, once with each password."""
+    with socket.socket(type=socket.SOCK_DGRAM) as client:
+        client.settimeout(PATIENCE)
+        for invoke, password in enumerate(passwords):
+            head = bytes([0, 5, invoke % 256, 20, 0x09, 1, 0x1D, 1 + len(password), 0])
+            client.sendto(
+                controllers.bacnet(head + password.encode()), (address, controllers.BACNET)
+            )
+            client.recv(1_500)
 
 
 class Waterworks:
@@ -81,6 +95,41 @@ class Waterworks:
                 client.get_order_code()
                 client.list_blocks()
                 client.db_read(controllers.DOSING_BLOCK, 0, 8)
+
+        self._spawn(LAPTOP, look).result()
+
+    def refresh_outputs(self, cycles: int) -> None:
+        """The master writes every output of the tank in each cycle, changed or not."""
+        for _ in range(cycles):
+            for coil in range(controllers.COILS):
+                with self.turn:
+                    self.tank.write_coil(coil, False)
+            time.sleep(5 * POLL_SECONDS)
+
+    def restart_dosing(self) -> None:
+        def restart() -> None:
+            with s7_client(self._addresses[DOSING]) as client:
+                client.plc_stop()
+                client.plc_hot_start()
+
+        self._spawn(LAPTOP, restart).result()
+
+    def start_ventilation(self, idle_seconds: float) -> None:
+        self._spawn(PUMPS, controllers.run_ventilation, idle_seconds)
+
+    def restart_ventilation(self) -> None:
+        """The engineer mistypes the password twice."""
+        passwords = "mistyped", "mistyped again", PASSWORD
+        self._spawn(LAPTOP, ask_to_restart, self._addresses[PUMPS], passwords).result()
+
+    def identify_units(self, units: int) -> None:
+        """The engineer asks some units behind one address what they are, and then reads them."""
+
+        def look() -> None:
+            with modbus_client(self._addresses[WELL]) as well:
+                for unit in range(1, units + 1):
+                    well.read_device_information(device_id=unit)
+                    well.read_input_registers(0, count=2, device_id=unit)
 
         self._spawn(LAPTOP, look).result()
 

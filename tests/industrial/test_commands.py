@@ -260,7 +260,7 @@ def test_batches_do_not_matter(tmp_path, model):
     )
     path = saved(tmp_path, *polling(LATER, 120), *attacks)
     whole = judged(model, path)[1]
-    assert len(whole) >= 4 and judged(model, path, batch_rows=4)[1] == whole
+    assert len(whole) >= 3 and judged(model, path, batch_rows=4)[1] == whole
 
 
 def test_what_was_reported_is_not_learned_and_what_is_rare_is_not_forgotten(tmp_path, model, found):

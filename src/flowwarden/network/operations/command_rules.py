@@ -50,11 +50,18 @@ CONTROL_CHANGE = Kind(
 )
 CHANGES = (Effect.CONTROL, Effect.PROGRAM)
 LOOKS = (Effect.READ, Effect.IDENTIFY)
+# To stop, load and start a controller, an engineer's tool also reads and writes all over it.
+PARTS_OF_A_CHANGE = (
+    *("strangers_write", "first_write", "new_target", "new_object", "write_sweep"),
+    *("new_reader", "new_routine", "masters_sweep", "guessed_password"),
+)
 
 
 def _control(name: str, doc: str, *severity: Level) -> Evidence:
     young, steady, established = severity
-    return Evidence(name, doc, CONTROL_CHANGE, (young, steady, established))
+    return Evidence(
+        name, doc, CONTROL_CHANGE, (young, steady, established), explains=PARTS_OF_A_CHANGE
+    )
 
 
 def _command(name: str, doc: str, steady: Level, established: Level) -> Evidence:
@@ -68,6 +75,7 @@ USUAL_CONTROL = Evidence(
     "usual_control",
     "A stop, start or download that is the client's habit. Control is never learned into silence.",
     CONTROL_CHANGE,
+    explains=PARTS_OF_A_CHANGE,
 )
 NEW_CONTROL = _control(
     "new_control", "Such a request from a usual client, for the first time.", LOW, MEDIUM, MEDIUM

@@ -13,7 +13,7 @@ from flowwarden.incidents.incident import Reason
 from flowwarden.network.detection import Detection
 from flowwarden.network.finding import Finding
 from flowwarden.network.habit_table import MAX_HABITS, OPERATION, SITE, Standing
-from flowwarden.network.operations import command_rules, sweeps
+from flowwarden.network.operations import command_rules, suspect_commands, sweeps
 from flowwarden.network.operations.command_rules import LOOKS, Addressee, Ruling, ruling
 from flowwarden.network.operations.operation_inventory import MAX_LISTED, operations_by_device
 from flowwarden.network.operations.operation_notes import (
@@ -26,14 +26,8 @@ from flowwarden.network.operations.operation_notes import (
     note_request,
     polling_maturity,
 )
-from flowwarden.network.operations.request_sieve import (
-    ASKED,
-    REPEATED,
-    TALLIED,
-    RequestSieve,
-    SeenRequest,
-    requests_in,
-)
+from flowwarden.network.operations.request_sieve import RequestSieve, SeenRequest, Why, requests_in
+from flowwarden.network.operations.suspect_commands import WRITE_SWEEP, SuspectCommands
 from flowwarden.network.operations.sweeps import SweepTracker
 from flowwarden.records import Batch, EventKind
 
@@ -43,14 +37,14 @@ _FAR_FUTURE = 1 << 63  # nanoseconds
 
 @dataclass
 class SeenRequests:
-    """For the inventory: when each request was first and last made."""
-
+    # For the inventory: when each request was first and last made.
     spans: dict[RequestKey, list[int]] = field(default_factory=dict)
+    suspects: SuspectCommands = field(default_factory=SuspectCommands)
 
 
 class Commands(Detection):
     name = "commands"
-    evidence = (*command_rules.ROWS, *sweeps.ROWS)
+    evidence = (*command_rules.ROWS, *sweeps.ROWS, *suspect_commands.ROWS)
 
     def __init__(self) -> None:
         self.state: SeenRequests = SeenRequests()
@@ -73,7 +67,7 @@ class Commands(Detection):
         self._is_blind = not knowledge.is_alike and knowledge.model.origin.source != "capture"
 
     def rewind(self) -> None:
-        self._sweeps, self._runs = SweepTracker(), {}
+        self._sweeps, self._runs, self.state.suspects = SweepTracker(), {}, SuspectCommands()
 
     def on_batch(self, batch: Batch) -> tuple[()]:
         if self._sieve is None and (batch.events["kind"] == EventKind.OPERATION).any():
@@ -83,11 +77,12 @@ class Commands(Detection):
             self._inventory = None
             shown, tallies = self._sieve.sift(batch.events)
             for seen in requests_in(batch, shown):
-                self._queue.append((seen, tallies[seen.slot] if seen.why == TALLIED else None))
+                self._queue.append((seen, tallies[seen.slot] if seen.why == Why.TALLIED else None))
         return ()
 
     def next_tick(self) -> int | None:
-        ticks = self._queue[0][0].tick if self._queue else None, self._sweeps.next_tick()
+        queued = self._queue[0][0].tick if self._queue else None
+        ticks = queued, self._sweeps.next_tick(), self.state.suspects.next_tick()
         return min((tick for tick in ticks if tick is not None), default=None)
 
     def on_tick(self, tick: int) -> Iterator[Finding]:
@@ -95,21 +90,47 @@ class Commands(Detection):
             seen, tally = self._queue.popleft()
             if tally is not None:
                 self._sweeps.add_tally(seen, tally, self._maturity(seen))
+            elif seen.why > Why.TALLIED:
+                yield from filter(None, [self._count(seen)])
             # How many repeats the sieve shows depends on the size of the batch.
-            elif (seen.why != REPEATED or seen.key in self._alarming) and (
+            elif (seen.why != Why.REPEATED or seen.key in self._alarming) and (
                 found := self._judge(seen)
             ):
                 yield found
         yield from self._sweeps.findings(tick, self.knowledge.rows)
+        yield from self.state.suspects.decide(tick, self.knowledge.rows[WRITE_SWEEP])
+
+    def _asked(self, seen: SeenRequest) -> RequestKey:
+        client, server = map(self.judge.habits.device_of, (seen.client, seen.server))
+        return RequestKey(client, server, seen.application, seen.code, seen.object)
+
+    def _usual(self, tick: int) -> UsualRequests:
+        return UsualRequests(self.judge.habits, tick, not self.knowledge.is_alike)
+
+    def _count(self, seen: SeenRequest) -> Finding | None:
+        """Towards what is suspect on any site."""
+        suspects, knowledge = self.state.suspects, self.knowledge
+        if seen.why != Why.WRITTEN:
+            finding = suspects.add(seen, knowledge.rows)
+            if finding and seen.why == Why.CONTROLLED:
+                asked = self._asked(seen)
+                finding.habits = [(asked.client, OPERATION.name, asked.key)]
+            return finding
+        row, usual = knowledge.rows[WRITE_SWEEP], self._usual(seen.tick)
+        run, request = suspects.writes_before(seen, row), as_kept(usual.habits, self._asked(seen))
+        if seen.operation.is_upkeep or usual.had_object(request, (run.first if run else seen).tick):
+            return None
+        if self._addressee(seen) is Addressee.OUTSIDE and knowledge.is_inside(seen.client):
+            return None  # It reports to its cloud.
+        maturity = self._maturity(seen)
+        is_stranger = bool(maturity) and not usual.is_pair(request)
+        return suspects.add_write(seen, maturity, is_stranger, row)
 
     def _judge(self, seen: SeenRequest) -> Finding | None:
-        habits, maturity = self.judge.habits, self._maturity(seen)
-        client, server = map(habits.device_of, (seen.client, seen.server))
-        asked = RequestKey(client, server, seen.application, seen.code, seen.object)
-        request = as_kept(habits, asked)
-        usual = UsualRequests(habits, seen.tick, not self.knowledge.is_alike)
+        habits, maturity, asked = self.judge.habits, self._maturity(seen), self._asked(seen)
+        request, usual = as_kept(habits, asked), self._usual(seen.tick)
         ruled = ruling(request, usual, self._addressee(seen), maturity, self.knowledge.rows)
-        if maturity and seen.why == ASKED and not usual.has_usual_object(request):
+        if maturity and seen.why == Why.ASKED and not usual.has_usual_object(request):
             is_master = usual.is_pair(request) or usual.is_sent_elsewhere(request)
             self._sweeps.add_unlearned(seen, is_master, maturity)
         kind, target = note_request(habits, request, seen.tick, maturity)

@@ -165,6 +165,13 @@ class UsualRequests:
             return not habit.is_new(self.tick) or self.tick - habit.first > SWEEP_SECONDS
         return self.is_loose and self.habit(request) is not None
 
+    def had_object(self, request: RequestKey, before: int) -> bool:
+        habit = self.habits.get(request.client, OBJECT, request.object_key)
+        if habit and habit.is_known and habit.first < before:
+            return True
+        kind = self.habit(request) if self.is_loose else None
+        return kind is not None and kind.standing == Standing.VOUCHED
+
     def is_pair(self, request: RequestKey) -> bool:
         return self._has(request.client, f"to {request.server} {request.application}")
 

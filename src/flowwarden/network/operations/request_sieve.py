@@ -1,6 +1,7 @@
 """Picks out of all requests and results the few that Python must see."""
 
 from collections.abc import Iterator
+from enum import IntEnum, auto
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,9 +19,26 @@ from flowwarden.protocols.vocabularies import vocabulary_of
 from flowwarden.protocols.vocabulary import Operation, Subject, Vocabulary
 from flowwarden.records import Batch, Effect, EventKind, address_text
 
-# Why an event is shown: its request is new, or back after a pause; it is still being made, which
-# keeps its habit fresh; it is repeated; or its pair's tally has news.
-ASKED, REFRESHED, REPEATED, TALLIED = range(4)
+
+class Why(IntEnum):
+    """Why an event is shown. One may be shown for several reasons."""
+
+    ASKED = auto()  # Its request is new, or back after a pause.
+    REFRESHED = auto()  # It is still being made, which keeps its habit fresh.
+    REPEATED = auto()
+    TALLIED = auto()  # Its pair's tally has news.
+    # The rest are for counting, whether or not their request is settled.
+    WRITTEN = auto()  # one of the first few times
+    POLLED = auto()  # a read that has now been made a few times
+    CONTROLLED = auto()
+    OBEYED = auto()  # the result of a control request, if it is no error
+    WORKING = auto()  # a session's first other request, from a client that has sent control
+    REFUSED = auto()  # a result that says that a password was wrong
+
+
+_ASKED, _REFRESHED, _REPEATED, _TALLIED, *_FOR_COUNTING = map(int, Why)
+_WRITTEN, _POLLED, _CONTROLLED, _OBEYED, _WORKING, _REFUSED = _FOR_COUNTING
+FEW_TIMES = 4  # enough for two rounds of selecting and operating
 MAX_REQUESTS = 1 << 17  # different ones; when there are more, all count as new again
 MAX_NEW = 1_024  # a minute, for one client, server and code
 MAX_SWEPT = 256  # reads of a sweep that are shown
@@ -28,7 +46,7 @@ PAUSE, SHORT_PAUSE = 300, 2  # seconds
 YOUNG_REFRESH, REFRESH = 60, 900  # seconds; the first until a request is as old as the second
 _SLOTS, _PENDING, _BUDGETS, _TALLIES = 2 * MAX_REQUESTS, 1 << 14, 1 << 14, 1 << 14
 _OPERATION, _RESULT = EventKind.OPERATION.value, EventKind.RESULT.value
-_READ = Effect.READ.value
+_READ, _WRITE, _CONTROL = Effect.READ.value, Effect.WRITE.value, Effect.CONTROL.value
 
 _SLOT = np.dtype(
     [
@@ -36,13 +54,16 @@ _SLOT = np.dtype(
         ("last", "i8"),  # the tick
         ("first", "i8"),
         ("shown", "i8"),  # when it was last asked or refreshed
+        ("count", "i8"),  # since it was last asked
         ("is_settled", "?"),
     ],
     align=True,
 )
 # In these two tables, and among the tallies, a newer entry takes the place of an older.
 _BUDGET = np.dtype([("key", "i8"), ("used", "i8")])
-_NEW_REQUEST = np.dtype([("exchange", "i8"), ("time", "i8"), ("subject", "i8")])
+_AWAITED = np.dtype(
+    [(name, "i8") for name in ("exchange", "time", "subject", "is_new", "key_if_control")]
+)
 _COUNTS = np.dtype([("slots", "i8"), ("shown", "i8"), ("tallies", "i8"), ("results", "i8")])
 # With TALLIED, the slot is a place among the tallies that are shown.
 SHOWN = np.dtype([("place", "i8"), ("why", "i8"), ("key", "i8"), ("slot", "i8")])
@@ -58,8 +79,9 @@ class RequestSieve:
             self._slots,
             self._counts,
             np.zeros(_BUDGETS, _BUDGET),
-            np.zeros(_PENDING, _NEW_REQUEST),
+            np.zeros(_PENDING, _AWAITED),
             np.zeros(_TALLIES, tallies.TALLY),
+            np.array([(n, error) for n in range(256) for error in vocabulary_of(n).refusals]),
         )
 
     def use(self, limits: tuple[float, ...]) -> None:
@@ -67,7 +89,7 @@ class RequestSieve:
 
     def sift(self, events: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Rows of SHOWN, and the tallies that they point to, as those were at the time."""
-        shown, copied = np.empty(2 * len(events), SHOWN), np.empty(len(events), tallies.TALLY)
+        shown, copied = np.empty(4 * len(events), SHOWN), np.empty(len(events), tallies.TALLY)
         _sift(events, self._tables, self._limits, (shown, copied))
         counts = self._counts[0]
         return shown[: counts["shown"]].copy(), copied[: counts["tallies"]].copy()
@@ -84,11 +106,12 @@ class RequestSieve:
 
 
 @kernel
-def _may_add(budgets: np.ndarray, key: int) -> bool:
+def _use(budgets: np.ndarray, key: int) -> int:
+    """How often it has been used now."""
     budget = budgets[key & (_BUDGETS - 1)]
     budget.used = budget.used + 1 if budget.key == key else 1
     budget.key = key
-    return budget.used <= MAX_NEW
+    return budget.used
 
 
 @kernel
@@ -102,7 +125,7 @@ def _slot_of(event: Any, pair: int, tables: tuple) -> int:
         slot = (slot + 1) & (_SLOTS - 1)
     if slots[slot].key:
         return slot
-    if not _may_add(budgets, mix(kind, event.tick // 60)):
+    if _use(budgets, mix(kind, event.tick // 60)) > MAX_NEW:
         return -1
     if counts.slots == MAX_REQUESTS:
         for other in range(_SLOTS):
@@ -123,7 +146,7 @@ def _show(counts: Any, out: tuple, place: int, why: int, key: int, slot: int) ->
 @kernel
 def _show_tally(counts: Any, out: tuple, place: int, tally: Any) -> None:
     copy_record(out[1][counts.tallies], tally)
-    _show(counts, out, place, TALLIED, wide(counts.results > 0), counts.tallies)
+    _show(counts, out, place, _TALLIED, wide(counts.results > 0), counts.tallies)
     counts.tallies += 1
 
 
@@ -133,14 +156,37 @@ def _why_again(request: Any, tick: int) -> int:
     last, period = request.last, YOUNG_REFRESH if tick - request.first < REFRESH else REFRESH
     if tick // period != last // period:
         request.shown, request.is_settled = tick, False
-        return REFRESHED
+        return _REFRESHED
     is_due = tick - last > SHORT_PAUSE or tick // tallies.SHOWN_EVERY != last // tallies.SHOWN_EVERY
-    return REPEATED if is_due and not request.is_settled else -1
+    return _REPEATED if is_due and not request.is_settled else -1
+
+
+@kernel
+def _why_counted(event: Any, request: Any, budgets: np.ndarray) -> int:
+    """Or -1."""
+    if event.is_further_item:
+        return -1
+    if event.effect == _CONTROL:
+        return _CONTROLLED if _use(budgets, mix(request.key, event.tick // 60)) <= MAX_NEW else -1
+    if event.effect == _WRITE:
+        return _WRITTEN if request.count <= FEW_TIMES else -1
+    return _POLLED if event.effect == _READ and request.count == FEW_TIMES else -1
+
+
+@kernel
+def _is_refusal(event: Any, pair: int, tables: tuple) -> bool:
+    """Of a password, and within the pair's budget."""
+    budgets, refusals = tables[2], tables[5]
+    for row in range(len(refusals) if event.value else 0):
+        if refusals[row, 0] == event.application and refusals[row, 1] == event.value:
+            return _use(budgets, mix(~pair, event.tick // 60)) <= MAX_NEW
+    return False
 
 
 @entry
 def _sift(events: np.ndarray, tables: tuple, limits: np.ndarray, out: tuple) -> None:
-    slots, counts, pending, pairs = tables[0], tables[1][0], tables[3], tables[4]
+    slots, budgets, pending, pairs = tables[0], tables[2], tables[3], tables[4]
+    counts = tables[1][0]
     counts.shown = counts.tallies = 0
     for place in range(len(events)):
         event = events[place]
@@ -157,20 +203,29 @@ def _sift(events: np.ndarray, tables: tuple, limits: np.ndarray, out: tuple) -> 
             counts.results += 1
             if tally.pair == pair:  # Some gateways do not repeat a request's transaction.
                 tallies.note_heard(tally, event.unit)
-            if (
-                is_awaited
-                and tally.pair == pair
-                and tallies.count_result(tally, event, waiting, limits[0])
-            ):
+            is_tallied = is_awaited and waiting.is_new and tally.pair == pair
+            if is_tallied and tallies.count_result(tally, event, waiting, limits[0]):
                 _show_tally(counts, out, place, tally)
+            control = waiting.key_if_control if is_awaited else 0
+            if control and not event.value:
+                _show(counts, out, place, _OBEYED, control, 0)
+            elif _is_refusal(event, pair, tables):
+                _show(counts, out, place, _REFUSED, control, 0)
             continue
         slot = _slot_of(event, pair, tables)
         if slot < 0:
             continue
         request = slots[slot]
-        if abs(event.tick - request.last) > PAUSE:
-            waiting.exchange, waiting.time = exchange, event.time
+        is_new = abs(event.tick - request.last) > PAUSE
+        request.count = 1 if is_new else request.count + 1
+        counted = _why_counted(event, request, budgets)
+        if counted >= 0:  # before it is judged, and so noted as a habit
+            _show(counts, out, place, counted, request.key, slot)
+        if is_new or counted == _CONTROLLED:
+            waiting.exchange, waiting.time, waiting.is_new = exchange, event.time, is_new
             waiting.subject = tallies.subject_of(event)
+            waiting.key_if_control = request.key if counted == _CONTROLLED else 0
+        if is_new:
             has_news = not event.is_further_item and tallies.count_request(
                 tally, pair, event, limits[0]
             )
@@ -178,7 +233,7 @@ def _sift(events: np.ndarray, tables: tuple, limits: np.ndarray, out: tuple) -> 
             request.is_settled = is_swept and event.effect == _READ
             request.first = request.shown = event.tick
             if not request.is_settled:
-                _show(counts, out, place, ASKED, request.key, slot)
+                _show(counts, out, place, _ASKED, request.key, slot)
             if has_news:
                 _show_tally(counts, out, place, tally)
         else:
@@ -186,6 +241,10 @@ def _sift(events: np.ndarray, tables: tuple, limits: np.ndarray, out: tuple) -> 
             if why >= 0:
                 _show(counts, out, place, why, request.key, slot)
         request.last = event.tick
+        if event.effect == _CONTROL:
+            tally.has_controlled = True
+        elif tally.has_controlled and _use(budgets, mix(pair, ~wide(event.src_port))) == 1:
+            _show(counts, out, place, _WORKING, request.key, slot)
 
 
 _FIELDS = ["tick", "time", "application", "code", "protocol", "src_port", "dst_port"]

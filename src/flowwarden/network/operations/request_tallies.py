@@ -7,10 +7,12 @@ import numpy as np
 from flowwarden.jit import kernel
 from flowwarden.packets.wire import fill_record
 from flowwarden.protocols.number_formats import wide
+from flowwarden.records import Effect
 
 # Signs of a sweep
 NO_SIGN, CLIMBING, MANY_STATIONS, MOSTLY_REFUSED = range(4)
 LIMITS = np.dtype([(name, "f8") for name in ("refused", "times_answered", "stations", "climb")])
+_IDENTIFY, _NONE = Effect.IDENTIFY.value, Effect.NONE.value
 FORGOTTEN_AFTER = 600  # seconds without a new request
 SHOWN_EVERY = 10  # seconds
 
@@ -20,7 +22,8 @@ _SET = np.dtype([("size", "i8"), ("bits", "i8", 4)])  # of numbers, by their low
 TALLY = np.dtype(
     [
         *((name, "i8") for name in ("pair", "tick", "asked", "answered", "refused", "climb")),
-        *((name, "i8") for name in ("sign", "shown_tick", "shown_count")),
+        *((name, "i8") for name in ("sign", "shown_tick", "shown_count", "has_controlled")),
+        ("identified", "i8"),  # new stations in a row that were only asked what they are
         *((name, _REQUEST) for name in ("first", "latest", "first_refused", "latest_refused")),
         *((name, _SET) for name in ("codes", "stations", "heard")),
     ]
@@ -81,7 +84,13 @@ def count_request(tally: Any, pair: int, event: Any, least: Any) -> bool:
     tally.asked += 1
     _set(tally.latest, event.time, code, subject)
     _add(tally.codes, code)
-    return _has_news(tally, event.tick, _add(tally.stations, wide(event.unit)), least)
+    has_news = _add(tally.stations, wide(event.unit))
+    if event.effect == _IDENTIFY:
+        tally.identified += has_news
+    elif event.effect != _NONE:
+        has_news |= tally.identified >= least.stations  # It was a master's roll call after all.
+        tally.identified = 0
+    return _has_news(tally, event.tick, has_news, least)
 
 
 @kernel

@@ -46,9 +46,12 @@ REFUSED_SWEEP = _sweep(
 )
 STATION_SWEEP = _sweep(
     "station_sweep",
-    "A client asks `stations` behind one address that never answer.",
+    "A client asks `stations` behind one address that never answer. If they do answer: it asks "
+    "`identified` of them only what they are, or asks `every_station` anything.",
     MEDIUM,
     stations=16,
+    identified=32,
+    every_station=240,
 )
 CLIMBING_SWEEP = _sweep(
     "climbing_sweep",
@@ -147,7 +150,7 @@ class SweepTracker:
             _, seen, tally, is_known = self._tallies.pop(pair)
             run, stations = self._unlearned.get(pair), rows[STATION_SWEEP]["stations"]
             is_new = not is_known or (run and run.count >= stations)
-            if is_new and (finding := _tallied_sweep(seen, tally, stations)):
+            if is_new and (finding := _tallied_sweep(seen, tally, rows[STATION_SWEEP])):
                 found[pair] = finding
         for pair, finding in found.items():
             if finding:
@@ -160,10 +163,10 @@ class SweepTracker:
                 yield finding
 
 
-def _tallied_sweep(seen: SeenRequest, tally: np.void, many: float) -> Finding | None:
+def _tallied_sweep(seen: SeenRequest, tally: np.void, limits: Evidence) -> Finding | None:
     """`seen` is the event at which the tally was as it is."""
     stations, heard = int(tally["stations"]["size"]), int(tally["heard"]["size"])
-    first, latest = tally["first"], tally["latest"]
+    first, latest, many = tally["first"], tally["latest"], limits["stations"]
     if tally["sign"] == tallies.MOSTLY_REFUSED:
         row, count, words = REFUSED_SWEEP, tally["refused"], "that were refused"
         first, latest = tally["first_refused"], tally["latest_refused"]
@@ -171,6 +174,8 @@ def _tallied_sweep(seen: SeenRequest, tally: np.void, many: float) -> Finding | 
         row, count, words = CLIMBING_SWEEP, tally["climb"], "in order of address"
     elif stations - heard >= max(many, 3 * heard):
         row, count, words = STATION_SWEEP, stations - heard, "that got no answer"
+    elif tally["identified"] >= limits["identified"] or stations >= limits["every_station"]:
+        row, count, words = STATION_SWEEP, stations, "to see who answers"
     else:
         return None
     if stations >= many:
