@@ -135,7 +135,12 @@ FEATURES = (
             floor=(12, 20, 80, 300), anywhere=(120, 900, 9000, 54_000), alarm=4,
             needs=(Sight.ANSWERS, Sight.PORTS), per_service=True,
             explains=("sessions", "connections")),
-    Feature("unanswered", "New flows that were refused, ignored or left half open.", FLOOD,
+    Feature("unanswered",
+            "New flows that were refused, ignored or left half open. For a server that has been "
+            "learned, the floors up to a minute follow its load: `times_usual` its connections, "
+            "and at least `least_share` of those given. From `crowd` sources that never complete "
+            "a call, to a server whose callers are steady, any finding is `medium`.", FLOOD,
+            thresholds={"times_usual": 10, "least_share": 0.33, "crowd": 50},
             unit="attempts", deeds=("made {} failed or half-open connections to one service",
                                     "got {} failed or half-open connections"),
             floor=(100, 300, 1500, 6000), anywhere=(250, 750, 4000, 20_000),

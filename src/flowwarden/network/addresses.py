@@ -174,7 +174,7 @@ def class_of(
     """INSIDE, OUTSIDE or GROUP, for an address in a flow with this peer."""
     high, low = np.int64(address[0]), np.int64(address[1])
     is_ipv4 = high == 0 and low >> 32 & 0xFFFF == 0xFFFF
-    if is_ipv4 and (low >> 28 & 0xF >= 0xE or low >> 24 & 0xFF == 0):
+    if is_ipv4 and (low >> 28 & 0xF == 0xE or low >> 24 & 0xFF in (0, 0xFF)):
         return GROUP  # Addresses in 0.0.0.0/8 stand for any host that has none yet.
     if not is_ipv4 and (high >> 56 & 0xFF == 0xFF or (high == 0 and low == 0)):
         return GROUP

@@ -21,7 +21,6 @@ from flowwarden.network.ranges import range_wording
 from flowwarden.network.windows.windows import Side
 
 SUPPORTING = [place for place, feature in enumerate(FEATURES) if not feature.roles]
-CONFIDENT = 0.5
 CELL_NAMES = [
     np.array([[cell_name(role, f, s) for s in range(SHAPE[1])] for f in range(SHAPE[0])], object)
     for role in range(len(ROLES))
@@ -45,13 +44,9 @@ def named_cells(role: int, counts: np.ndarray) -> dict[str, float]:
 
 
 def name_attack(
-    knowledge: Knowledge,
-    side: Side,
-    counts: np.ndarray,
-    measures: list[Measure],
-    chances: dict[str, float],
+    knowledge: Knowledge, side: Side, counts: np.ndarray, measures: list[Measure]
 ) -> Naming:
-    """`counts` has NaN for what the source cannot see. `chances` is kept from look to look."""
+    """`counts` has NaN for what the source cannot see."""
     ranked = sorted(measures, key=lambda m: (m.feature != BREAK_INS, -m.level, -m.strength))
     pointing = [m for m in ranked if m.level > LOW and FEATURES[m.feature].kinds]
     pointing = pointing or [m for m in ranked if FEATURES[m.feature].is_failure]
@@ -63,11 +58,10 @@ def name_attack(
     ]
 
     kind = candidates[0] if candidates else UNUSUAL
-    if candidates and "kind" in knowledge.evidence:
-        if len(set(candidates)) > 1 or chances.get(kind, 0) <= CONFIDENT:
-            chances.update(knowledge.model.namer.chances(counts))
+    if len(set(candidates)) > 1 and "kind" in knowledge.evidence:
+        chances = knowledge.model.namer.chances(counts)
         kind = max(candidates, key=lambda candidate: chances.get(candidate, 0))
-        if chances.get(kind, 0) > CONFIDENT:
+        if kind != candidates[0]:  # It is credited only where the counts alone say otherwise.
             reasons.append(range_wording.kind_reason(side.address, kind, chances[kind]))
     leads = [measure for measure in pointing if kind in FEATURES[measure.feature].kinds] or ranked
     said_better = range_wording.implied_by(leads)

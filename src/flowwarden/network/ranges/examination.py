@@ -40,7 +40,6 @@ class Trail:
     excused: set[int] = field(default_factory=set)  # features that a label covers
     of_a_crowd: set[int] = field(default_factory=set)  # features with too many sources to list
     culprits: dict[int, list[int]] = field(default_factory=dict)  # who began each of those counts
-    chances: dict[str, float] = field(default_factory=dict)  # the classifier's latest
 
     def thin_out(self) -> None:
         longer = 2 * self.gap if self.gap < LONGEST_GAP else 2 * SCALES[-1]
@@ -57,7 +56,7 @@ class Trail:
 
 
 SCAN_LINKS = 100
-PROBES = {window_features.DEAD_PORTS, window_features.PROBED_HOSTS}
+PROBES = [window_features.DEAD_PORTS, window_features.PROBED_HOSTS]
 NOTICEABLE = FLOORS / 2
 
 
@@ -110,8 +109,9 @@ class Examination:
 
     def _may_be_a_scan(self, shares: LinkShares) -> bool:
         """A fast scan looks like a flood for the second that its probes have to be answered."""
-        links = shares.links
-        if len(links.peers) < SCAN_LINKS or PROBES & self.over.keys():
+        links, side = shares.links, self.side
+        medium = self.knowledge.limits.medium[side.baseline, side.role]
+        if len(links.peers) < SCAN_LINKS or (side.counts[PROBES] > medium[PROBES]).any():
             return False
         waiting = links.peers[links.rows["due"] > 0]
         most = len(waiting) if self.side.role == CLIENT else np.bincount(waiting).max(initial=0)
@@ -189,7 +189,7 @@ class Examination:
         counts = np.where(knowledge.limits.is_visible, side.counts, np.nan)
         for feature in trail.measures.keys() - {measure.feature for measure in measures}:
             counts[feature] *= 0
-        naming = name_attack(knowledge, side, counts, measures, trail.chances)
+        naming = name_attack(knowledge, side, counts, measures)
         lead = naming.lead
         cell = lead.feature, self._scale(lead.feature)
         others = blame(self.windows, side, shares.links, self._blamed(shares, lead.feature), cell)

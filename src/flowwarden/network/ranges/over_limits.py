@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from flowwarden.incidents.evidence_table import Evidence
+from flowwarden.incidents.evidence_table import Evidence, Maturity
 from flowwarden.incidents.incident import MAX_LISTED
 from flowwarden.incidents.window_features import (
     BREAK_INS,
@@ -17,11 +17,13 @@ from flowwarden.incidents.window_features import (
     PROBED_HOSTS,
     SCALES,
     SERVER,
+    UNANSWERED,
     VIOLATIONS,
 )
 from flowwarden.network.detection import Detection
 from flowwarden.network.detections.facts import sighted
 from flowwarden.network.finding import LOW, MEDIUM, Finding
+from flowwarden.network.habit_table import CALLER
 from flowwarden.network.knowledge import Knowledge
 from flowwarden.network.ranges.examination import Examination, Trail
 from flowwarden.network.windows.lookup import key_of_address
@@ -137,6 +139,8 @@ class OverLimits(Detection):
                 mark_background(finding, windows, self.knowledge, self.state.exposed)
                 if finding.level > LOW and not finding.is_attack and self._is_a_persons(finding):
                     finding.level = LOW
+                if finding.level == LOW and self._is_an_unusual_crowd(finding):
+                    finding.level, finding.maturity = MEDIUM, Maturity.STEADY
                 if finding.lead == NAMES[PROBED_HOSTS] and finding.is_attack:
                     # Many devices that sweep one port at once have caught the same worm.
                     finding.cause = f"sweep of {sorted(finding.services)}"
@@ -145,6 +149,16 @@ class OverLimits(Detection):
     def _is_a_persons(self, finding: Finding) -> bool:
         sources = finding.sources.listed
         return len(sources) == 1 and self.judge.habits.is_a_persons(sources[0])
+
+    def _is_an_unusual_crowd(self, finding: Finding) -> bool:
+        """A server's callers are known long before its ranges are."""
+        row, habits, server = self.knowledge.features[UNANSWERED], self.judge.habits, finding.device
+        if finding.lead != row.name or habits.is_a_persons(server):
+            return False
+        strangers = len(finding.sources) - len(
+            self.judge.windows.real_devices(finding.sources.keys)
+        )
+        return strangers >= row["crowd"] and bool(habits.maturity(habits.device_of(server), CALLER))
 
     def _is_one_of_a_crowd(self, look: Examination) -> bool:
         """Whether a client does nothing but what its one server is reported to get from many."""

@@ -7,15 +7,20 @@ import numpy as np
 
 from flowwarden.incidents.window_features import (
     CLIENT,
+    CONNECTIONS,
     FEATURES,
     IS_JUDGED,
+    MINUTE,
     NEVER,
     SERVER,
+    UNANSWERED,
     Feature,
     visible,
 )
 from flowwarden.network.baselines.site_model import SiteModel
 from flowwarden.records import SourceInfo
+
+SHORT = slice(MINUTE + 1)  # of the scales. Over longer ones, one client's retries add up.
 
 
 @dataclass
@@ -49,6 +54,7 @@ def limits_of(model: SiteModel, source: SourceInfo, rows: Sequence[Feature]) -> 
     usual, is_visible = np.nan_to_num(model.peaks), visible(source)
     # With nothing learned here, only failures and what is suspect anywhere count.
     least = np.where(is_learned | (has_floor > 0), floors, anywhere)
+    least[1:, SERVER, UNANSWERED, SHORT] *= _load(model, rows[UNANSWERED])
     is_judged = IS_JUDGED & is_visible & (is_on > 0)
     low = np.where(is_judged, np.maximum(least, model.margin * usual), np.inf)
     low[0] = np.minimum(low[0], np.where(np.isfinite(low[0]), anywhere, np.inf))
@@ -57,6 +63,16 @@ def limits_of(model: SiteModel, source: SourceInfo, rows: Sequence[Feature]) -> 
     alarming = np.minimum(np.maximum(low * alarms, usual * spreads), anywhere)
     medium = np.where(is_learned & is_mature[:, None, None, None], alarming, anywhere)
     return Limits(usual, low, np.maximum(low, medium), is_learned, is_visible)
+
+
+def _load(model: SiteModel, row: Feature) -> np.ndarray:
+    """(profiles, 1): the share of the floors that holds for each learned server.
+
+    A controller with one client is overwhelmed by what a web server would not notice.
+    """
+    connections = model.peaks[1:, SERVER, CONNECTIONS, MINUTE, None]
+    share = np.clip(row["times_usual"] * connections / row.floor[MINUTE], row["least_share"], 1)
+    return np.where(np.isnan(share) | row.has_own_floor, 1, share)
 
 
 def within_what_is_suspect(model: SiteModel, earlier: SiteModel) -> np.ndarray:

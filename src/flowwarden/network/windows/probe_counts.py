@@ -15,7 +15,7 @@ from flowwarden.network.windows.lookup import (
     tally_of,
     touch,
 )
-from flowwarden.network.windows.window_state import State
+from flowwarden.network.windows.window_state import LONG_AGO, State
 from flowwarden.records import ARP, ICMP, ICMPV6, LOGIN_PORTS, TCP, UDP
 
 ECHO, ECHO6, TIMESTAMP = 8, 128, 13  # ICMP types
@@ -89,9 +89,22 @@ def _is_probe(state: State, number: int) -> bool:
         return False  # The host is there; a switch keeps most ARP replies from a capture.
     if link.protocol == TCP and link.is_to_remote and link.dst_port in TELNET_PORTS:
         return True
-    # Traceroute, a camera finding its way through NAT, or the reply to a broadcast question.
-    is_reply = link.dst_port >= FIRST_HIGH_PORT or link.dst_port == DHCP_CLIENT
-    return not (link.is_answered or link.is_listening or (link.protocol == UDP and is_reply))
+    if link.is_answered or link.is_listening:
+        return False
+    if not _may_be_a_reply(link):
+        return True
+    # A reply goes to a host that has been heard. A camera finds its way out through NAT.
+    has_asked = state.devices[state.link_sides[SERVER, number] >> 1].last_sent != LONG_AGO
+    is_outbound = link.is_to_remote and not link.is_from_remote
+    return not (has_asked or is_outbound or link.dst_port == DHCP_CLIENT)
+
+
+@kernel
+def _may_be_a_reply(link: Any) -> bool:
+    """To a broadcast question. Traceroute looks the same, so these are no dead ports."""
+    return link.protocol == UDP and (
+        link.dst_port >= FIRST_HIGH_PORT or link.dst_port == DHCP_CLIENT
+    )
 
 
 @kernel
@@ -108,17 +121,18 @@ def _probed(state: State, number: int) -> None:
     is_any_port = link.is_to_remote and link.protocol == TCP
     service = service_number(link.protocol, 0 if is_any_port else link.dst_port)
     fan = tally_of(state, key_of(FAN, state.devices[client >> 1].key, service))
+    is_port = not _may_be_a_reply(link)
     # Routers ask for absent hosts all day, and time pools list dead ones: only a quick run counts.
     for scale in range(MINUTE + 1 if link.protocol == ARP or link.dst_port == NTP else SHAPE[1]):
         start = clock.starts[scale]
         if link.dead_tick >= start:
             continue
         is_new_host = not is_miss and not (is_any_port and pair.dead_tick >= start)
-        pair.dead[scale] = 1 + pair.dead[scale] * (pair.dead_tick >= start)
+        pair.dead[scale] = is_port + pair.dead[scale] * (pair.dead_tick >= start)
         fan.dead[scale] = is_new_host + fan.dead[scale] * (fan.dead_tick >= start)
         set_level(state, number, features.PROBED_HOSTS, scale, not is_miss)
         lift(state, client, features.PROBED_HOSTS, scale, fan.dead[scale])
-        if link.dst_port:
+        if link.dst_port and is_port:
             set_level(state, number, features.DEAD_PORTS, scale, 1)
             lift(state, client, features.DEAD_PORTS, scale, pair.dead[scale])
             lift(state, server, features.DEAD_PORTS, scale, pair.dead[scale])
