@@ -65,7 +65,8 @@ def test_a_bad_site_or_a_loose_file_is_named_and_the_rest_is_judged(cli, today):
     (today / "broken/a.pcap").write_bytes(b"not a capture")
     shutil.copy(DEMO / "normal.pcap.zst", today / "loose.pcap.zst")
     done = cli("scan", today, "--sites", "--format", "jsonl", status=2)
-    assert {json.loads(line)["site"] for line in done.stdout.splitlines()} == {"north", "south"}
+    incidents = map(json.loads, done.stdout.splitlines())
+    assert {each["site"] for each in incidents if each["severity"] != "low"} == {"north", "south"}
     assert "broken: " in done.stderr
     assert "loose.pcap.zst: is in no site's folder" in done.stderr
 

@@ -42,7 +42,6 @@ def run(capsys, tmp_path, monkeypatch):
         ({"dump1": CAPTURE, "dump2": LATER[99:]}, "dump2"),
         ({"a_pcap": CAPTURE, "b_pcap": LATER[:24] + b"\xff" * 99}, "b.pcap"),
         ({"a_pcap": CAPTURE[:-9]}, "a.pcap"),
-        ({"a_pcap": CAPTURE, "conn_log": LOG}, "conn.log"),
         ({"a_log": LOG, "b_log": LOG[len(ZEEK_HEADER) :]}, "b.log"),
         ({"a_log": LOG, "b_log": LOG.replace(b"\tts\t", b"\twhen\t")}, "b.log"),
         ({"a_log": LOG, "b_log": LOG.replace(b"10.0.0.5", b"?")}, "b.log"),

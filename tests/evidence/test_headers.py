@@ -117,6 +117,9 @@ def header_bytes(frame):
     if frame[12:14] == b"\x08\x06":
         return 42
     is_6 = frame[12:14] == b"\x86\xdd"
+    if not is_6 and frame[12:14] != b"\x08\x00":  # such as GOOSE with a VLAN tag, or CDP
+        is_snap = frame[14:17] == b"\xaa\xaa\x03"
+        return 22 if is_snap else 18 if frame[12:14] == b"\x81\x00" else 14
     protocol, at = (frame[20], 54) if is_6 else (frame[23], 14 + 4 * (frame[14] & 15))
     if protocol == 6:
         return at + 4 * (frame[at + 12] >> 4)

@@ -9,6 +9,7 @@ from flowwarden.incidents.incident import Reason
 from flowwarden.incidents.kinds import Kind
 from flowwarden.network.detection import Detection
 from flowwarden.network.detection_checks import check_detection
+from flowwarden.network.detections.catalogue import register_detection
 from flowwarden.network.detections.facts import observed
 from flowwarden.records import address_text
 from tests.network.traffic import Traffic
@@ -89,3 +90,9 @@ def test_a_sound_detection_passes():
 def test_each_fault_is_named(broken, fault):
     with pytest.raises(AssertionError, match=f"{broken.__name__} .*{fault}"):
         check_detection(broken, batches())
+
+
+@pytest.mark.parametrize("hook", ["on_bach", "review", "learn"])
+def test_a_method_that_no_judge_would_call_is_refused(hook):
+    with pytest.raises(ValueError, match=f"no judge calls {hook}"):
+        register_detection(type("Mistaken", (Sound,), {hook: lambda self, given: ()}))

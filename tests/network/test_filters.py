@@ -37,6 +37,7 @@ MADE_UP = {
     "scan",
     "flood",
 }
+SUBSTATION = {"forged-message", "device-change"}
 CLASSIFIED = {"unknown-attack", "question"}
 PLANTS = {  # with the capture that is learned first, if any
     "unauthorized-command": ("lemay-fake-command.pcap.xz", "lemay-characterization.pcap.xz"),
@@ -159,7 +160,12 @@ def test_an_outage(check):
     assert kinds(check(FOLDERS["channels"] / "outages.pcap.zst")) == {"outage"}
 
 
+def test_a_substation(check):
+    assert kinds(check(TRAIN.with_name("substation") / "attacked.pcap.zst")) >= SUBSTATION
+
+
 def test_no_kind_is_left_out():
+    """But for `signature`, which comes from a log, and so has no packets."""
     recorded = {entry["attacks"][0]["kind"] for entry in RECORDED.values()}
     checked = recorded | MADE_UP | CLASSIFIED | set(PLANTS) | set(WITH_A_MODEL.values())
-    assert checked | {"outage"} == set(all_kinds())
+    assert checked | SUBSTATION | {"outage", "signature"} == set(all_kinds())

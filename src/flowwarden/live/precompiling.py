@@ -30,7 +30,12 @@ from flowwarden.network.judge import Judge
 from flowwarden.network.operations.request_sieve import RequestSieve
 from flowwarden.packets.engine import Engine
 from flowwarden.protocols.registry import PROTOCOLS
+from flowwarden.readings.inputs.polled_points import Registers
+from flowwarden.readings.inputs.publishers import Publishers
+from flowwarden.readings.inputs.sparkplug_metrics import Aliases
+from flowwarden.readings.readings import Readings, SensorNames
 from flowwarden.records import EVENT, Batch, EventKind, SourceInfo
+from flowwarden.sources import proxied_clients
 from flowwarden.sources.interface import interface_source
 from flowwarden.sources.pcap.capture_source import CaptureSource
 from flowwarden.sources.recognise import open_source
@@ -83,8 +88,10 @@ def _marker(extras: list[str]) -> Path | None:
 def rehearse() -> None:
     """Learn and judge a recording, and then some readings that move together."""
     interface_source.warm_up()
+    proxied_clients.warm_up()
     Engine(PROTOCOLS).warm_up()
     RequestSieve().sift(np.empty(0, EVENT))
+    _rehearse_rare_readings()
     recording = list(CaptureSource([_RECORDING], bodies=True).batches())
     for info, batches in ((CaptureSource.info, recording), (_NO_SIGHT, [_related_readings()])):
         judge = Judge(SiteModel.builtin(), info, learning=True)
@@ -93,6 +100,15 @@ def rehearse() -> None:
         judge.restore(judge.pack())
         judge.devices()
         judge.judge_all(batches)
+
+
+def _rehearse_rare_readings() -> None:
+    """What the recording lacks: a Sparkplug birth, a signed register and a client to resume."""
+    Aliases({}).take_birth("spBv1.0/group/NBIRTH/node", np.zeros(0, np.uint8))
+    names = SensorNames(["register"])
+    Publishers(names, learning=True).resume([(1, "client")])
+    (registers := Registers(names, learning=True)).add_signed("register")
+    registers.decode(Readings(np.zeros(1, np.int64), np.zeros(1, np.int32), np.zeros(1), 0))
 
 
 def rehearse_detectors() -> None:

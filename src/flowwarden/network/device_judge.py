@@ -112,7 +112,7 @@ class NetworkJudge:
         """With `keeps_habits`, the model must be this judge's own latest."""
         if not keeps_habits:
             self._use_habits(model.habits.copy(), model)
-            self.namesakes = Namesakes.of(model.parts, model.knows_site)
+            self.namesakes = model.namesakes()
         is_new_model = model is not self.knowledge.model
         self.knowledge = replace(self.knowledge, model=model)
         self._follow_knowledge(is_new_model)

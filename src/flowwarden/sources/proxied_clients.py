@@ -21,6 +21,7 @@ from flowwarden.records import (
     MIDSTREAM,
     OPENED,
     REPORTED,
+    ROW_HEAD,
     TCP,
     Application,
     Batch,
@@ -90,6 +91,12 @@ class ProxiedClients:
     def _heads(self, heads: np.ndarray) -> np.ndarray:
         _rewrite_heads(self._table, heads := end_to_end(heads))
         return heads
+
+
+def warm_up() -> None:
+    clients = ProxiedClients(np.zeros(1, CONNECTION))
+    clients.rewrite(Batch(0), lambda sender, tick: False)
+    clients._heads(np.zeros(0, ROW_HEAD))
 
 
 def _with_ends(rows: np.ndarray, originals: np.ndarray, indexes: np.ndarray) -> np.ndarray:

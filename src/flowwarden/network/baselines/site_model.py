@@ -169,7 +169,11 @@ class SiteModel(Model):
             HabitTable.unpack(packed.part("habits")),
         )
         model._described_habits()  # It reads each key and detector, and so checks them.
+        model.namesakes()
         return model
+
+    def namesakes(self) -> Namesakes:
+        return Namesakes.of(self.parts, self.knows_site)
 
     def _described_habits(self) -> dict[str, object]:
         habits = self.habits
@@ -201,7 +205,7 @@ class SiteModel(Model):
             "devices": [self._device(place) for place in range(len(self.profiles))],
         }
         facts |= self._described_habits()
-        facts = Namesakes.of(self.parts, self.knows_site).plain(facts)
+        facts = self.namesakes().plain(facts)
         return facts | ({"sensors": self.sensors.describe()} if self.sensors else {})
 
     def _device(self, place: int) -> dict[str, Any]:

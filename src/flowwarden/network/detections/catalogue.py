@@ -8,7 +8,7 @@ from flowwarden.incidents.evidence_table import EvidenceRows
 from flowwarden.incidents.kinds import SENSOR_ANOMALY, UNUSUAL_BEHAVIOUR, Kind
 from flowwarden.network.classifiers.trained_detectors import TrainedDetectors
 from flowwarden.network.conversations.conversation_detection import Conversations
-from flowwarden.network.detection import Detection
+from flowwarden.network.detection import Detection, Policy
 from flowwarden.network.detections.address_takeovers import AddressTakeovers
 from flowwarden.network.detections.forged_services import ForgedServices
 from flowwarden.network.detections.goose_forgeries import GooseForgeries
@@ -55,8 +55,10 @@ def register_detection(detection: type[Detection]) -> None:
     """
     if any(detection.name == other.name for other in DETECTIONS):
         raise ValueError(f"there is a detection called {detection.name!r} already")
-    if unknown := [n for n in dir(detection) if n.startswith("on_") and not hasattr(Detection, n)]:
-        raise ValueError(f"{detection.name}: no judge calls {unknown[0]}")
+    hooks = [n for n in dir(detection) if n.startswith("on_") or n in ("learn", *vars(Policy))]
+    base = Policy if issubclass(detection, Policy) else Detection
+    if unknown := [name for name in hooks if not hasattr(base, name)]:
+        raise ValueError(f"{detection.name}: no judge calls {unknown[0]} of a {base.__name__}")
     taken = {row.name for other in DETECTIONS for row in other.evidence}
     if twins := taken.intersection(row.name for row in detection.evidence):
         raise ValueError(f"there is evidence called {min(twins)!r} already")

@@ -35,11 +35,12 @@ class Namesakes:
     @classmethod
     def of(cls, parts: Mapping[str, Packed], knows_site: bool) -> "Namesakes":
         """Of a model. One that learned both as one device would call the later one a stranger."""
-        return (
-            unpack_state(parts[NAMESAKES], cls())
-            if NAMESAKES in parts
-            else cls(is_on=not knows_site)
-        )
+        if NAMESAKES not in parts:
+            return cls(is_on=not knows_site)
+        saved = unpack_state(parts[NAMESAKES], cls())
+        if not all(0 <= address < 1 << 63 for address in (*saved.homes, *saved.marked)):
+            raise ValueError("not an address")
+        return saved
 
     def mark(self, batch: Batch) -> Batch:
         if not self.is_on:
