@@ -94,7 +94,8 @@ class ProxiedClients:
 
 
 def warm_up() -> None:
-    clients = ProxiedClients(np.zeros(1, CONNECTION))
+    clients = ProxiedClients()
+    clients.restore(Packed(arrays={"connections": np.zeros(CONNECTION.itemsize, np.uint8)}))
     clients.rewrite(Batch(0), lambda sender, tick: False)
     clients._heads(np.zeros(0, ROW_HEAD))
 
