@@ -97,6 +97,27 @@ def test_a_scan_of_one_host_excuses_none_of_another_even_at_the_same_time():
     assert serious(widened) == []
 
 
+def test_a_sweep_of_many_hosts_excuses_none_of_another_network():
+    def sweeping(*networks, first=1):
+        traffic = Traffic().run_plant(0, 600)
+        for network in networks:
+            for host in range(first, first + 120):
+                traffic.probe(100 + host / 100, INTRUDER, f"{network}.{host}", 502)
+        return next(traffic.batches())
+
+    (sweep,) = labelled = [e for e in judged(sweeping("10.7.2", "10.7.3"), site()) if e.features]
+    case = Signature.from_json(sweep.to_json())
+    assert Signature.from_json(case.to_json()) == case
+    assert Lessons([Label(NORMAL, case)]).covers(case, 0)
+    assert "only towards 10.7.2.0/23:" in str(terms_of(case, {})[0])
+    assert judged(sweeping("10.7.2", "10.7.3", first=130), site(), labelled) == []
+    for networks in (["10.8.0"], ["10.7.2", "10.8.0"]):
+        (other,) = (each for each in judged(sweeping(*networks), site(), labelled) if each.features)
+        assert (other.kind, other.target_networks) == ("scan", ["10.8.0.0/24"])
+        assert not Lessons([Label(NORMAL, case)]).covers(Signature.from_json(other.to_json()), 0)
+    assert judged(sweeping("10.8.0"), site(), labelled, Widening(any_target=True)) == []
+
+
 def test_each_source_of_a_burst_gets_only_its_own_share():
     def burst(rates):
         traffic = Traffic().run_plant(0, 600, range(7))

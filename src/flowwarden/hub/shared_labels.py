@@ -3,6 +3,7 @@
 import json
 import sqlite3
 from dataclasses import fields
+from ipaddress import ip_network
 
 from pydantic import TypeAdapter
 
@@ -29,10 +30,12 @@ def as_shared(row: sqlite3.Row) -> dict[str, object]:
 
 def check_signature(case: Signature) -> None:
     """Does now what the judge and the pages will do with it, so that they cannot fail later."""
-    if max(map(len, (case.sources, case.targets, case.findings))) > MAX_PARTS:
+    if max(map(len, (case.sources, case.targets, case.networks, case.findings))) > MAX_PARTS:
         raise ValueError(f"it has more than {MAX_PARTS} sources, targets or reasons")
     values = {field.name: getattr(case, field.name) for field in fields(case)}
     _SIGNATURE.validate_json(json.dumps(values), strict=True)
+    for network in case.networks:
+        ip_network(network)
     case_rows([case])
 
 

@@ -53,6 +53,7 @@ class Incident:
     features: dict[str, float] = field(default_factory=dict)  # that window, for labels
     # Of a count with several sources: each one's part of it, from 0 to 1.
     shares: dict[str, float] = field(default_factory=dict)
+    target_networks: list[str] = field(default_factory=list)  # where not all targets are listed
     site: str = ""  # its name in the site file
     critical: bool = False  # whether it involves a device that the site file calls critical
     # For the store, and not in the JSON:

@@ -14,12 +14,12 @@ import numpy as np
 
 from flowwarden.detectors.plain.online_state import OnlineState
 from flowwarden.incidents.incident import Incident
+from flowwarden.incidents.parties import is_among, is_local
 from flowwarden.incidents.signatures import (
     CELLS,
     Observation,
     Shape,
     Signature,
-    is_local,
     names_in,
     shape_of,
     shape_rows,
@@ -58,13 +58,13 @@ class Grant(NamedTuple):
     subject: str
     feature: str
     amount: float  # a window's value, or the signed distance of anything else from its usual value
-    targets: frozenset[str]  # to which it is limited, if any
+    targets: frozenset[str]  # the addresses or networks to which it is limited, if any
     objects: frozenset[str]  # likewise
 
     def reaches(self, targets: Sequence[str], objects: Sequence[str]) -> bool:
         """A command whose object is not known is on none of those that were named."""
         is_on_object = not self.objects or (bool(objects) and self.objects.issuperset(objects))
-        return is_on_object and (not self.targets or self.targets.issuperset(targets))
+        return is_on_object and _are_among(targets, self.targets)
 
 
 class Lessons:
@@ -125,19 +125,20 @@ class Lessons:
         """Whether all that the case gives as its reasons is excused."""
         shown = {finding.subject for finding in case.findings}
         return all(
-            self.excuses_deed(deed, case.targets or ANY_TARGET, time)
+            self.excuses_deed(deed, case.targets or case.networks or ANY_TARGET, time)
             for deed in replace(case, features={}).deeds
             if deed.subject in shown or not _is_slight(deed)
         )
 
-    def expects(self, source: str, targets: Iterable[str], time: int, or_any: bool) -> bool:
+    def expects(self, source: str, targets: Sequence[str], time: int, or_any: bool) -> bool:
         """Whether counts of this source towards these targets have been called normal.
 
         With `or_any`, so have counts towards too many targets to name.
         """
         return any(
             (label.expires is None or time < label.expires)
-            and (set(targets) <= set(label.case.targets) if label.case.targets else or_any)
+            and (or_any or label.case.targets)
+            and _are_among(targets, frozenset(label.case.targets or label.case.networks))
             for label in self._by_source.get(source, ())
         )
 
@@ -200,7 +201,14 @@ def target_limit(case: Signature, deed: Observation) -> frozenset[str]:
         return frozenset()
     if len(case.targets) == 1 and case.targets[0] in re.split("[ ,]|^[a-z_]+:", deed.feature):
         return frozenset()  # It holds for that target alone anyway.
+    if case.networks and deed.subject in case.sources:
+        is_limited = deed.feature in CELLS or all(map(is_local, case.networks))
+        return frozenset(case.networks if is_limited else ())
     return _limiting(case.targets, deed.feature in CELLS)
+
+
+def _are_among(targets: Sequence[str], limit: frozenset[str]) -> bool:
+    return not limit or all(is_among(target, limit) for target in targets)
 
 
 @lru_cache(maxsize=1024)

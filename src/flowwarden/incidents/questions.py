@@ -45,7 +45,8 @@ def _particulars(case: Signature, kind: str) -> tuple[frozenset, ...]:
     if kind == "sensor-anomaly":
         return (frozenset(finding.subject for finding in case.findings),)
     facts = (each for each in case.findings if each.feature not in CELLS)
-    return frozenset(case.targets), frozenset((f.feature, frozenset(f.objects)) for f in facts)
+    targets = frozenset(case.targets or case.networks)
+    return targets, frozenset((f.feature, frozenset(f.objects)) for f in facts)
 
 
 def _regroup(rows: np.ndarray) -> list[list[int]]:

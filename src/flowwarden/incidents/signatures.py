@@ -5,7 +5,6 @@ import zlib
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from ipaddress import ip_address, ip_network
 from itertools import product
 from math import hypot, log1p, log10
 from typing import Any, NamedTuple, Self
@@ -26,20 +25,6 @@ from flowwarden.text import is_address
 
 Shape = dict[str, float]  # a vector of length one, by name
 STRENGTH_WEIGHT = 0.8  # the distance between two cases of one shape, one ten times the other
-
-_LOCAL = [
-    ip_network(network)
-    for network in (
-        "10.0.0.0/8",
-        "172.16.0.0/12",
-        "192.168.0.0/16",
-        "100.64.0.0/10",
-        "127.0.0.0/8",
-        "169.254.0.0/16",
-        "fc00::/7",
-        "fe80::/10",
-    )
-]
 
 
 class Cell(NamedTuple):
@@ -93,6 +78,7 @@ class Signature:
     # The labels of store formats 1 and 2 have these two defaults, and keep that meaning.
     shares: Mapping[str, float] | None = None  # by source; with None, each did all of it
     any_target: bool = True
+    networks: tuple[str, ...] = ()  # of the targets, where there were too many
 
     @classmethod
     def from_json(cls, record: Mapping[str, Any]) -> Self:
@@ -110,15 +96,16 @@ class Signature:
             if each.get("evidence") != "kind"  # a model's opinion, not something that was seen
         )
         sources, targets = (tuple(record.get(side, ())) for side in ("sources", "targets"))
+        networks = tuple(record.get("target_networks", ()))
         if "source_count" not in record:
-            limits = record.get("shares"), record.get("any_target", True)
+            limits = record.get("shares"), record.get("any_target", True), networks
             return cls(device, record["features"], findings, sources, targets, *limits)
         if record["source_count"] > len(sources) and device not in sources:
             sources = ()
         if record["target_count"] > len(targets):
             targets = ()
         shares = shares_of(record) or _equal_shares(sources, findings)
-        return cls(device, features_of(record), findings, sources, targets, shares, False)
+        return cls(device, features_of(record), findings, sources, targets, shares, False, networks)
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -129,6 +116,7 @@ class Signature:
             "targets": list(self.targets),
             "shares": self.shares,
             "any_target": self.any_target,
+            "target_networks": list(self.networks),
         }
 
     @property
@@ -226,11 +214,6 @@ def shape_of(features: Mapping[str, float], out_of_range: Iterable[str]) -> Shap
         weights[name] = weights.get(name, 0) + 1
     length = hypot(*weights.values())
     return {name: weight / length for name, weight in weights.items()}
-
-
-def is_local(party: str) -> bool:
-    """Whether it is anything but an address on the internet."""
-    return not is_address(party) or any(ip_address(party) in network for network in _LOCAL)
 
 
 def _is_of_a_client(cell: str) -> bool:

@@ -13,6 +13,7 @@ import numpy as np
 from flowwarden.bounded import put_newest
 from flowwarden.incidents.evidence_table import LOW
 from flowwarden.incidents.incident import MAX_LISTED, Incident
+from flowwarden.incidents.parties import networks_of
 from flowwarden.incidents.window_features import MINUTE, SCALES
 from flowwarden.network.addresses import SiteScope
 from flowwarden.network.baselines.site_model import SiteModel
@@ -358,6 +359,8 @@ class NetworkJudge:
         incident.more_sources = self._unlisted(case.whole.sources)
         incident.more_targets = self._unlisted(case.whole.targets)
         incident, lessons = self.namesakes.plain_incident(incident), self.knowledge.lessons
+        if 0 < incident.target_count - len(incident.targets) <= len(incident.more_targets):
+            incident.target_networks = networks_of([*incident.targets, *incident.more_targets])
         self._revisions.append(self.amended(lessons.named(incident) if lessons else incident))
 
     def amended(self, incident: Incident) -> Incident:

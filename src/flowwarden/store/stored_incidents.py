@@ -6,7 +6,8 @@ import time
 from collections.abc import Iterable, Iterator
 
 from flowwarden.incidents.incident import Incident, at_least
-from flowwarden.incidents.signatures import CELLS, behaviour_of, is_local
+from flowwarden.incidents.parties import is_local
+from flowwarden.incidents.signatures import CELLS, behaviour_of
 from flowwarden.records import TCP, UDP
 from flowwarden.store.announcements import announce, announced_revision
 from flowwarden.store.database import Store

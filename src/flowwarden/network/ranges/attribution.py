@@ -22,6 +22,7 @@ from flowwarden.incidents.window_features import (
     SCALES,
     cell_name,
 )
+from flowwarden.network.addresses import Networks
 from flowwarden.network.finding import Parties
 from flowwarden.network.knowledge import Knowledge
 from flowwarden.network.windows.lookup import key_of_address
@@ -202,8 +203,12 @@ class LinkShares:
         windows, lessons = self._windows, self._knowledge.lessons
         cell = cell_name(CLIENT, feature, scale)
         named = lessons.targets(self._side.address, cell, windows.tick * SECOND) if lessons else []
-        keys = windows.state.devices["key"][self.links.peers]
-        is_named = np.isin(keys, [key_of_address(target) for target in named])
+        devices, peers = windows.state.devices, self.links.peers
+        is_named = np.isin(
+            devices["key"][peers], [key_of_address(t) for t in named if "/" not in t]
+        )
+        if networks := [target for target in named if "/" in target]:
+            is_named |= Networks(networks).hold(devices["high"][peers], devices["low"][peers])
         return windows.link_counts(self.links, feature, scale) * ~is_named
 
     def _own_allowance(self, feature: int, scale: int, targets: Sequence[str]) -> float:
