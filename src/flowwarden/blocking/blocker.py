@@ -10,8 +10,9 @@ from flowwarden.blocking.safeguards import SeenServers, declared_protection
 from flowwarden.blocking.shared_addresses import SharedAddresses
 from flowwarden.blocking.this_machine import local_protection
 from flowwarden.incidents.incident import Incident, at_least
+from flowwarden.incidents.parties import PRIVATE
 from flowwarden.io.progress import log
-from flowwarden.network.addresses import PRIVATE, Networks
+from flowwarden.network.addresses import Networks
 from flowwarden.records import Batch
 from flowwarden.site.declared_devices import DeclaredDevices
 from flowwarden.site.site_tables import BlockTable

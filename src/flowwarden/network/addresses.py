@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from flowwarden.incidents.parties import PRIVATE
 from flowwarden.jit import entry, kernel
 from flowwarden.records import MAC_NETWORK, TCP, UDP, address_halves, address_text, is_mac
 from flowwarden.text import is_address
@@ -39,17 +40,6 @@ def network_text(bits: int, prefix: int) -> str:
     return f"{first}/{(128 if ':' in first else 32) - bits}" if bits else first
 
 
-PRIVATE = (
-    "10.0.0.0/8",
-    "172.16.0.0/12",
-    "192.168.0.0/16",
-    "100.64.0.0/10",
-    "127.0.0.0/8",
-    "169.254.0.0/16",
-    "::1/128",
-    "fc00::/7",
-    "fe80::/10",
-)
 LINK_LOCAL = ("169.254.0.0/16", "fe80::/10")
 INSIDE, OUTSIDE, GROUP = range(3)  # A group is a broadcast or multicast address.
 NETWORK = np.dtype(

@@ -9,6 +9,7 @@ import numpy as np
 
 from flowwarden.incidents.evidence_table import EvidenceRows, Join
 from flowwarden.incidents.lessons import Lessons
+from flowwarden.incidents.parties import PRIVATE
 from flowwarden.incidents.signatures import Observation
 from flowwarden.incidents.window_features import (
     COUNTED_EXCEPTIONS,
@@ -17,7 +18,6 @@ from flowwarden.incidents.window_features import (
     exception_bit,
 )
 from flowwarden.network.addresses import (
-    PRIVATE,
     Networks,
     SiteScope,
     inferred_networks,

@@ -5,7 +5,8 @@ from datetime import datetime
 from ipaddress import ip_address
 
 from flowwarden.incidents.incident import SEVERITIES
-from flowwarden.network.addresses import PRIVATE, Networks
+from flowwarden.incidents.parties import PRIVATE
+from flowwarden.network.addresses import Networks
 from flowwarden.store.database import Store
 from flowwarden.store.scope import Scope
 from flowwarden.store.sites import site_names

@@ -11,8 +11,9 @@ from flowwarden.bounded import put_newest
 from flowwarden.incidents.evidence_table import Evidence
 from flowwarden.incidents.incident import SEVERITIES, Reason
 from flowwarden.incidents.kinds import Kind, Technique
+from flowwarden.incidents.parties import PRIVATE
 from flowwarden.incidents.sample_flows import sample_flow
-from flowwarden.network.addresses import PRIVATE, network_prefix
+from flowwarden.network.addresses import network_prefix
 from flowwarden.network.detection import Detection
 from flowwarden.network.detections.facts import observed, parties, quoted
 from flowwarden.network.finding import HIGH, LOW, MEDIUM, Finding
