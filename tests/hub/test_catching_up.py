@@ -194,6 +194,25 @@ def test_a_long_list_keeps_what_answered_and_says_that_it_is_full(hub, north):
     assert [(row["port"], row["answered"]) for row in scanned] == [(22, True), (0, False)]
 
 
+def test_a_device_that_gets_another_id_keeps_its_traffic_at_the_hub(hub, north):
+    save_devices(north.store, [device("10.0.0.77", mac="")])
+    traffic = TrafficTally(north.store)
+    traffic.add(batch(range(NOON + 600, NOON + 690), source="10.0.0.77"))
+    traffic.write(north.store)
+    north.sync()
+    save_devices(north.store, [device("10.0.0.77", id="by-mac", mac="02:00:00:00:00:77")])
+    north.sync()
+    (new,) = (row for row in agree(hub, north)["hours"] if "by-mac" in row)
+    assert ", 270, " in new
+
+
+def test_what_was_seen_at_time_zero_can_be_exported(hub, north):
+    north.store.execute("UPDATE conversations SET first_seen = 1, last_seen = 0")
+    north.store.execute("UPDATE devices SET first_seen = 0")
+    north.sync()
+    assert "1970-01-01 to 1970-01-01" in hub.api.get("export/devices").text
+
+
 def test_a_wrong_key_is_called_one_and_a_revoked_site_is_not_missed(hub, north):
     hub.add("south").sync()
     north.key = "mistyped"

@@ -35,6 +35,11 @@ _FOLLOWED = {
         f"{_OF_SITE} AND ({{row}}.device = {WHOLE_SITE} OR {{row}}.span = {HOUR})",
     ),
 }
+# A device's totals go by its id, so with a new id they are all sent again.
+_AFTERWARDS = {
+    ("devices", "UPDATE"): " UPDATE traffic SET packets = packets WHERE NEW.id != OLD.id "
+    f"AND site = NEW.site AND span = {HOUR} AND device = NEW.number;"
+}
 _ROWS_OF_EVENT = {"INSERT": ("NEW",), "UPDATE": ("OLD", "NEW"), "DELETE": ("OLD",)}
 _TRIGGERS = "SELECT name, sql FROM sqlite_master WHERE type = 'trigger' AND name GLOB 'unsent_*'"
 
@@ -46,6 +51,7 @@ def start_following(store: Store) -> None:
         for event, rows in _ROWS_OF_EVENT.items():
             name = f"unsent_{table}_{event.lower()}"
             steps = " ".join(_marking(store.site, sort, key.format(row=row)) for row in rows)
+            steps += _AFTERWARDS.get((table, event), "")
             wanted[name] = (
                 f"CREATE TRIGGER {name} AFTER {event} ON {table} "
                 f"WHEN {counts.format(row=rows[0], site=store.site)} BEGIN {steps} END"

@@ -127,7 +127,9 @@ def inventory_entry(store: Store, device: int) -> InventoryEntry:
 
 
 def seen_times(row: sqlite3.Row) -> dict[str, Any]:
-    return {name: row[name] and moment(row[name]) for name in ("first_seen", "last_seen")}
+    """Both or neither. A sensor with no clock sees things at time 0."""
+    times = [moment(row[name]) for name in ("first_seen", "last_seen") if row[name] is not None]
+    return {"first_seen": min(times, default=None), "last_seen": max(times, default=None)}
 
 
 def device_entries(
