@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from flowwarden.network.conversations.channel_state import LOOKED_UP, NOT_LOOKED_UP, SHAPE_UNITS
-from flowwarden.network.conversations.registered_domains import domain_text
+from flowwarden.network.conversations.registered_domains import domain_texts
 from flowwarden.records import ICMP, LOGIN_PORTS, TCP, UDP, Application, address_text
 
 NAME_SERVICE, TIME_SERVICE, PING = (UDP, 53), (UDP, 123), (ICMP, 0)
@@ -106,8 +106,7 @@ def channels_in(records: np.ndarray) -> Iterator[Channel]:
         map(address_text, records[f"{end}_high"].tolist(), records[f"{end}_low"].tolist())
         for end in ("src", "dst")
     )
-    sizes = enumerate(records["domain_size"].tolist())
-    domains = (domain_text(records[place]) if size else "" for place, size in sizes)
+    domains = domain_texts(records)
     shapes = np.log1p(records["last_shape"] / SHAPE_UNITS).round(2).tolist()
     numbers = (records[name].tolist() for name in Channel._fields[4:])
     return map(Channel._make, zip(clients, servers, domains, shapes, *numbers, strict=True))
@@ -116,4 +115,6 @@ def channels_in(records: np.ndarray) -> Iterator[Channel]:
 @lru_cache(maxsize=1 << 14)
 def network_of(address: str) -> str:
     """What stands for an outside peer that has no name."""
-    return str(ip_network((address, 32 if ":" in address else 16), strict=False))
+    if ":" in address:
+        return str(ip_network((address, 32), strict=False))
+    return f"{address.rsplit('.', 2)[0]}.0.0/16"

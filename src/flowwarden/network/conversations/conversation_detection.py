@@ -93,7 +93,8 @@ class Conversations(Detection):
         self.state.outages.catch_up(tick)
         while reports and reports[0].tick + WAIT < tick:
             channel = reports.popleft()
-            if channel.is_news and (later := latest[channel.key]).tick - channel.first <= 2 * WAIT:
+            later = latest[channel.key]
+            if channel.is_news and later is not channel and later.tick - channel.first <= 2 * WAIT:
                 channel = later._replace(is_news=True)
             for finding in judge.findings(channel):
                 finding.tick = tick

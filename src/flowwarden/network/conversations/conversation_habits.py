@@ -5,6 +5,7 @@ An inside peer is a device. An outside one is its registered domain, or else its
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 from flowwarden.incidents.sample_flows import PROTOCOL_NAMES
@@ -29,6 +30,7 @@ MAX_DESCRIBED = 12
 Service = tuple[int, int]  # protocol and port
 
 
+@lru_cache(maxsize=1 << 12)
 def service_name(protocol: int, port: int) -> str:
     return f"{PROTOCOL_NAMES[protocol]}/{port}"
 
@@ -36,7 +38,7 @@ def service_name(protocol: int, port: int) -> str:
 _HOUSEKEEPING = tuple(f" {service_name(*service)}" for service in HOUSEKEEPING)
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class FarEnd:
     """The other end of a conversation."""
 
@@ -48,7 +50,8 @@ class FarEnd:
     def of(cls, address: str, is_inside: bool, habits: HabitTable, domain: str = "") -> "FarEnd":
         if is_inside:
             return cls(habits.device_of(address), address)
-        return cls(domain or network_of(address), address, network_of(address))
+        network = network_of(address)
+        return cls(domain or network, address, network)
 
     def key(self, service: Service) -> str:
         return f"{self.name} {service_name(*service)}"

@@ -5,6 +5,7 @@ in a kernel, because a tunnel brings a new name with every packet.
 """
 
 import re
+from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -56,6 +57,13 @@ def domains_of(events: np.ndarray, text: np.ndarray) -> np.ndarray:
 def domain_text(record: np.void) -> str:
     """Of a record with `domain` and `domain_size`."""
     return bytes(record["domain"][: record["domain_size"]]).decode("ascii", "backslashreplace")
+
+
+def domain_texts(records: np.ndarray) -> Iterator[str]:
+    """The same for many records, without making an object of each."""
+    raw, width = records["domain"].tobytes(), records.dtype["domain"].itemsize
+    for index, size in enumerate(records["domain_size"].tolist()):
+        yield raw[index * width : index * width + size].decode("ascii", "backslashreplace")
 
 
 def is_dynamic(domain: str) -> bool:
