@@ -162,9 +162,12 @@ def test_a_group_is_listed_split_and_widened_and_a_refused_name_labels_nothing(s
         page.keyboard.type(f"{name}\n")
         expect(page.locator("#toast")).to_contain_text(refusal)
         expect(page.get_by_label("Another kind")).to_be_focused()
+    page.get_by_label("Another kind").fill("")
+    page.get_by_label("Another kind").blur()
+    page.keyboard.type("ransom")  # as when K is forgotten, or comes while the keys rest
+    page.wait_for_timeout(300)
     assert not read_lessons(store)
 
-    page.get_by_label("Another kind").fill("")
     page.get_by_role("checkbox", name="10.0.0.13 had").uncheck()
     shows(page, "2 of the 3 look-alikes")
     page.get_by_label("Also towards any other address").check()

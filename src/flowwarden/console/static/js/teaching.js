@@ -96,6 +96,7 @@ export function answerPanel({ skip, showsKeys } = {}) {
   let days = null;
   let isAnswered = false;
   let unlocking;
+  let typingUntil = 0;
 
   async function answer(kind, overrule = false) {
     if (controls.disabled && !overrule) return;
@@ -220,6 +221,12 @@ export function answerPanel({ skip, showsKeys } = {}) {
     const kind = offered[Number(event.key) - 1];
     const actions = { n: () => answer("normal"), k: () => name.focus(), s: skip, u: undo };
     const action = kind ? () => answer(kind) : actions[event.key.toLowerCase()];
+    // A word that misses the box must not answer through its letters.
+    const isStray = !action || (action === actions.k && controls.disabled);
+    if (/^\S$/u.test(event.key) && (isStray || event.timeStamp < typingUntil)) {
+      typingUntil = event.timeStamp + READING_MS;
+      return;
+    }
     if (!action || (action !== undo && !element.isConnected)) return;
     event.preventDefault();
     action();
