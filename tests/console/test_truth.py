@@ -143,3 +143,6 @@ def test_a_scans_open_ports_are_listed_and_its_closed_ones_counted(recording):
     shown = {(each["port"], each["answered"], each["member_count"]) for each in scanned}
     assert shown == {(21, True, 1), (22, True, 1), (0, False, 958)}
     assert "ftp" in page["device"]["offers"]
+    story = recording[1].get("device", params={"address": "10.2.0.66"}).json()["story"]
+    cut = [step["text"] for step in story if step["text"].endswith(" more.")]
+    assert cut and all("and at least" in text for text in cut)

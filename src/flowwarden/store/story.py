@@ -116,5 +116,8 @@ def _told(
         together = list(group)
         began = moment(together[0]["first_seen"])
         together.sort(key=lambda row: dict(row).get("effect") == "read")  # so that writes are named
-        named = first_few([describe(row) for row in together[:_NAMED]], _NAMED, len(together))
+        texts = [describe(row) for row in together[:_NAMED]]
+        named = first_few(texts, _NAMED, len(texts))
+        if rest := len(together) - len(texts):  # Of a scan, the judge keeps only some rows.
+            named = f"{', '.join(texts)} and at least {rest:,} more"
         yield StoryStep(began, sort, f"{opening} {named}.")
