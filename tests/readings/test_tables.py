@@ -16,6 +16,7 @@ from flowwarden.readings.judging.table_judge import (
     scan_readings,
 )
 from flowwarden.readings.sensor_model import SensorModel
+from flowwarden.tables.table_reading import read_table
 
 PLANT = waterworks(6000, stations=2, seed=3)
 TRAINING, NORMAL = PLANT[:4000], PLANT[4000:]
@@ -299,3 +300,12 @@ def test_a_label_is_known_by_its_values(usual, other, learned):
     status = pl.Series([usual] * 300 + [other] * 100)
     frame = TRAINING[:400].with_columns(Status=status)
     assert learn_readings(frame, "regression").origin["rows"] == learned
+
+
+def test_devices_that_differ_by_zeros_are_different_sensors(tmp_path):
+    names = ["007", "7", "1.10", "1.1", "008"]
+    rows = [f"2026-01-01 10:0{minute},{name},2.5" for minute in range(3) for name in names]
+    (tmp_path / "a.csv").write_text("\n".join(["time,device,value", *rows]))
+    table = sensor_table.read_sensors(read_table(tmp_path / "a.csv"))
+    assert table.names == names
+    assert table.numbers_in(["7", "8"]).tolist() == [-1, 0, -1, -1, 1]

@@ -164,3 +164,31 @@ def test_what_is_guessed_can_be_said(tmp_path, content, said, row):
 def test_a_wrong_setting_names_its_option(tmp_path, said):
     with pytest.raises(InputError, match="--" + next(iter(said)).replace("_", "-")):
         read_table(saved(tmp_path, CLEAN), settings=TableSettings(**said))
+
+
+@pytest.mark.parametrize("header", ["device", "Sensor ID", "deviceId", "id", "host_name"])
+@pytest.mark.parametrize("names", [["007", "12"], ["1.1", "1.10"]])
+def test_names_that_look_like_numbers_keep_their_spelling(tmp_path, header, names):
+    rows = [[header, "fluid"], *([name, name] for name in names)]
+    (tmp_path / "a.csv").write_text("\n".join(map(",".join, rows)))
+    (tmp_path / "a.xlsx").write_bytes(workbook(rows=rows))
+    for path in tmp_path.iterdir():
+        table = read_table(path)
+        assert table.to_dict(as_series=False) == {header: names, "fluid": list(map(float, names))}
+
+
+def test_plain_numbers_under_such_a_header_stay_numbers(tmp_path):
+    (tmp_path / "a.csv").write_text("id,sensor\n1,2.50\n2,0.25\n")
+    assert read_table(tmp_path / "a.csv").rows() == [(1, 2.5), (2, 0.25)]
+
+
+@pytest.mark.parametrize("form", ["// rows\n{}\n{}\n", "```json\n{}\n{}\n```\n", "{}\r{}\r"])
+def test_json_lines_among_remarks_or_with_other_line_ends(tmp_path, form):
+    (tmp_path / "a.jsonl").write_text(form.format('{"a":1,"b":"#"}', '{"a":NaN,"b":"//"}'))
+    assert read_table(tmp_path / "a.jsonl").rows() == [(1, "#"), (None, "//")]
+
+
+def test_a_bad_line_of_json_is_named(tmp_path):
+    (tmp_path / "a.jsonl").write_text('{"a":1}\n\n{"a":2,}\n')
+    with pytest.raises(InputError, match="line 3 is not JSON"):
+        read_table(tmp_path / "a.jsonl")

@@ -56,6 +56,8 @@ ELAPSED = RANDOM.exponential(size=600).cumsum()
 )
 def test_a_clock_a_counter_or_an_id_is_known_by_its_values(table, values, holds):
     assert labelled_rows(table.with_columns(x=values)).left_out.get("x") == holds
+    quoted = table.with_columns(x=values).cast({"x": pl.String})
+    assert labelled_rows(quoted).left_out.get("x") == holds
 
 
 def test_a_time_finds_the_clocks_of_a_table_in_another_order(table):

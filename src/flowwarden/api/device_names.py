@@ -47,7 +47,7 @@ def _named_in(path: PathLike) -> dict[str, str]:
 
 
 def _rows(path: PathLike) -> list[tuple[str, str]]:
-    from flowwarden.tables.column_wording import column_key
+    from flowwarden.tables.column_wording import column_key, listed
     from flowwarden.tables.table_reading import read_table
     from flowwarden.tables.table_settings import AS_TEXT
 
@@ -58,7 +58,10 @@ def _rows(path: PathLike) -> list[tuple[str, str]]:
         for headers in (ADDRESS_HEADERS, NAME_HEADERS)
     ]
     if None in found:
-        raise InputError(f"{path}: a list of names needs the column headers `address` and `name`")
+        raise InputError(
+            f"{path}: a list of names needs the column headers `address` and `name`, on its first "
+            f"sheet if it is a workbook; it has {listed(table.columns)}"
+        )
     return [
         (str(address), str(name))
         for address, name in table.select(found).rows()

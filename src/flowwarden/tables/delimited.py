@@ -11,7 +11,14 @@ import polars as pl
 
 from flowwarden.errors import InputError
 from flowwarden.io.read_ahead import read_ahead
-from flowwarden.tables.numbers import is_missing, looks_numeric, proves_decimal, spelled_numbers
+from flowwarden.tables.column_wording import may_hold_names
+from flowwarden.tables.numbers import (
+    is_missing,
+    looks_numeric,
+    proves_decimal,
+    spelled_numbers,
+    spelling_matters,
+)
 from flowwarden.tables.table_layout import NOT_UTF8, TableLayout, find_layout, with_tabs
 from flowwarden.tables.table_settings import TableSettings
 
@@ -84,6 +91,8 @@ class _Parser:
         self.text = set(layout.names if settings.as_text else ())
         if settings.as_text:
             self.types = dict.fromkeys(layout.names, pl.String())
+        # These are always parsed as text, so that their spelling can be looked at.
+        self.name_columns = set(filter(may_hold_names, layout.names))
         self.decimal = settings.decimal
         self.has_short_rows = self.has_stray_bytes = False
         self.lines_before = layout.lines_above
@@ -99,16 +108,20 @@ class _Parser:
         self._notice_short_rows(frame, block)
         frame = self._with_numbers(frame)
         self.types = {
-            name: kind if kind.is_numeric() else pl.String() for name, kind in frame.schema.items()
+            name: kind if kind.is_numeric() and name not in self.name_columns else pl.String()
+            for name, kind in frame.schema.items()
         }
         return frame
 
     def _read(self, block: bytes, types: dict[str, pl.DataType] | None) -> pl.DataFrame:
+        names = None if types or not self.name_columns else self.layout.names
         return pl.read_csv(
             block,
             has_header=False,
             separator=self.layout.separator,
             schema=types,
+            new_columns=names,
+            schema_overrides=dict.fromkeys(self.name_columns, pl.String) if names else None,
             infer_schema_length=30,
             encoding="utf8" if block.isascii() else "utf8-lossy",
         )
@@ -206,6 +219,8 @@ class _Parser:
                 converted.append(column.cast(pl.Null))
             elif not is_missing(column.filter(numbers.is_null())).all():
                 self.text.add(column.name)  # addresses, versions
+            elif column.name in self.name_columns and spelling_matters(column, numbers):
+                self.text.add(column.name)
             elif (
                 numbers.null_count() < len(numbers)
                 or self.types.get(column.name, pl.String()).is_numeric()

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 import polars as pl
 
 from flowwarden.tables.column_wording import column_key
+from flowwarden.tables.numbers import is_missing
 
 SECRETS = "message bodies and secrets"
 _SOURCE, _TARGET = "(?:src|source|s|orig|client)", "(?:dst|dest|destination|d|ds|resp|server)"
@@ -63,6 +64,7 @@ def has_fractions(column: pl.Series) -> bool:
 
 
 def _by_content(column: pl.Series) -> str | None:
+    column = numbers_if_quoted(column)
     kind = column.dtype
     if column.null_count() == len(column):
         return "empty"
@@ -96,6 +98,14 @@ def _kind_of_numbers(numbers: pl.Series) -> str | None:
     low, high = numbers.to_numpy().min(), numbers.to_numpy().max()
     since_1970 = any(1e9 * unit < low < high < 2.2e9 * unit for unit in (1, 1e3, 1e6, 1e9))
     return "times" if since_1970 else None
+
+
+def numbers_if_quoted(column: pl.Series) -> pl.Series:
+    """Many programs write numbers as strings in JSON. Any other column stays as it is."""
+    if column.dtype != pl.String or column.head(100).cast(pl.Float64, strict=False).count() == 0:
+        return column
+    numbers = column.cast(pl.Float64, strict=False)
+    return numbers if is_missing(column.filter(numbers.is_null())).all() else column
 
 
 def as_numbers(column: pl.Series) -> pl.Series:

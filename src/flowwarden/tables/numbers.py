@@ -36,6 +36,13 @@ def looks_numeric(text: pl.Series) -> bool:
     return bool((is_missing(odd) | _sign_first(odd).str.contains(_NUMERAL)).all())
 
 
+def spelling_matters(text: pl.Series, numbers: pl.Series) -> bool:
+    """Whether, as names, these cells would be harmed: `007` is not 7, and `1.10` is not `1.1`."""
+    if text.str.contains(r"^0\d+$").any():
+        return True
+    return numbers.drop_nulls().n_unique() < text.filter(numbers.is_not_null()).n_unique()
+
+
 def spelled_numbers(text: pl.Series, decimal: str = ".") -> pl.Series:
     """Whole numbers if all are whole, else floats; null for a cell that is no number."""
     if decimal == "," or text.cast(pl.Float64, strict=False).null_count() > text.null_count():

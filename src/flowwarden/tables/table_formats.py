@@ -7,6 +7,7 @@ import logging
 import re
 import zipfile
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import IO, Any, cast
 
@@ -32,7 +33,8 @@ _NO_TABLE = re.compile(
 )
 _ARFF = re.compile(rb"(?i)(?:\s*%.*\n)*\s*@relation\s")
 _ARFF_DATE = re.compile(r"""(?im)^(\s*@attribute\s+(?:'.*?'|".*?"|\S+)\s+)date\b.*""")
-_JSON = re.compile(rb'\s*(\[\s*)?\{\s*"')
+_JSON = re.compile(rb'(?:\s*+(?://|#|```)[^\r\n]*+)*+\s*(\[\s*)?\{\s*"')
+_JSON_REMARK = re.compile(r"(?m)^[ \t]*(?://|#|```).*")
 _JSON_WORDS = re.compile(r'"[^"\\\n]*+(?:\\.[^"\\\n]*+)*+"?|NaN|Infinity')
 _LOOKED_AT = 1 << 16
 log = logging.getLogger("flowwarden")
@@ -62,9 +64,7 @@ def read_stream(
         if _ARFF.match(head):
             yield _read_arff(file.read().decode("utf-8-sig", "replace"))
         elif found := _JSON.match(head):
-            read = pl.read_json if found[1] else pl.read_ndjson
-            text = _strict_json(file.read().decode("utf-8-sig", "replace"))
-            frame = read(io.StringIO(text), infer_schema_length=None)
+            frame = _read_json(file.read().decode("utf-8-sig", "replace"), name, bool(found[1]))
             if _is_by_columns(frame):
                 raise InputError(f"{name}: is JSON by columns; save it with orient='records'")
             yield _flattened(frame)
@@ -129,6 +129,27 @@ def _read_arff(text: str) -> pl.DataFrame:
     numeric = ("NUMERIC", "REAL", "INTEGER")
     types = {n: pl.Float64 if kind in numeric else pl.String for n, kind in found["attributes"]}
     return pl.DataFrame(found["data"], types, orient="row", strict=False)
+
+
+def _read_json(text: str, name: str, is_list: bool) -> pl.DataFrame:
+    """A list of objects, or one object on each line."""
+    read = pl.read_json if is_list else pl.read_ndjson
+    with suppress(pl.exceptions.PolarsError):
+        return read(io.StringIO(_strict_json(text)), infer_schema_length=None)
+    # The slow way bears remarks and any line ends, and can name a bad line.
+    text = _JSON_REMARK.sub("", io.StringIO(text, newline=None).read())
+    for number, part in enumerate([text] if is_list else text.split("\n")):
+        try:
+            if part.strip():
+                json.loads(part)
+        except json.JSONDecodeError as error:
+            raise InputError(
+                f"{name}: is damaged or cut short: line {number + error.lineno:,} is not JSON "
+                f"({error.msg}, at character {error.colno:,})"
+            ) from error
+        except (RecursionError, ValueError) as error:
+            raise InputError(f"{name}: is nested too deeply, or has too long a number") from error
+    return read(io.StringIO(_strict_json(text)), infer_schema_length=None)
 
 
 def _strict_json(text: str) -> str:

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from flowwarden.tables.column_wording import column_key
-from flowwarden.tables.feature_columns import TARGET_PORT
+from flowwarden.tables.feature_columns import TARGET_PORT, numbers_if_quoted
 
 MIN_ROWS = 50
 MIN_IDS = 30
@@ -27,7 +27,9 @@ def clocks_and_ids(
     if times is None or _runs_one_way(times):
         orders.append(np.arange(features.height))
     found = {}
-    for column in features.select(pl.selectors.numeric()):
+    for column in map(numbers_if_quoted, features):
+        if not column.dtype.is_numeric():
+            continue
         values = column.cast(pl.Float64).to_numpy()
         if any(_is_clock(values[order], is_normal[order], times is not None) for order in orders):
             found[column.name] = "clocks and counters"

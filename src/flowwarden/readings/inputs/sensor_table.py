@@ -1,5 +1,6 @@
 """A table of readings, wide or long, as readings in order of time."""
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
@@ -35,12 +36,12 @@ class SensorTable:
     notes: list[str] = field(default_factory=list)
 
     def numbers_in(self, known: Sequence[str]) -> np.ndarray:
-        """Each name's place among `known`, or -1. Letter case and spacing need not match."""
+        """Each name's place among `known`, or -1. Letter case, spacing and padding may differ."""
         exact = {name: number for number, name in enumerate(known)}
-        loose = {column_key(name): number for name, number in exact.items()}
+        loose = {_loose_name(name): number for name, number in exact.items()}
         taken = {exact[name] for name in self.names if name in exact}
         loose = {key: number for key, number in loose.items() if number not in taken}
-        numbers = [exact.get(name, loose.get(column_key(name), -1)) for name in self.names]
+        numbers = [exact.get(name, loose.get(_loose_name(name), -1)) for name in self.names]
         return np.array(numbers, np.int32)
 
     def grain(self, step: int) -> int:
@@ -73,6 +74,11 @@ class SensorTable:
         sensor = None if self.sensor is None else self.sensor[kept]
         values = self.values.filter(pl.Series(kept))
         return SensorTable(self.names, self.time[kept], values, sensor, self.rows[kept])
+
+
+def _loose_name(name: str) -> str:
+    """A spreadsheet that saves the device `007` again writes `7`."""
+    return re.sub(r"(?<![^/])0+(?=\d+(?:/|$))", "", column_key(name))
 
 
 def _usable(readings: Readings) -> Readings:
