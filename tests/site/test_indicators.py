@@ -333,3 +333,18 @@ def test_a_cname_in_a_log_counts_and_makes_the_connection_high(listing, tmp_path
     found = flowwarden.scan([tmp_path / "dns.log", tmp_path / "ssl.log"], config=listing().path)
     assert "high" in found["severity"]
     assert all("t.evil.example" in summary for summary in found["summary"])
+
+
+def test_a_note_that_spans_lines_is_no_entry(tmp_path):
+    path = tmp_path / "feed.csv"
+    path.write_text(f'ioc,note\nevil.example,"seen by\ngood.example, a partner"\n{BAD},\n')
+    assert entries(read_indicators(path)) == {"evil.example", BAD}
+    path.write_text(f'ioc,note\nevil.example,"seen by\n{BAD},\n')
+    with pytest.raises(InputError, match="line 2 opens a quotation"):
+        read_indicators(path)
+
+
+def test_the_header_of_a_single_column_is_no_fault(tmp_path, caplog):
+    (tmp_path / "feed.csv").write_text(f"IP Address\n{BAD}\n")
+    assert entries(read_indicators(tmp_path / "feed.csv")) == {BAD}
+    assert not caplog.text

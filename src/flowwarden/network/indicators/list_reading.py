@@ -28,6 +28,7 @@ MAX_INDICATORS = 10_000_000  # in one list
 MAX_JSON_CHARACTERS = 256 << 20
 MAX_LINE = 1 << 16
 _TITLE_LINES, _HEAD_LINES, _JSON_DEPTH = 3, 200, 8
+_LINES_IN_A_ROW = 100
 # Names that say "this is the indicator". Where there are several, the first sort wins.
 _FIELDS = (
     {"indicator", "indicators", "ioc", "iocs", "iocvalue", "indicatorvalue"},
@@ -77,7 +78,7 @@ class _Reading:
         if _PARTIAL_RULE.match(line):
             self.idle_rules += 1
         elif (bare := _REMARK.sub("", line).strip(" \t\xa0\ufeff\u200b\x1a")) and not (
-            self._take_zone_line(bare) or _add_line(self.found, bare)
+            self._take_zone_line(bare) or _add_line(self.found, bare) or _is_header(bare)
         ):
             self.fail(f"line {number:,}", line)
 
@@ -135,9 +136,10 @@ def read_indicators(
             f"JA4; the first is {reading.first_unread}"
         )
         if reading.unread > max(len(found), _TITLE_LINES if len(found) else 0):
+            if "://" in reading.first_unread:
+                fault += ". A URL with a path is none, since its host may serve anyone"
             raise InputError(
-                f"{fault}. A URL with a path is none, since its host may serve anyone. Give one "
-                "entry a line; for a table, set `column` in [[indicators]] to "
+                f"{fault}. Give one entry a line; for a table, set `column` in [[indicators]] to "
                 "the name or the number of the column that has them"
             )
         log.warning("%s. The rest is used.", fault)
@@ -170,15 +172,18 @@ def _read(reading: _Reading, text: io.TextIOWrapper, column: str | int | None) -
     numbered = enumerate(islice(lines, MAX_INDICATORS), 1)
     if table := _table_layout([line.strip().lower() for line in head], column):
         header_line, separator, index = table
-        for number, line in islice(numbered, header_line, None):
-            if line.strip() and not line.startswith(("#", ";", "//")):
-                cells = _cells(line, separator)
-                reading.take_value(f"line {number:,}", cells[index] if index < len(cells) else line)
+        for number, line, cells in _rows(islice(numbered, header_line, None), separator):
+            reading.take_value(f"line {number:,}", cells[index] if index < len(cells) else line)
     else:
         for number, line in numbered:
             reading.take_line(number, line.strip())
     if next(lines, None) is not None:
         raise _UnreadableError(f"has over {MAX_INDICATORS:,} lines; split it")
+
+
+def _is_header(line: str) -> bool:
+    """Of a table with one column."""
+    return any(_plain_name(line) in names for names in _FIELDS)
 
 
 def _add_line(found: IndicatorList, line: str) -> bool:
@@ -214,6 +219,18 @@ def _network_in_columns(line: str) -> str:
 
 def _cells(line: str, separator: str) -> list[str]:
     return next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+
+
+def _rows(lines: Iterator[tuple[int, str]], separator: str) -> Iterator[tuple[int, str, list[str]]]:
+    """Each row's first line, with its number, and its cells. A quoted note may span lines."""
+    for number, line in lines:
+        if line.strip() and not line.startswith(("#", ";", "//")):
+            rest = (more for _, more in islice(lines, _LINES_IN_A_ROW))
+            text = (f"{each}\n" for each in chain([line], rest, ["\0"]))
+            cells = next(csv.reader(text, delimiter=separator, skipinitialspace=True))
+            if cells[-1].endswith("\n\0\n"):
+                raise _UnreadableError(f"line {number:,} opens a quotation that is never closed")
+            yield number, line, cells
 
 
 def _table_layout(head: list[str], column: str | int | None) -> tuple[int, str, int] | None:
