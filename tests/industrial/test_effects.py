@@ -239,3 +239,9 @@ def test_what_cannot_be_read_is_counted_and_named(read, tmp_path):
         "Modbus connections had 1 message that could not be read.",
         "Omron FINS was seen on 1 connection, but its messages are not read.",
     ]
+
+
+def test_a_makers_protocol_that_is_never_answered_is_named_too(read):
+    sample = ethernet(datagram(ports=(18_246, 18_246), payload=b"\x0d\1" + bytes(40)))
+    reading = read([(second, sample) for second in range(5)])
+    assert reading.of(EventKind.UNREAD_PROTOCOL, "text") == ["GE EGD"]

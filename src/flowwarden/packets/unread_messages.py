@@ -14,7 +14,7 @@ _VENDOR_PORTS = {
     "Beckhoff ADS": ((48_898,), (48_899,)),
     "C37.118 synchrophasors": ((4712,), (4713,)),
     "CC-Link IE Field Basic": ((), (61_450,)),
-    "CODESYS": ((1217, 2455, 11_740), (1740, 1741, 1742, 1743)),
+    "CODESYS": ((1200, 1217, 2455, 11_740), (1740, 1741, 1742, 1743)),
     "DeltaV": ((), (18_507,)),
     "Foundation Fieldbus HSE": ((1089, 1090, 1091), (1089, 1090, 1091)),
     "GE EGD": ((), (18_246,)),
@@ -39,16 +39,20 @@ _NAME_STARTS = np.cumsum([0, *map(len, _VENDOR_PORTS)])
 _OWNERS = np.zeros((2, 1 << 16), np.uint8)
 for _index, (_tcp, _udp) in enumerate(_VENDOR_PORTS.values(), 1):
     _OWNERS[0, list(_udp)] = _OWNERS[1, list(_tcp)] = _index
+_MAX_PROBES = 3  # datagrams of one flow
 _UNREAD_PROTOCOL = EventKind.UNREAD_PROTOCOL.value
 
 
 @kernel
 def name_vendor_port(engine: Record, flow: Record) -> None:
-    """For a flow that no parser has taken. A probe that nobody answers shows no protocol."""
+    """For a flow that no parser has taken. A probe that nobody answers shows no protocol.
+
+    A run of datagrams does: EGD is never answered, and FINS need not be.
+    """
     owner = _OWNERS[int(flow.protocol == TCP), flow.ends.dst_port]
     if (
         rarely(owner)
-        and flow.marks & ANSWERED
+        and (flow.marks & ANSWERED or (flow.protocol != TCP and flow.packets > _MAX_PROBES))
         and not (flow.shown & HAS_UNREAD or flow.application)
     ):
         flow.shown, engine.reader = flow.shown | HAS_UNREAD, 0
