@@ -7,6 +7,7 @@ from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 from flowwarden.errors import InputError
+from flowwarden.store.database import give_to_stores_owner
 
 
 @contextmanager
@@ -15,6 +16,7 @@ def sole_watcher(folder: Path) -> Iterator[None]:
     lock, holder = folder / "watcher.lock", folder / "watcher.pid"
     for path in (lock, holder):
         path.touch(0o600)
+        give_to_stores_owner(folder, path)
     with closing(sqlite3.connect(lock, timeout=0, check_same_thread=False)) as connection:
         try:
             connection.executescript("PRAGMA journal_mode = OFF; BEGIN EXCLUSIVE")

@@ -1,10 +1,11 @@
 """The SQLite file in a state folder: opening it, and changing it all or nothing."""
 
 import json
+import os
 import sqlite3
 import time
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from threading import Event
 from typing import Any
@@ -197,6 +198,14 @@ def open_store(
         store.close()
         raise
     return store
+
+
+def give_to_stores_owner(folder: Path, path: Path) -> None:
+    """What root adds to a service's state folder must stay readable by the service."""
+    if hasattr(os, "geteuid") and os.geteuid() == 0:
+        with suppress(OSError):  # There is no store yet, or the file system has no owners.
+            owner = (folder / FILE_NAME).stat()
+            os.chown(path, owner.st_uid, owner.st_gid, follow_symlinks=False)
 
 
 def _try_each_table(store: Store) -> None:

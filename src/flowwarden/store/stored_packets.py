@@ -10,7 +10,7 @@ from pathlib import Path
 from flowwarden.incidents.packet_file import SUFFIX, Absence, PacketFile
 from flowwarden.io.files import replacing
 from flowwarden.sources.pcap.evidence_files import FILE_NAME
-from flowwarden.store.database import Store
+from flowwarden.store.database import Store, give_to_stores_owner
 
 FOLDER_NAME = "evidence"
 AT_THE_SITE, ASKED_FOR = "at the site", "asked for"  # at a hub, two more reasons for an absence
@@ -37,8 +37,10 @@ def save_packets(store: Store, found: dict[str, PacketFile | Absence]) -> None:
     files = {id: each for id, each in found.items() if isinstance(each, PacketFile)}
     if files:
         (store.folder / FOLDER_NAME).mkdir(0o700, exist_ok=True)
+        give_to_stores_owner(store.folder, store.folder / FOLDER_NAME)
     for id, file in files.items():
         write_packets(packets_path(store, id), file)
+        give_to_stores_owner(store.folder, packets_path(store, id))
     with store.transaction():
         store.executemany(
             "REPLACE INTO incident_packets SELECT id, '', ?, ?, ?, ?, ?, ? FROM incidents "
