@@ -309,3 +309,20 @@ def test_devices_that_differ_by_zeros_are_different_sensors(tmp_path):
     table = sensor_table.read_sensors(read_table(tmp_path / "a.csv"))
     assert table.names == names
     assert table.numbers_in(["7", "8"]).tolist() == [-1, 0, -1, -1, 1]
+
+
+@pytest.mark.parametrize("shape", [lambda frame: frame, long])
+def test_another_unit_than_was_learned_is_refused(shape):
+    def in_unit(unit):
+        rows = NORMAL.select("timestamp", "level_2", pl.format("{}" + unit, "pressure_2"))
+        return shape(rows[:150])
+
+    learned = model_from_bytes(learn_readings(in_unit(" bar")).to_bytes(), "model")
+    assert scan_readings(learned, in_unit(" Bar")) == scan_readings(learned, in_unit("")) == []
+    with pytest.raises(InputError, match="'pressure_2' is in 'psi', and was learned in 'bar'"):
+        scan_readings(learned, in_unit(" psi"))
+
+
+def test_an_exponent_is_no_unit():
+    frame = NORMAL[:2].select("timestamp", flow=pl.Series(["1.5e3", "2.5e3"]))
+    assert sensor_table.read_sensors(frame).values.to_series().to_list() == [1500, 2500]

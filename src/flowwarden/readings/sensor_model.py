@@ -61,6 +61,11 @@ class SensorModel(Model):
         """The columns that were sensors, so that a shorter table is not guessed at anew."""
         return [*self.names, *(name.rpartition("/")[2] for name in self.names if "/" in name)]
 
+    @property
+    def units(self) -> dict[str, str]:
+        """By name, for the sensors whose cells carried a unit."""
+        return dict(self.origin.get("units", {}))
+
     def judged(self) -> np.ndarray:
         """Which sensors some check or relation is about."""
         return is_checked(self.limits) | self._related()
@@ -102,6 +107,7 @@ class SensorModel(Model):
             Sessions.from_facts(packed.facts),
         )
         model.table_settings(GUESS)  # raises if they are damaged
+        require(all(isinstance(unit, str) for unit in model.units.values()), "bad units")
         return model
 
     def describe(self) -> dict[str, object]:

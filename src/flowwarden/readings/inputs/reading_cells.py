@@ -39,10 +39,17 @@ def as_readings(column: pl.Series, owner: pl.Series | None = None) -> pl.Series:
     return cells.replace_strict(distinct, numbers, default=None, return_dtype=pl.Float64)
 
 
+def numbers_and_units(cells: pl.Series) -> pl.DataFrame:
+    """The `number` and the `unit` of each cell; null where it has no unit. `2e3` has none."""
+    text = cells.cast(pl.String).str.strip_chars()
+    text = text.set(text.cast(pl.Float64, strict=False).is_not_null(), None)
+    return text.str.extract_groups(_WITH_UNIT).struct.unnest()
+
+
 def _without_units(cells: pl.Series, owner: pl.Series | None) -> pl.Series:
     """`2.9 bar` is a reading where most of a sensor's cells have a unit. `3A`, `4B` are codes."""
     distinct = cells.drop_nulls().unique()
-    parts = distinct.str.strip_chars().str.extract_groups(_WITH_UNIT).struct.unnest()
+    parts = numbers_and_units(distinct)
     if not parts["unit"].count():
         return cells
     rows = pl.DataFrame({"cell": cells, "sensor": 0 if owner is None else owner})

@@ -8,7 +8,11 @@ import numpy as np
 import polars as pl
 
 from flowwarden.errors import InputError
-from flowwarden.readings.inputs.reading_cells import as_readings, without_repeated_hours
+from flowwarden.readings.inputs.reading_cells import (
+    as_readings,
+    numbers_and_units,
+    without_repeated_hours,
+)
 from flowwarden.readings.inputs.reading_columns import (
     ReadingColumns,
     find_layout,
@@ -34,6 +38,7 @@ class SensorTable:
     sensor: np.ndarray | None
     rows: np.ndarray  # each one's place in the frame
     notes: list[str] = field(default_factory=list)
+    units: dict[str, str] = field(default_factory=dict)  # by name, where the cells carry one
 
     def numbers_in(self, known: Sequence[str]) -> np.ndarray:
         """Each name's place among `known`, or -1. Letter case, spacing and padding may differ."""
@@ -128,6 +133,8 @@ def _wide(frame: pl.DataFrame, layout: ReadingColumns, time: pl.Series) -> Senso
     if left_out := [name for name in frame.columns if name not in (*names, *layout.time)]:
         table.notes.append(f"Not read as sensors: {listed(left_out, 8)}.")
     _note_unread(table, [(frame[name], numbers[name]) for name in names])
+    for name in names:
+        table.units |= _units(frame[name], numbers[name], [name])
     if names and not np.diff(table.time).all():
         _drop_repeats(table)
     return table
@@ -150,8 +157,22 @@ def _long(frame: pl.DataFrame, layout: ReadingColumns, time: pl.Series) -> Senso
         values = _side_by_side([pl.Series(values.to_numpy(order="c").ravel())])
     table = SensorTable(owners, times, values, sensor, rows)
     _note_unread(table, [(frame[name], numbers[name]) for name in fields])
+    for index, name in enumerate(fields):
+        table.units |= _units(frame[name], numbers[name], owners[index :: len(fields)], owner)
     _drop_repeats(table)
     return table
+
+
+def _units(
+    cells: pl.Series, numbers: pl.Series, names: list[str], owner: pl.Series | None = None
+) -> dict[str, str]:
+    """The unit of each sensor's first reading. `owner` has each cell's index in `names`."""
+    if cells.dtype.is_numeric():
+        return {}
+    rows = pl.DataFrame({"cell": cells, "sensor": 0 if owner is None else owner})
+    first = rows.filter(numbers.is_not_null()).drop_nulls().unique("sensor", keep="first")
+    units = zip(first["sensor"], numbers_and_units(first["cell"])["unit"], strict=True)
+    return {names[sensor]: unit for sensor, unit in sorted(units) if unit}
 
 
 def _owners(parts: pl.DataFrame) -> tuple[list[str], pl.Series]:

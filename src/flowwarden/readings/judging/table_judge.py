@@ -59,6 +59,8 @@ def learn_readings(
     history = history_of(table, habits)
     start, end = (rfc3339(int(time)) for time in table.time[[0, -1]])
     origin: dict[str, object] = {"rows": frame.height, "from": start, "to": end}
+    if table.units:
+        origin["units"] = table.units
     with threadpool_limits(1):  # On matrices so small, BLAS's threads only wait for each other.
         if detector == "auto":
             relations, merits = fit_best(history, Plan(false_incidents=false_incidents))
@@ -184,6 +186,13 @@ def _matched(model: SensorModel, table: SensorTable) -> np.ndarray:
             f"the table has none of the model's sensors ({listed(model.names)}); "
             f"it has {listed(table.names)}"
         )
+    for name, number in zip(table.names, numbers, strict=True):
+        learned = model.units.get(model.names[number]) if number >= 0 else None
+        if learned and (unit := table.units.get(name, learned)).casefold() != learned.casefold():
+            raise InputError(
+                f"{name!r} is in {unit!r}, and was learned in {learned!r}; convert its readings, "
+                "or learn again"
+            )
     judged[numbers[numbers >= 0]] = False
     if absent := [name for name, lacking in zip(model.names, judged, strict=True) if lacking]:
         log.warning("Absent, so not judged, and no help in judging others: %s.", listed(absent))
