@@ -15,6 +15,7 @@ from flowwarden.tables.column_wording import may_hold_names
 from flowwarden.tables.numbers import (
     is_missing,
     looks_numeric,
+    plain_ids,
     proves_decimal,
     spelled_numbers,
     spelling_matters,
@@ -133,6 +134,7 @@ class _Parser:
         except pl.exceptions.PolarsError:
             return None
         frame = frame.with_columns(pl.col(pl.Boolean, pl.Int128).cast(pl.String))
+        frame = frame.with_columns(plain_ids(frame[n]) for n in self.name_columns - self.text)
         if self.decimal is None and any(
             proves_decimal(column, ",") and looks_numeric(column)
             for column in frame.select(pl.col(pl.String))

@@ -36,6 +36,13 @@ def looks_numeric(text: pl.Series) -> bool:
     return bool((is_missing(odd) | _sign_first(odd).str.contains(_NUMERAL)).all())
 
 
+def plain_ids(text: pl.Series) -> pl.Series:
+    """As whole numbers if every cell is one with no leading zero, which is quick to tell."""
+    whole = text.cast(pl.Int64, strict=False)
+    is_padded = text.str.starts_with("0") & (text != "0")
+    return whole if 0 < whole.count() == text.count() and not is_padded.any() else text
+
+
 def spelling_matters(text: pl.Series, numbers: pl.Series) -> bool:
     """Whether, as names, these cells would be harmed: `007` is not 7, and `1.10` is not `1.1`."""
     if text.str.contains(r"^0\d+$").any():
