@@ -137,3 +137,11 @@ def test_late_records_keep_their_pace_and_a_full_tick_is_cut(monkeypatch):
         ([100, 100, 100], 100),
         ([100, 101, 105], 106),
     ]
+
+
+def test_guesses_in_the_log_are_no_retries_of_a_login_in_the_capture(tmp_path, log):
+    talk = Connection(8883, client=GUESSER).open().send(connect("x", user="u", password="right"))
+    packets = talk.reply(message(0x20, b"\0\0")).close().packets
+    (path := tmp_path / "site.pcap").write_bytes(pcap(packets))
+    found = flowwarden.scan([path, log(guessing_log(START + 1200))])
+    assert found.select("kind", "severity").rows() == [("brute-force", "medium")]

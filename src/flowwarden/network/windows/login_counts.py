@@ -18,6 +18,7 @@ MOST_GUESS_PAYLOAD, MOST_GUESS_PACKETS = 16_000, 200
 SHORT_SESSIONS_AFTER_WORK = 8  # Tools such as Ansible run small commands between their uploads.
 FEWEST_GUESSES = 10  # before a success; people mistype fewer
 FEW_LOGINS, BETWEEN_TRIES = 3, 60  # that a device with an old password may have; seconds
+MOST_UNANSWERED = 1000  # logins of one link at once
 REMEMBERED = 3600  # seconds
 SAME_AGAIN = 0xFFFFFFFF  # in place of the hash of credentials that are encrypted, and seem no guess
 _WORK, _RETRIED = map(
@@ -45,7 +46,7 @@ def count_credential(state: State, number: int, credential: int) -> None:
     link, tick = state.links[number], state.clock[0].tick
     # Of many different logins, each is a guess again when the list is replayed.
     is_replay = link.different >= FEWEST_GUESSES and credential != link.credential
-    link.credential = credential
+    link.credential, link.offered = credential, min(link.offered + 1, MOST_UNANSWERED)
     if credential == SAME_AGAIN:
         return
     if credential:
@@ -60,8 +61,10 @@ def count_credential(state: State, number: int, credential: int) -> None:
 def count_login_result(state: State, number: int, is_accepted: bool) -> None:
     link = state.links[number]
     link.shows_logins = True
-    is_untried = link.untried > 0 or not (link.credential and excepts(state, _RETRIED))
-    link.untried = max(link.untried - 1, 0)
+    # A broker's log shows refusals without their logins, and those are not the last one seen.
+    is_known = link.credential != 0 and link.offered > 0
+    is_untried = link.untried > 0 or not (is_known and excepts(state, _RETRIED))
+    link.offered, link.untried = max(link.offered - 1, 0), max(link.untried - 1, 0)
     # Some tools try each password twice.
     is_guessing = (
         link.guesses >= FEW_LOGINS and state.clock[0].tick - link.last_guess < BETWEEN_TRIES
