@@ -1,8 +1,11 @@
 """Mosquitto's log, from the real broker where that can show it."""
 
+import base64
+import gzip
 import json
 import os
 import time
+import zlib
 from datetime import UTC, datetime
 
 import pytest
@@ -266,6 +269,45 @@ def test_a_gateways_many_connections_are_learned(log):
     assert "slow-dos" in flowwarden.scan(path)["kind"]
     model = flowwarden.learn(path)
     assert set(flowwarden.scan(log(*lines(*gateway(9000))), model)["severity"]) <= {"low"}
+
+
+def test_clients_behind_one_address_may_come_back_after_a_restart(log):
+    def behind(start, ports, a_second):
+        yield start, "mosquitto version 2.0.11 starting"
+        for n in range(160):
+            login = f"from 10.0.0.5:{ports + n} as m{n} (p2, c1, k60)."
+            yield start + int(n / a_second), f"New client connected {login}"
+
+    def kinds(*messages):
+        found = flowwarden.scan(log(*lines(*messages, (1500, "Client x disconnected."))))
+        return found.filter(found["end"] > datetime.fromtimestamp(T0 + 900, UTC))["kind"]
+
+    assert "flood" not in kinds(*behind(0, 1000, 0.5), *behind(1000, 2000, 80))
+    assert {"flood", "slow-dos"} & set(kinds(*plant(0), *behind(1000, 2000, 80)))
+
+
+def test_a_rotation_within_a_second_loses_nothing(log, tmp_path):
+    newer = log(*lines((5, "Client <unknown> disconnected, not authorised.")), name="broker.log")
+    text = "".join(lines(*plant(0), (5, "New connection from 10.0.0.66:1 on port 8883.")))
+    (older := tmp_path / "broker.log.1.gz").write_bytes(gzip.compress(text.encode()))
+    assert events_by_address(whole(newer, older))["10.0.0.66"] == {("CONNACK", 5): 1}
+
+
+def test_lines_that_wait_in_a_checkpoint_hold_no_secrets(log, clock):
+    user, key = "x7Kq2Zv9Lp", "3f2b8c1e-5a4d-4e6f-9b7a-0c1d2e3f4a5b"
+    login = f"New client connected from 10.0.0.7:1 as meter (p2, c1, k60, u'{user}')."
+    publish = f"Received PUBLISH from meter{PUBLISHED}{user}/{key}', ... (1 bytes))"
+    path = log(*lines(*plant(0), (9, login), (9, publish)))
+    watch = Watch(path, clock)
+    watch.catch_up()
+    assert watch.source._followed.held.events.height
+    saved = zlib.decompress(base64.b64decode(watch.source.position()["held"]))
+    assert b"meter" in saved and user.encode() not in saved and key.encode() not in saved
+    watch.restart()
+    with path.open("a") as file:
+        file.writelines(lines((20, publish)))
+    watch.wait(20)
+    assert events_by_address(concatenated(watch.seen)) == events_by_address(whole(path))
 
 
 def test_watch_remembers_the_clients_over_a_restart_but_not_their_ids(log, clock):

@@ -121,7 +121,8 @@ class FollowedLogs:
 
     def batches(self, stop: Event) -> Iterator[Batch]:
         with closing(self._batches(stop)) as batches:
-            yield from map(self._rows.with_rows, batches) if self._rows else batches
+            whole = map(self._rows.with_rows, batches) if self._rows else batches
+            yield from map(self.held.masker.mask, whole)
 
     def _batches(self, stop: Event) -> Generator[Batch, None, None]:
         held, timeline = self.held, self.held.timeline

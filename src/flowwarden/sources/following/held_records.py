@@ -1,10 +1,16 @@
 """The records of followed logs, which wait a little for those that began before them."""
 
+import copy
+
 import numpy as np
 import polars as pl
 
 from flowwarden.packing import Packed
+from flowwarden.records import Batch, EventKind
 from flowwarden.sources.logs.converting import Records
+from flowwarden.sources.logs.mosquitto_sessions import MosquittoSessions
+from flowwarden.sources.secrets.masking import Masker
+from flowwarden.sources.timeline.log_events import as_events
 from flowwarden.sources.timeline.preparing import as_frame, given_of, prepared
 from flowwarden.sources.timeline.timeline import Timeline, bytes_frame, frame_bytes
 from flowwarden.text import SECOND
@@ -16,6 +22,7 @@ _COUNTS = ("src_packets", "dst_packets", "src_bytes", "dst_bytes")
 class HeldRecords:
     def __init__(self, timeline: Timeline) -> None:
         self.timeline = timeline
+        self.masker = Masker()  # It knows the logins that have left the timeline.
         self.flows = pl.DataFrame(schema={"order": pl.Int64})
         self.events = pl.DataFrame(schema={"start": pl.Int64})
         self.until = 0  # Records before this time have been linked, and no more can be.
@@ -67,12 +74,36 @@ class HeldRecords:
         self.timeline.watermark = self.until // SECOND
 
     def pack(self) -> Packed:
-        arrays = {"flows": frame_bytes(self.flows), "events": frame_bytes(self.events)}
-        packed = Packed({"until": self.until, "last_moved": self.last_moved}, arrays)
-        packed.put("timeline", self.timeline.pack())
+        """Waiting events may hold secrets, so copies read and mask them ahead of their time."""
+        timeline, masker = copy.copy(self.timeline), Masker(self.masker.saved())
+        if self.events.height:
+            timeline.mosquitto = MosquittoSessions.from_facts(timeline.mosquitto.facts())
+            timeline.add_events(self.events)
+        if timeline.events.height:
+            timeline.events = _without_secrets(timeline.events, masker)
+        packed = Packed(
+            {"until": self.until, "last_moved": self.last_moved, "logins": masker.saved()},
+            {"flows": frame_bytes(self.flows), "events": frame_bytes(self.events.clear())},
+        )
+        packed.put("timeline", timeline.pack())
         return packed
 
     def restore(self, packed: Packed) -> None:
         self.until, self.last_moved = packed.facts["until"], packed.facts["last_moved"]
         self.flows, self.events = (bytes_frame(packed.arrays[n]) for n in ("flows", "events"))
+        self.masker = Masker(packed.facts.get("logins"))
         self.timeline.restore(packed.part("timeline"))
+
+
+def _without_secrets(frame: pl.DataFrame, masker: Masker) -> pl.DataFrame:
+    """With masked texts, and no user names."""
+    events, text = as_events(frame)
+    batch = masker.mask(Batch(0, events=events, text=text))
+    changed = np.flatnonzero(events["text_start"] >= len(text))  # New texts are appended.
+    spans = events[["text_start", "text_size"]][changed].tolist()
+    texts = pl.Series([batch.text[at : at + size].tobytes() for at, size in spans], dtype=pl.Binary)
+    is_login = pl.col("kind") == EventKind.CONNECT.value
+    return frame.with_columns(
+        frame["text"].clone().scatter(changed, texts),
+        detail=pl.when(is_login).then(pl.lit(b"")).otherwise("detail"),
+    )

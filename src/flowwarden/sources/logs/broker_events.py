@@ -6,6 +6,7 @@ import polars as pl
 from flowwarden.records import (
     ACTIVITY,
     ANSWERED,
+    CLOSED,
     OPENED,
     REPORTED,
     TCP,
@@ -20,7 +21,8 @@ from flowwarden.text import SECOND
 BROKER = "127.0.0.1"  # stands for the machine that wrote the log
 SEES = frozenset({Sight.MQTT, Sight.PORTS, Sight.ANSWERS, Sight.OPEN_CONNECTIONS})
 # Kinds of event that are only carried to the timeline, and never reach a batch.
-CONNECTION = 250  # It becomes activity. code: its marks; value: the bytes that the client sent
+# It becomes activity. code: its marks; value: the bytes that the client sent, or at its end its age
+CONNECTION = 250
 MOSQUITTO_LINE = 251  # text: the line, which can be read only with those before it
 OPENING = OPENED | ANSWERED | REPORTED
 NOT_AUTHORISED = 5  # CONNACK's code
@@ -42,6 +44,7 @@ def with_traffic(events: pl.DataFrame, ends: tuple[str, ...]) -> pl.DataFrame:
         pl.col("value").sum().over(pl.col("start") // SECOND, *ends),
         pl.lit(CONNECTION, pl.UInt8).alias("kind"),
         pl.lit(0, pl.UInt32).alias("code"),
+        pl.lit("").alias("text"),  # Masking looks only at the topics of messages.
     )
     return pl.concat([events, sent.filter(is_first)])
 
@@ -53,7 +56,9 @@ def as_activity(events: pl.DataFrame) -> np.ndarray:
         rows[name] = events[name].to_numpy()
     rows["first"] = rows["last"] = events["start"].to_numpy()
     rows["tick"] = rows["first"] // SECOND
-    rows["marks"], rows["src_bytes"] = events["code"].to_numpy(), events["value"].to_numpy()
+    rows["marks"], values = events["code"].to_numpy(), events["value"].to_numpy()
+    is_end = rows["marks"] & CLOSED != 0
+    rows["age"], rows["src_bytes"] = values * is_end, values * ~is_end
     rows["src_packets"] = rows["dst_packets"] = 1
     rows["protocol"], rows["service"], rows["application"] = TCP, Service.MQTT, Application.MQTT
     return rows

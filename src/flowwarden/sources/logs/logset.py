@@ -1,17 +1,19 @@
 """The logs among some files."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import groupby
 from pathlib import Path
 from typing import Literal, Self
 
 from flowwarden.errors import InputError, noting
-from flowwarden.io.streams import UNREADABLE, is_pipe, name_of, open_input
+from flowwarden.io.streams import UNREADABLE, heads, is_pipe, name_of, open_input
 from flowwarden.records import Summary
 from flowwarden.sources.logs.converting import Records
-from flowwarden.sources.logs.line_blocks import BLOCK_BYTES
+from flowwarden.sources.logs.line_blocks import BLOCK_BYTES, whole_records
 from flowwarden.sources.logs.log_layout import LogLayout
 from flowwarden.sources.logs.log_reader import DAMAGED, FOREIGN, LogReader, note
+from flowwarden.sources.logs.mosquitto import MOSQUITTO
 from flowwarden.text import first_few
 
 GROUP_BYTES = 1 << 20  # as stored
@@ -45,7 +47,7 @@ class LogSet:
 
     def _groups(self, sizes: dict[Path, int]) -> Iterator[tuple[LogLayout, list[Path]]]:
         """Runs of small files with one layout. A bucket of VPC logs holds thousands."""
-        for layout, run in groupby(self.layouts, self.layouts.__getitem__):
+        for layout, run in groupby(sorted(self.layouts, key=self._rank), self.layouts.__getitem__):
             paths, size = list[Path](), 0
             for path in run:
                 if paths and size + sizes[path] > GROUP_BYTES:
@@ -54,6 +56,17 @@ class LogSet:
                 paths.append(path)
                 size += sizes[path] or GROUP_BYTES
             yield layout, paths
+
+    def _rank(self, path: Path) -> int:
+        """Mosquitto's lines mean something only in their order, and a rotation splits a second."""
+        layout = self.layouts[path]
+        if layout.format == MOSQUITTO and len(self.layouts) > 1 and not is_pipe(path):
+            with suppress(InputError, *UNREADABLE):  # Reading it will say so.
+                head, reader = next(heads(path)), LogReader(path, layout, Summary("record"))
+                for part in reader.parse(head[: whole_records(head, layout.record_end)]):
+                    if part.events is not None and part.events.height:
+                        return int(part.events["start"][0])
+        return 0
 
     def _each(self, paths: list[Path], layout: LogLayout) -> Iterator[Records]:
         for path in paths:

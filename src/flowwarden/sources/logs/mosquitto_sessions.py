@@ -236,6 +236,7 @@ class MosquittoSessions:
                 pl.Series("start", times, pl.Int64),
                 pl.Series("dst_port", [each.port for each in connections], pl.UInt16, strict=False),
                 *(pl.Series(name, peers[name]) for name in PEER.names or ()),
+                pl.Series("opened", [each.opened for each in connections], pl.Int64),
                 what,
                 *table[what],
                 *parsed.select("name", "text", "number", "retain")[
@@ -259,6 +260,8 @@ class MosquittoSessions:
             code=pl.when(is_publish).then("retain").otherwise("code").cast(pl.UInt32),
             value=pl.when(is_login | is_publish)
             .then("number")
+            .when(pl.col("what") == CLOSES)
+            .then(pl.col("start") - pl.col("opened"))
             .otherwise((pl.col("what") == REFUSED) * NOT_AUTHORISED),
             text=pl.coalesce("fixed", pl.when(is_login).then(client_id).otherwise("text")),
             detail=pl.when(is_login).then("text").cast(pl.Binary),
