@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 from operator import attrgetter
 from pathlib import Path
 
-from lab import infections, services
+from lab import forgeries, infections, services
 from lab.controllers import MODBUS
 from lab.exercises import EXERCISES, WATER_EXERCISES, Exercise, exercise
 from lab.network import GATEWAY
-from lab.site import BROKER, INTRUDER, LAPTOP, PUMPS, SERVER, TANK, WELL, Site
+from lab.site import BROKER, HISTORIAN, INTRUDER, LAPTOP, PUMPS, SERVER, TANK, WELL, Site
 from lab.transport import SETTINGS
 
 ROOT = Path(__file__).parent.parent
@@ -17,6 +17,7 @@ FOLDERS = {
     "train": ROOT / "lab/recordings/train",
     "water": ROOT / "lab/recordings/water",
     "channels": ROOT / "lab/recordings/channels",
+    "forgery": ROOT / "lab/recordings/forgery",
     "hours": ROOT / "build/hours",  # too large to keep
     "learn": ROOT / "build/learn",
     "exercises": ROOT / "build/exercises",
@@ -34,6 +35,13 @@ class Burst:
 
     def __call__(self, lab: object) -> None:
         attrgetter(self.name)(lab)(*self.arguments)
+
+
+class Twin(Burst):
+    """The ordinary twin of a forgery: a function of `lab.forgeries`."""
+
+    def __call__(self, lab: object) -> None:
+        getattr(forgeries, self.name)(lab, *self.arguments)
 
 
 @dataclass(frozen=True)
@@ -184,6 +192,21 @@ _ATTACKS_AND_OUTAGES = (
     (28, Burst("restart_broker", (190,))),
     (170, exercise("port-scan", rate=30, seconds=5, size=150)),
 )
+_POSING = "impersonation"
+_FORGERIES = (
+    (10, Exercise(forgeries.rogue_dhcp, _POSING, 0.5, 10, 0, HISTORIAN, SERVER, 67)),
+    (20, Exercise(forgeries.inserted_readings, "unusual", 0.3, 80, attacker="meter")),
+    (20, Exercise(forgeries.withheld_readings, "unusual", 1, 75, attacker="pump")),
+    (25, Exercise(forgeries.dhcp_starvation, "flood", 10, 10, 0, "door", SERVER, 67)),
+    (40, Exercise(forgeries.dns_injection, _POSING, 0.5, 6, 0, "air", LAPTOP, 0)),
+    (50, Exercise(forgeries.arp_poisoning, _POSING, 0.5, 30, port=0, victim="tank")),
+)
+_FORGERY_TWINS = (
+    (10, Twin("serve_leases_in_a_pair", (5,))),
+    (25, Twin("fail_over", (25,))),
+    (40, Twin("ask_twice", (3,))),
+    (50, Burst("restart_broker", (8,))),
+)
 
 PLANS = {
     "train/normal": _ordinary(Site(1), 660),
@@ -197,6 +220,8 @@ PLANS = {
     "channels/ordinary": Plan(Site(1), 250, _CHANNELS_TWINS),
     "channels/outages": Plan(Site(1), 250, _OUTAGES),
     "channels/flood-and-outage": Plan(Site(1), 250, _ATTACKS_AND_OUTAGES),
+    "forgery/attacked": Plan(Site(1), 125, _FORGERIES),
+    "forgery/ordinary": Plan(Site(1), 125, _FORGERY_TWINS),
     "water/hour": _operated(3_600),
     "water/attacked": _operated(615, *_OTHER_WATER_EXERCISES, after="demo/water-normal"),
     "water/suspect": Plan(WATERWORKS_SITE, 345, _SUSPECT_ANYWHERE),

@@ -23,6 +23,8 @@ def ordinary_traffic_of(name):
     """The recording from which its site is learned. The drills' site has none."""
     if name.startswith(("water/", "demo/water-")):
         return "demo/water-normal"
+    if name.startswith("forgery/"):
+        return "train/normal"
     learned = {"demo": "demo/normal", "train": "train/normal", "channels": "train/normal"}
     return learned.get(name.partition("/")[0])
 

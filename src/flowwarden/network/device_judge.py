@@ -37,6 +37,7 @@ from flowwarden.network.judge_options import JudgeOptions
 from flowwarden.network.knowledge import Knowledge
 from flowwarden.network.name_book import Names
 from flowwarden.network.ranges.over_limits import OverLimits
+from flowwarden.network.rhythms.rhythm_detection import Rhythms
 from flowwarden.network.saved_state import pack_state, unpack_state
 from flowwarden.network.site_learner import SiteLearner
 from flowwarden.network.windows import upkeep
@@ -176,6 +177,7 @@ class NetworkJudge:
 
     def learned_model(self, false_alerts_per_day: float) -> SiteModel:
         cases = list(self.joiner.book.open.values())
+        self._the(Rhythms).update_habits()
         model, period = self.learner.model(self.knowledge, cases, false_alerts_per_day)
         model.parts |= self._the(TrainedDetectors).measured(period)
         model.parts[NAMESAKES] = pack_state(self.namesakes)

@@ -22,6 +22,7 @@ from flowwarden.network.indicators.indicator_contacts import IndicatorContacts
 from flowwarden.network.inventory.device_changes import DeviceChanges
 from flowwarden.network.operations.commands import Commands
 from flowwarden.network.ranges.over_limits import OverLimits
+from flowwarden.network.rhythms.rhythm_detection import Rhythms
 from flowwarden.plugins import installed
 
 # Within a tick, findings are joined in this order.
@@ -33,6 +34,7 @@ DETECTIONS: list[type[Detection]] = [
     ForgedServices,
     StolenNames,
     MqttHabits,
+    Rhythms,
     OverLimits,
     EncryptedSessions,
     Commands,

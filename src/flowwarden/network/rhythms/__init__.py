@@ -1,0 +1,1 @@
+"""Messages that come like a clock's ticks, and those that break the beat."""
