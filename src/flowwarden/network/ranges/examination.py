@@ -55,7 +55,7 @@ class Trail:
                 self.scale = scale
 
 
-SCAN_LINKS = 100
+SCAN_LINKS = 30  # fewer than make a flood of the quietest server
 PROBES = [window_features.DEAD_PORTS, window_features.PROBED_HOSTS]
 NOTICEABLE = FLOORS / 2
 
