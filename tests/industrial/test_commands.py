@@ -117,6 +117,17 @@ def test_a_broadcast_write_is_medium_and_discovery_is_low(tmp_path, found, group
     assert f"told every device at {group} to write" in wrote.summary
 
 
+def test_a_new_foreign_device_is_only_a_new_reader(tmp_path, found):
+    def registering(start):
+        register = b"\x81\5\0\6\0\x3c"
+        frame = ethernet(datagram(STRANGER, TANK, (47_808, 47_808), register))
+        return [(start + 10 * n, frame) for n in range(15)]
+
+    incidents = find_incidents(saved(tmp_path, *polling(0, LEARNED), registering(400)))
+    assert verdicts(incidents) == [("unauthorized-command", "low")]
+    assert verdicts(found(registering(LATER))) == [("unauthorized-command", "medium")]
+
+
 def test_a_controller_that_refuses_every_poll(found):
     refused = asking(MASTER, TANK, LATER, *[m.modbus(3, 0, 1)] * 600, reply=REFUSAL, gap=1)
     (incident,) = (each for each in found(refused) if each.kind != "silence")
@@ -168,6 +179,15 @@ def test_a_command_that_comes_again_is_reported_again(found):
     again = (asking(STRANGER, TANK, LATER + at, m.modbus(5, 0, 0)) for at in (10, 200, 2_000))
     first, second = found(*again)
     assert first.end - first.start > 189e9 and second.severity == "medium"
+    assert "never spoken" in first.summary and "no habit of it" in second.summary
+
+
+@pytest.mark.parametrize(("client", "severity"), [(MASTER, "low"), (STRANGER, "medium")])
+def test_one_early_read_makes_nobody_a_master(tmp_path, client, severity):
+    read, write = m.modbus(3, 0, 1), m.modbus(5, 0, 0)
+    visits = asking(client, TANK, 100, read), asking(client, TANK, 500, write)
+    incidents = find_incidents(saved(tmp_path, *polling(0, LEARNED), *visits))
+    assert verdicts(incidents) == [("unauthorized-command", severity)]
 
 
 SWEEPS = {

@@ -24,6 +24,7 @@ from flowwarden.network.operations.operation_notes import (
     polling_maturity,
 )
 from flowwarden.protocols.vocabularies import vocabulary_of
+from flowwarden.protocols.vocabulary import SILENCING
 from flowwarden.records import Effect
 
 UNAUTHORIZED_COMMAND = Kind(
@@ -102,7 +103,9 @@ FIRST_WRITE = _command(
     LOW,
     MEDIUM,
 )
-NEW_READER = _command("new_reader", "A new client reads.", LOW, MEDIUM)
+NEW_READER = _command(
+    "new_reader", "A new client reads, or asks for a network's broadcasts.", LOW, MEDIUM
+)
 NEW_TARGET = _command(
     "new_target", "A client writes to this server as it has only written to others.", LOW, LOW
 )
@@ -164,6 +167,7 @@ class Ruling(NamedTuple):
 
 
 Verdict = tuple[Evidence, str] | None
+NO_HABIT = "that is no habit of it"
 
 
 def ruling(
@@ -191,18 +195,17 @@ def _change(request: RequestKey, usual: UsualRequests, maturity: Maturity) -> Ve
             if usual.habit(request)
             else (STARTUP_CONTROL, "masters also do so when they start")
         )
+    if request.operation.is_upkeep and request.operation.technique != SILENCING:
+        # It only joins in, as a BACnet workstation does that asks for a network's broadcasts.
+        return None if usual.habit(request) else (NEW_READER, _strangeness(request, usual))
     if not maturity:
         return NEW_CONTROL, ""
     if (habit := usual.habit(request)) and not habit.is_on_trial(usual.tick):
         return USUAL_CONTROL, "it has done so before"
+    is_again = habit or usual.was_asked_earlier(request)
     if not usual.is_pair(request):
-        return STRANGERS_CONTROL, "that is no habit of it" if habit else _strangeness(
-            request, usual
-        )
-    return (
-        NEW_CONTROL,
-        "that is no habit of it" if habit else "it has never asked that of it before",
-    )
+        return STRANGERS_CONTROL, NO_HABIT if is_again else _strangeness(request, usual)
+    return NEW_CONTROL, NO_HABIT if is_again else "it has never asked that of it before"
 
 
 def _request(
@@ -248,7 +251,10 @@ def _new_for_pair(request: RequestKey, usual: UsualRequests) -> Verdict:
             NEW_ROUTINE if is_routine else NEW_TARGET,
             "it has asked that only of other devices before",
         )
-    row = NEW_ROUTINE if is_routine else FIRST_WRITE
+    of_a_write = FIRST_WRITE if usual.is_proven_pair(request) else STRANGERS_WRITE
+    row = NEW_ROUTINE if is_routine else of_a_write
+    if usual.was_asked_earlier(request):
+        return row, NO_HABIT
     if operation.effect == Effect.WRITE and usual.has_only_read(request.client):
         return row, "until now it has only ever read"
     return row, "it has never asked that of any device before"
@@ -260,6 +266,8 @@ def _has_only_answered(request: RequestKey, usual: UsualRequests) -> bool:
 
 
 def _strangeness(request: RequestKey, usual: UsualRequests) -> str:
+    if usual.was_asked_earlier(request):
+        return NO_HABIT
     if _has_only_answered(request, usual):
         return "until now it has only ever answered"
     earlier = usual.habits.tagged(

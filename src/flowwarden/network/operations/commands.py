@@ -5,8 +5,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
-
 from flowwarden.bounded import put_newest
 from flowwarden.incidents.evidence_table import HOLD, LOW, Maturity
 from flowwarden.incidents.incident import Reason
@@ -14,11 +12,10 @@ from flowwarden.network.detection import Detection
 from flowwarden.network.finding import Finding
 from flowwarden.network.habit_table import MAX_HABITS, OPERATION, SITE, Standing
 from flowwarden.network.operations import command_rules, suspect_commands, sweeps
-from flowwarden.network.operations.command_rules import LOOKS, Addressee, Ruling, ruling
-from flowwarden.network.operations.operation_inventory import MAX_LISTED, operations_by_device
+from flowwarden.network.operations.command_rules import CHANGES, LOOKS, Addressee, Ruling, ruling
+from flowwarden.network.operations.operation_inventory import operations_by_device
 from flowwarden.network.operations.operation_notes import (
     MAX_OBJECTS,
-    Note,
     RequestKey,
     UsualRequests,
     as_kept,
@@ -26,7 +23,13 @@ from flowwarden.network.operations.operation_notes import (
     note_request,
     polling_maturity,
 )
-from flowwarden.network.operations.request_sieve import RequestSieve, SeenRequest, Why, requests_in
+from flowwarden.network.operations.request_sieve import (
+    Pair,
+    RequestSieve,
+    SeenRequest,
+    ShownRequests,
+    Why,
+)
 from flowwarden.network.operations.suspect_commands import WRITE_SWEEP, SuspectCommands
 from flowwarden.network.operations.sweeps import SweepTracker
 from flowwarden.records import Batch, EventKind
@@ -49,7 +52,7 @@ class Commands(Detection):
     def __init__(self) -> None:
         self.state: SeenRequests = SeenRequests()
         self._sieve: RequestSieve | None = None  # made at the first request
-        self._queue: deque[tuple[SeenRequest, np.void | None]] = deque()  # each with its tally
+        self._queue: deque[ShownRequests] = deque()
         self._spans: dict[int, list[int]] = {}  # those of the state, by the sieve's key
         self._alarming: dict[int, None] = {}  # keys of the requests whose repeats are reported too
         self._unjudged: set[str] = set()
@@ -61,6 +64,7 @@ class Commands(Detection):
     def on_model(self) -> None:
         knowledge = self.knowledge
         self._inventory = None
+        self._latest: tuple[int, Pair | None, Maturity] = 0, None, Maturity.YOUNG
         if self._sieve:
             self._sieve.use(sweeps.tally_limits(knowledge.rows))
         # A log shows only some protocols, so its model cannot call the others new.
@@ -76,27 +80,26 @@ class Commands(Detection):
         if self._sieve:
             self._inventory = None
             shown, tallies = self._sieve.sift(batch.events)
-            for seen in requests_in(batch, shown):
-                self._queue.append((seen, tallies[seen.slot] if seen.why == Why.TALLIED else None))
+            if len(shown):
+                self._queue.append(ShownRequests(batch, shown, tallies))
         return ()
 
     def next_tick(self) -> int | None:
-        queued = self._queue[0][0].tick if self._queue else None
+        queued = self._queue[0].next_tick() if self._queue else None
         ticks = queued, self._sweeps.next_tick(), self.state.suspects.next_tick()
         return min((tick for tick in ticks if tick is not None), default=None)
 
     def on_tick(self, tick: int) -> Iterator[Finding]:
-        while self._queue and self._queue[0][0].tick <= tick:
-            seen, tally = self._queue.popleft()
-            if tally is not None:
-                self._sweeps.add_tally(seen, tally, self._maturity(seen))
-            elif seen.why > Why.TALLIED:
-                yield from filter(None, [self._count(seen)])
-            # How many repeats the sieve shows depends on the size of the batch.
-            elif (seen.why != Why.REPEATED or seen.key in self._alarming) and (
-                found := self._judge(seen)
-            ):
-                yield found
+        while self._queue:
+            shown = self._queue[0]
+            for seen in shown.take(tick, self._alarming):
+                if seen.why == Why.TALLIED:
+                    self._sweeps.add_tally(seen, shown.tallies[seen.slot], self._maturity(seen))
+                elif found := self._count(seen) if seen.why > Why.TALLIED else self._judge(seen):
+                    yield found
+            if shown.next_tick() is not None:
+                break
+            self._queue.popleft()
         yield from self._sweeps.findings(tick, self.knowledge.rows)
         yield from self.state.suspects.decide(tick, self.knowledge.rows[WRITE_SWEEP])
 
@@ -120,16 +123,23 @@ class Commands(Detection):
         run, request = suspects.writes_before(seen, row), as_kept(usual.habits, self._asked(seen))
         if seen.operation.is_upkeep or usual.had_object(request, (run.first if run else seen).tick):
             return None
-        if self._addressee(seen) is Addressee.OUTSIDE and knowledge.is_inside(seen.client):
+        if (
+            not run
+            and self._addressee(seen) is Addressee.OUTSIDE
+            and knowledge.is_inside(seen.client)
+        ):
             return None  # It reports to its cloud.
         maturity = self._maturity(seen)
         is_stranger = bool(maturity) and not usual.is_pair(request)
-        return suspects.add_write(seen, maturity, is_stranger, row)
+        suspects.add_write(seen, maturity, is_stranger, row)
+        return None
 
     def _judge(self, seen: SeenRequest) -> Finding | None:
         habits, maturity, asked = self.judge.habits, self._maturity(seen), self._asked(seen)
         request, usual = as_kept(habits, asked), self._usual(seen.tick)
-        ruled = ruling(request, usual, self._addressee(seen), maturity, self.knowledge.rows)
+        effect, ruled = request.operation.effect, None
+        if maturity or effect in CHANGES:  # Anything else is expected while habits are young.
+            ruled = ruling(request, usual, self._addressee(seen), maturity, self.knowledge.rows)
         if maturity and seen.why == Why.ASKED and not usual.has_usual_object(request):
             is_master = usual.is_pair(request) or usual.is_sent_elsewhere(request)
             self._sweeps.add_unlearned(seen, is_master, maturity)
@@ -142,7 +152,7 @@ class Commands(Detection):
             or target.standing == Standing.REFUSED
         )
         self._settle(seen, goes_on)
-        is_look = request.operation.effect in LOOKS
+        is_look = effect in LOOKS
         if not ruled or not (goes_on or target.count == 1):
             return None
         if is_look and self._sweeps.is_sweeping(seen):
@@ -154,6 +164,11 @@ class Commands(Detection):
 
     def _maturity(self, seen: SeenRequest) -> Maturity:
         """How well it is known who commands the server, or that the client only answers."""
+        if self._latest[:2] != (seen.tick, seen.pair):  # A master's requests come in bursts.
+            self._latest = seen.tick, seen.pair, self._pairs_maturity(seen)
+        return self._latest[2]
+
+    def _pairs_maturity(self, seen: SeenRequest) -> Maturity:
         habits, model = self.judge.habits, self.knowledge.model
         site = habits.maturity(SITE, OPERATION)
         if (
@@ -184,7 +199,7 @@ class Commands(Detection):
             self._sieve.settle(seen)
 
     def _note_span(self, seen: SeenRequest, request: RequestKey) -> None:
-        spans, request = self.state.spans, request._replace(client=seen.client, server=seen.server)
+        spans, request = self.state.spans, RequestKey(seen.client, seen.server, *request[2:])
         if request in spans or len(spans) < MAX_HABITS:
             span = spans.setdefault(request, [seen.tick, seen.tick])
             span[1] = seen.tick
@@ -228,9 +243,10 @@ class Commands(Detection):
             for key, last in self._sieve.last_ticks() if self._sieve else ():
                 if span := self._spans.get(key):
                     span[1] = max(span[1], last)
-            notes = [Note(request, *span) for request, span in self.state.spans.items()]
-            self._inventory = operations_by_device(notes, known_requests(self.judge.habits))
-        return {"operations": self._inventory.get(address, [])[:MAX_LISTED]}
+            self._inventory = operations_by_device(
+                self.state.spans, known_requests(self.judge.habits)
+            )
+        return {"operations": self._inventory.get(address, [])}
 
     def blind_spots(self) -> list[str]:
         titles = ", ".join(sorted(self._unjudged))

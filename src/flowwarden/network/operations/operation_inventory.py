@@ -1,31 +1,44 @@
 """For the inventory: the protocols that each device speaks, and what it asks and is asked."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cache
+from heapq import nsmallest
 from typing import Any
 
-from flowwarden.network.operations.operation_notes import Note, RequestKey
+from flowwarden.network.operations.operation_notes import RequestKey
+from flowwarden.protocols.vocabularies import vocabulary_of
+from flowwarden.records import Effect
 from flowwarden.text import SECOND
 
 MAX_LISTED = 200  # operations of one device; what changes something comes first
-_READS = ("read", "identify", "none")
+_READS = Effect.READ, Effect.IDENTIFY, Effect.NONE
 
 
 def operations_by_device(
-    notes: Iterable[Note], learned: Iterable[RequestKey]
+    spans: Mapping[RequestKey, Sequence[int]], learned: Iterable[RequestKey]
 ) -> dict[str, list[dict[str, Any]]]:
-    times: dict[RequestKey, dict[str, Any]] = {
-        request: {"first_seen": None, "last_seen": None, "learned": True} for request in learned
-    }
-    for note in notes:
-        span = {"first_seen": note.first * SECOND, "last_seen": note.last * SECOND}
-        times[note.request] = span | {"learned": note.request in times}
-    rows = defaultdict(list)
-    for request, when in sorted(times.items(), key=lambda item: item[0]):
-        row = request.row() | when
-        rows[request.client].append({"direction": "out", "peer": request.server} | row)
-        rows[request.server].append({"direction": "in", "peer": request.client} | row)
+    """`spans` has the ticks at which each request was first and last made in this run."""
+    known = set(learned)
+
+    @cache
+    def is_read(application: int, code: int) -> bool:
+        return vocabulary_of(application).operation(code).effect in _READS
+
+    @cache
+    def row_of(request: RequestKey) -> dict[str, Any]:
+        first, last = [tick * SECOND for tick in spans.get(request, ())] or (None, None)
+        return request.row() | {"first_seen": first, "last_seen": last, "learned": request in known}
+
+    entries = defaultdict(list)
+    for request in dict.fromkeys((*spans, *known)):
+        order = is_read(request.application, request.code)
+        entries[request.client].append((order, request, "out", request.server))
+        entries[request.server].append((order, request, "in", request.client))
     return {
-        address: sorted(own, key=lambda row: row["effect"] in _READS)
-        for address, own in rows.items()
+        address: [
+            {"direction": direction, "peer": peer} | row_of(request)
+            for _, request, direction, peer in nsmallest(MAX_LISTED, own)
+        ]
+        for address, own in entries.items()
     }

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Any, NamedTuple
 
-from flowwarden.incidents.evidence_table import Maturity
+from flowwarden.incidents.evidence_table import HOLD, Maturity
 from flowwarden.network.habit_table import OBJECT, OPERATION, SITE, Habit, HabitTable, Standing
 from flowwarden.protocols.vocabularies import vocabulary_of
 from flowwarden.protocols.vocabulary import VARIANT, Operation
@@ -68,14 +68,6 @@ class RequestKey(NamedTuple):
             "effect": Effect(self.operation.effect).name.lower(),
             "object": self.object,
         }
-
-
-class Note(NamedTuple):
-    """When a request was made in this run."""
-
-    request: RequestKey
-    first: int  # ticks
-    last: int
 
 
 def as_kept(habits: HabitTable, request: RequestKey) -> RequestKey:
@@ -174,6 +166,18 @@ class UsualRequests:
 
     def is_pair(self, request: RequestKey) -> bool:
         return self._has(request.client, f"to {request.server} {request.application}")
+
+    def is_proven_pair(self, request: RequestKey) -> bool:
+        """Not by one brief visit while everything was new."""
+        rows = self.habits.tagged(
+            request.client, OPERATION, f"to {request.server} {request.application}"
+        )
+        return not all(each.is_on_trial(self.tick) for each in rows)
+
+    def was_asked_earlier(self, request: RequestKey) -> bool:
+        """Before what is now reported, whether or not it was learned."""
+        habit = self.habits.get(request.client, OPERATION, request.key)
+        return habit is not None and self.tick - habit.first > HOLD
 
     def is_sent_elsewhere(self, request: RequestKey) -> bool:
         return self._has(request.client, f"for {request.application} {request.code}")

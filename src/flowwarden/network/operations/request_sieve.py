@@ -1,6 +1,6 @@
 """Picks out of all requests and results the few that Python must see."""
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from enum import IntEnum, auto
 from typing import Any, NamedTuple
 
@@ -290,13 +290,31 @@ class SeenRequest(NamedTuple):
         return towards(finding, self.server, self.transport, ports, self.time)
 
 
-def requests_in(batch: Batch, shown: np.ndarray) -> Iterator[SeenRequest]:
-    events = batch.events.take(shown["place"])
-    columns = [shown[name].tolist() for name in ("why", "key", "slot")]
-    columns += [events[name].tolist() for name in _FIELDS]
-    for *row, src_high, src_low, dst_high, dst_low, unit, area, address, items, at, size in zip(
-        *columns, strict=True
-    ):
-        text = str(batch.text.data[at : at + size], errors="replace") if size else ""
+class ShownRequests:
+    """What the sieve showed of one batch. Most repeats are passed over, and never unpacked."""
+
+    def __init__(self, batch: Batch, shown: np.ndarray, tallies: np.ndarray) -> None:
+        events = batch.events.take(shown["place"])
+        self.tallies, self._next = tallies, 0
+        self._ticks, self._events = events["tick"].tolist(), events[_FIELDS]
+        self._whys, self._keys, self._slots = (shown[n].tolist() for n in ("why", "key", "slot"))
+        self._text = batch.text.data
+
+    def next_tick(self) -> int | None:
+        return self._ticks[self._next] if self._next < len(self._ticks) else None
+
+    def take(self, tick: int, wanted_repeats: Container[int]) -> Iterator[SeenRequest]:
+        """Up to this tick. How many repeats there are depends on the size of the batch."""
+        while (index := self._next) < len(self._ticks) and self._ticks[index] <= tick:
+            self._next += 1
+            if self._whys[index] != _REPEATED or self._keys[index] in wanted_repeats:
+                yield self._unpacked(index)
+
+    def _unpacked(self, index: int) -> SeenRequest:
+        *row, src_high, src_low, dst_high, dst_low, unit, area, address, items, at, size = (
+            self._events.item(index)
+        )
+        text = str(self._text[at : at + size], errors="replace") if size else ""
+        shown = self._whys[index], self._keys[index], self._slots[index]
         ends = address_text(src_high, src_low), address_text(dst_high, dst_low)
-        yield SeenRequest._make((*row, *ends, Subject(unit, area, address, items, text)))
+        return SeenRequest._make((*shown, *row, *ends, Subject(unit, area, address, items, text)))

@@ -119,6 +119,7 @@ class SuspectCommands:
     unanswered: dict[int, SeenRequest] = field(default_factory=dict)  # by the sieve's key
     writes: dict[Pair, Writes] = field(default_factory=dict)
     undecided: dict[Pair, int] = field(default_factory=dict)  # when each is due, in that order
+    grown: dict[Pair, Writes] = field(default_factory=dict)  # sweeps, in this tick
     polled: dict[Pair, None] = field(default_factory=dict)
 
     def add(self, seen: SeenRequest, rows: EvidenceRows) -> Finding | None:
@@ -189,7 +190,7 @@ class SuspectCommands:
 
     def add_write(
         self, seen: SeenRequest, maturity: Maturity, is_stranger: bool, row: Evidence
-    ) -> Finding | None:
+    ) -> None:
         """One to an object that its client had not written before this run of writes."""
         if (run := self.writes_before(seen, row)) is None:
             is_established = maturity == Maturity.ESTABLISHED
@@ -199,24 +200,25 @@ class SuspectCommands:
         if name in run.objects:
             run.objects[name] |= name != run.previous
             run.previous = name
-            return None
+            return
         run.steps += run.is_near(seen, row) and seen.tick > run.latest.tick
         run.latest, run.previous = seen, name
         if len(run.objects) < MAX_OBJECTS:
             run.objects[name] = False
         if len(run.objects) < row["objects"]:
-            return None
+            return
         if run.is_certain:
-            return run.finding()
-        if len(self.undecided) < MAX_KEPT:
+            self.grown[pair] = run
+        elif len(self.undecided) < MAX_KEPT:
             self.undecided.setdefault(pair, seen.tick + math.ceil(row["cycle"]))
-        return None
 
     def next_tick(self) -> int | None:
         return next(iter(self.undecided.values()), None)
 
     def decide(self, tick: int, row: Evidence) -> Iterator[Finding]:
-        """The sweeps that have not turned out to be the first round of a cycle."""
+        """The sweeps that have grown, and those that have turned out not to be a cycle."""
+        yield from (run.finding() for run in self.grown.values())
+        self.grown.clear()
         for pair in list(takewhile(lambda pair: self.undecided[pair] <= tick, self.undecided)):
             del self.undecided[pair]
             if (run := self.writes.get(pair)) is None:
