@@ -243,3 +243,13 @@ def test_a_person_at_a_known_devices_pages_and_one_more_polled_device_are_no_con
     home = Home().live(0, HOUR).beacon(100, 20, 40, CAMERA, client=LAPTOP, port=80)
     home.beacon(100, 20, 40, "10.0.0.161", client=MASTER, port=502)
     assert "command-and-control" not in {each.kind for each in home.scan(model)}
+
+
+def test_a_slow_beacon_from_a_device_that_mostly_sleeps():
+    days = Home()
+    for at in range(-2 * DAY, 0, 300):
+        days.session(at, MASTER, RTU, 502)
+        if at % (6 * HOUR) == 0:
+            days.call(at, CAMERA, CLOUD, name="api.camera.example")
+    later = Home().beacon(100, 200, 18, name="cdn.evil.example")
+    assert found(later.scan(days.learner().learned_model())) == CONTROLLED

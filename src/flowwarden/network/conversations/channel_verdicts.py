@@ -208,10 +208,10 @@ class ChannelJudge:
         self, channel: Channel, peer: Habit, maturity: int
     ) -> Iterator[Finding]:
         habits, device, tick = self.judge.habits, peer.device, channel.tick
-        others, learned = (
-            self._others(channel, peer),
-            min(peer.since, habits.hear(device, tick).learned),
-        )
+        others, clock = self._others(channel, peer), habits.hear(device, tick)
+        # A device that sleeps is heard for little of the time in which `learn` would have heard it.
+        vouched = self.knowledge.model.origin.seconds * clock.is_vouched
+        learned = max(min(peer.since, clock.learned), vouched)
         pattern, why = control.suspect_for_device(channel, others, learned, maturity)
         if not pattern:
             return
