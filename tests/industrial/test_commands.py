@@ -6,6 +6,7 @@ import pytest
 
 import flowwarden
 from flowwarden.api.scan import find_incidents
+from flowwarden.network.baselines.site_model import SiteModel
 from flowwarden.network.judge import Judge
 from flowwarden.packing import Packed
 from flowwarden.sources.pcap.capture_source import CaptureSource
@@ -308,6 +309,13 @@ def test_the_inventory_has_each_devices_operations(tmp_path, model):
     write = MASTER, "write register", "unit 1 holding register 0", True
     assert rows.keys() == {poll, write, (STRANGER, "write coil", "unit 1 coil 7", False)}
     assert rows[poll]["last_seen"] - rows[poll]["first_seen"] == 48e9
+
+
+def test_the_inventory_does_not_call_a_request_on_trial_learned(tmp_path):
+    path = saved(tmp_path, *polling(0, LEARNED), asking(MASTER, TANK, 500, m.modbus(5, 7, 0)))
+    judge, _ = judged(SiteModel.builtin(), path, learning=True)
+    (tank,) = (row for row in judge.devices() if row["address"] == TANK)
+    assert [o["operation"] for o in tank["operations"] if not o["learned"]] == ["write coil"]
 
 
 def test_the_inventory_names_what_is_not_read(tmp_path):

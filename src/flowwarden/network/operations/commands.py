@@ -19,9 +19,9 @@ from flowwarden.network.operations.operation_notes import (
     RequestKey,
     UsualRequests,
     as_kept,
-    known_requests,
     note_request,
     polling_maturity,
+    routine_requests,
 )
 from flowwarden.network.operations.request_sieve import (
     Pair,
@@ -244,7 +244,7 @@ class Commands(Detection):
                 if span := self._spans.get(key):
                     span[1] = max(span[1], last)
             self._inventory = operations_by_device(
-                self.state.spans, known_requests(self.judge.habits)
+                self.state.spans, routine_requests(self.judge.habits)
             )
         return {"operations": self._inventory.get(address, [])}
 

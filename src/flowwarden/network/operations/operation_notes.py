@@ -207,6 +207,13 @@ def known_requests(habits: HabitTable) -> Iterator[RequestKey]:
     return (RequestKey.of(each) for each in habits if each.sort == OBJECT.name and each.is_known)
 
 
+def routine_requests(habits: HabitTable) -> Iterator[RequestKey]:
+    """The known ones, less those that came as a surprise and are still on trial."""
+    tick = habits.clocks[SITE].last if SITE in habits.clocks else 0
+    rows = (each for each in habits if each.sort == OBJECT.name and not each.is_new(tick))
+    return map(RequestKey.of, rows)
+
+
 def described(habits: HabitTable) -> dict[str, object]:
     """For `inspect`. What changes something comes first."""
     requests = sorted(
