@@ -5,6 +5,7 @@ python -m benchmarks.bench_captures [mixes] [peers] [shapes] [limits] [hostile] 
 
 import gzip
 import os
+import shlex
 import shutil
 import socket
 import subprocess
@@ -12,7 +13,7 @@ import sys
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 
 from benchmarks import capture_shapes as shapes
@@ -27,6 +28,13 @@ NFSTREAM = (
     "NFStreamer(sys.argv[1], statistical_analysis=True, n_dissections=0).to_csv(sys.argv[2])"
 )
 TSHARK_FIELDS = "frame.time_epoch ip.src ip.dst tcp.srcport tcp.dstport frame.len mqtt.msgtype"
+# For a shell whose $0, $1 and $2 are a capture, a model and a state folder.
+OUR_COMMANDS = {
+    "`watch`": 'cat "$0" | {} watch - --model "$1" --learn-for 1d --state "$2"',
+    "`scan`": '{} scan "$0"',
+    "`scan --model`": '{} scan "$0" --model "$1"',
+    "`scan --model --state`": '{} scan "$0" --model "$1" --state "$2"',
+}
 SURICATA_SETTINGS = """%YAML 1.1
 ---
 outputs:
@@ -103,21 +111,31 @@ def _peer_commands(capture: Path, folder: Path, port: int) -> dict[str, list[obj
 
 
 def mixes(packets: int = 5 * MILLION) -> None:
-    """The headline: `scan` and its fastest peers on real captures, quiet and attacked."""
-    rows = []
-    for name in MIXES:
-        capture = named_mix(name, packets)
-        with scratch() as folder, socket.socket(type=socket.SOCK_DGRAM) as collector:
-            collector.bind(("127.0.0.1", 0))
+    """The headline: what a site runs, and its fastest peers, on real captures."""
+    results: dict[str, list[Run]] = {}
+    with scratch() as folder, socket.socket(type=socket.SOCK_DGRAM) as collector:
+        collector.bind(("127.0.0.1", 0))
+        model, ours = folder / "site.fwm", shlex.join(FLOWWARDEN)
+        run(*FLOWWARDEN, "learn", named_mix("quiet", packets), "-o", model, repeats=1)
+        for capture in (named_mix(name, packets) for name in MIXES):
+            for title, script in OUR_COMMANDS.items():
+                shell = "sh", "-c", f'rm -rf "$2"; {script.format(ours)}'
+                result = run(*shell, capture, model, folder / "state", repeats=2)
+                results.setdefault(title, []).append(result)
             commands = _peer_commands(capture, folder, collector.getsockname()[1])
-            scan = run(*FLOWWARDEN, "scan", capture)
-            pinned = run(
-                "taskset", "-c", min(os.sched_getaffinity(0)), *FLOWWARDEN, "scan", capture
-            )
-            others = pinned, run(*commands["softflowd"]), run(*commands["Suricata"], repeats=1)
-        cells = [f"{each.seconds:.2f} ({each.seconds / scan.seconds:.1f})" for each in others]
-        rows.append((name, f"{scan.seconds:.2f}", f"{scan.megabytes:.0f}", *cells))
-    print_table(("Mix", "`scan`, seconds", "MB", "On one core", "softflowd", "Suricata"), rows)
+            for peer in ("softflowd", "Suricata"):
+                results.setdefault(peer, []).append(run(*commands[peer], repeats=2))
+    header = [f"{name}: {what}" for name in MIXES for what in ("seconds", "CPU", "MB")]
+    rows = [
+        [
+            title,
+            *chain(
+                *((f"{r.seconds:.1f}", f"{r.cpu_seconds:.1f}", round(r.megabytes)) for r in runs)
+            ),
+        ]
+        for title, runs in results.items()
+    ]
+    print_table(("Command", *header), rows)
 
 
 def peers(packets: int = MILLION) -> None:
