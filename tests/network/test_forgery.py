@@ -121,6 +121,12 @@ def test_a_poisoner_that_was_heard_first_is_not_taken_for_the_owner(lan):
     assert lan.alarms() == impersonation(MACS[ROGUE], GATEWAY)
 
 
+def test_an_owner_whose_question_was_not_captured_is_not_blamed(lan):
+    lan.arp(0, 2, GATEWAY, GATEWAY, PLC)
+    lan.poison(range(10, 30, 2), GATEWAY, PLC)
+    assert lan.alarms() == impersonation(MACS[ROGUE], GATEWAY)
+
+
 @pytest.mark.parametrize("via", [ROGUE, GATEWAY])
 def test_one_forged_answer_is_enough_if_traffic_follows_it(lan, via):
     lan.look_up(0, [FAR])

@@ -15,7 +15,7 @@ from flowwarden.network.detection import Detection
 from flowwarden.network.detections.facts import observed, parties
 from flowwarden.network.detections.stolen_names import IMPERSONATION
 from flowwarden.network.finding import MEDIUM, Finding
-from flowwarden.network.habit_table import MAC, Standing
+from flowwarden.network.habit_table import MAC, Habit, Standing
 from flowwarden.network.identities.address_book import first_address, is_ipv4
 from flowwarden.network.name_patterns import exact_tag
 from flowwarden.network.windows.windows import Sighting
@@ -114,7 +114,6 @@ class AddressTakeovers(Detection):
             dispute = None
         is_repeat = bool(dispute and dispute.is_held and mac == dispute.newcomer)
         owner = self._displaced_owner(seen, learned)
-        book.habits.note(book.habits.device_of(seen.address), MAC, mac, tick, [exact_tag(mac)])
         if seen.protocol == UDP:
             self._leased(tick, seen, owner)
         elif dispute and mac == dispute.newcomer:
@@ -127,6 +126,11 @@ class AddressTakeovers(Detection):
             book.assign(seen.address, seen.vlan, mac, tick)
         if not is_repeat and seen.code < Claim.AIMED:
             self._follow_mac(tick, seen)
+        self._note(tick, seen.address, mac)  # Last, so that a device that has moved keeps its MAC.
+
+    def _note(self, tick: int, address: str, mac: str) -> Habit:
+        habits = self.judge.habits
+        return habits.note(habits.device_of(address), MAC, mac, tick, [exact_tag(mac)])
 
     def _learned_macs(self, seen: Sighting, tick: int) -> list[str]:
         habits, profile = self.judge.habits, self.knowledge.profile_at(seen.address)
@@ -180,25 +184,23 @@ class AddressTakeovers(Detection):
     def _changed_owner(self, tick: int, dispute: Dispute) -> Iterator[Finding]:
         address, owner, newcomer = dispute.address, dispute.owner, dispute.newcomer
         is_plain = owner and not (dispute.proof or self._is_owner_suspect(dispute))
-        if is_plain and self._is_first("changed", dispute):
+        if is_plain and self._is_first(tick, "changed", dispute):
             text = f"{address} changed owner, from hardware address {owner} to {newcomer}."
             reason = Reason("new_hardware_address", 1, 0, text, "fact", address)
             yield self._finding(tick, CHANGED_OWNER, reason, dispute, newcomer)
 
-    def _is_first(self, news: str, dispute: Dispute) -> bool:
+    def _is_first(self, tick: int, news: str, dispute: Dispute) -> bool:
         """What is only worth knowing is said once of a MAC address at an address."""
-        habits = self.judge.habits
-        habit = habits.get(habits.device_of(dispute.address), MAC, dispute.newcomer)
-        if habit is None or habit.standing == Standing.VOUCHED or news in habit.traits:
+        habit = self._note(tick, dispute.address, dispute.newcomer)
+        if habit.standing == Standing.VOUCHED or news in habit.traits:
             return False
         habit.traits[news] = 1
         return True
 
     def _owner_is_back(self, tick: int, seen: Sighting, dispute: Dispute) -> Iterator[Finding]:
-        is_settled = dispute.is_owner_established or dispute.aimed or dispute.proof
-        if seen.code >= Claim.AIMED and not is_settled:  # The poisoner was merely heard first.
+        if seen.code >= Claim.AIMED and not self._are_roles_known(dispute):
             dispute.owner, dispute.newcomer = dispute.newcomer, seen.text
-            dispute.is_owner_established = True
+            dispute.is_owner_established, dispute.aimed = True, 0
             self.judge.addresses.assign(dispute.address, dispute.vlan, dispute.owner, tick)
             yield from self._claimed(tick, seen, dispute)
             return
@@ -211,6 +213,14 @@ class AddressTakeovers(Detection):
                 dispute.proof = dispute.proof or _FOUGHT * self._is_owner_suspect(dispute)
             yield from self._spoofing(tick, dispute)
             yield from self._changed_owner(tick, dispute)
+
+    def _are_roles_known(self, dispute: Dispute) -> bool:
+        """A poisoner may have been heard first, or an owner whose question was not captured."""
+        if dispute.proof or dispute.is_owner_established:
+            return True
+        return dispute.aimed >= (
+            1 if dispute.owner else self.knowledge.rows[SPOOFED_ADDRESS]["answers"]
+        )
 
     def _claimed(
         self, tick: int, seen: Sighting, dispute: Dispute, is_learned: bool = False
@@ -237,7 +247,7 @@ class AddressTakeovers(Detection):
     def _contest(self, tick: int, dispute: Dispute, is_learned: bool) -> Iterator[Finding]:
         if dispute.rounds < self.knowledge.rows[CONTESTED_ADDRESS]["rounds"]:
             return
-        if is_learned or self._is_first("contested", dispute):
+        if is_learned or self._is_first(tick, "contested", dispute):
             deed = f"answers for the address {dispute.address}, as well as {dispute.owner}"
             finding = self._accusation(tick, CONTESTED_ADDRESS, dispute, dispute.newcomer, deed)
             finding.maturity = Maturity.ESTABLISHED if is_learned else Maturity.YOUNG
@@ -288,11 +298,8 @@ class AddressTakeovers(Detection):
         self, tick: int, row: Evidence, reason: Reason, dispute: Dispute, mac: str
     ) -> Finding:
         finding = observed(row, tick, reason, (dispute.began, (tick + 1) * SECOND - 1))
-        finding.sources, finding.targets, address = (
-            parties(mac),
-            parties(dispute.address),
-            dispute.address,
-        )
+        address = dispute.address
+        finding.sources, finding.targets = parties(mac), parties(address)
         finding.cause = self.name if len(self.state.watched) > MANY else ""
         if is_ipv4(address):
             finding.filters = [f"arp.src.proto_ipv4=={address} && arp.src.hw_mac=={mac}"]
@@ -399,20 +406,17 @@ class AddressTakeovers(Detection):
             return False
         if any(last_sent(home) > dispute.taken for home in self._homes(dispute.newcomer, dispute)):
             return True
-        others = map(
-            self.state.by_endpoint.get, self.state.watched if dispute.announced > 1 else ()
-        )
-        return any(
-            d and d.newcomer == dispute.newcomer and d.owner != dispute.owner for d in others
-        )
+        if dispute.announced < 2:  # A flood of made-up MAC addresses must not pay for this search.
+            return False
+        others = filter(None, map(self.state.by_endpoint.get, self.state.watched))
+        return any(d.newcomer == dispute.newcomer and d.owner != dispute.owner for d in others)
 
     def _is_owner_suspect(self, dispute: Dispute) -> bool:
         """The capture may have begun while the address was in the wrong hands."""
         if dispute.is_owner_established or dispute.aimed:
             return False
-        return bool(self._homes(dispute.owner, dispute)) and not self._homes(
-            dispute.newcomer, dispute
-        )
+        homes = [self._homes(mac, dispute) for mac in (dispute.owner, dispute.newcomer)]
+        return bool(homes[0]) and not homes[1]
 
     def _is_one_machine(self, dispute: Dispute) -> bool:
         if not dispute.owner or self._is_between(dispute):
