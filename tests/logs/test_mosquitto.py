@@ -286,6 +286,17 @@ def test_clients_behind_one_address_may_come_back_after_a_restart(log):
     assert {"flood", "slow-dos"} & set(kinds(*plant(0), *behind(1000, 2000, 80)))
 
 
+def test_a_gateway_is_learned_though_its_broker_restarts(log):
+    def life(start, ports):
+        yield start, "mosquitto version 2.0.11 starting"
+        for n in range(160):
+            login = f"from 10.0.0.5:{ports + n} as m{n} (p2, c1, k60)."
+            yield start + n, f"New client connected {login}"
+
+    path = log(*lines(*life(0, 1000), *life(1500, 2000), (2400, "Client x disconnected.")))
+    assert set(flowwarden.scan(path, flowwarden.learn(path))["severity"]) <= {"low"}
+
+
 def test_a_rotation_within_a_second_loses_nothing(log, tmp_path):
     newer = log(*lines((5, "Client <unknown> disconnected, not authorised.")), name="broker.log")
     text = "".join(lines(*plant(0), (5, "New connection from 10.0.0.66:1 on port 8883.")))

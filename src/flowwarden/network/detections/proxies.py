@@ -137,7 +137,9 @@ class Proxies(Policy):
             )
         if not finding.measures:
             return finding
-        returning, unnamed = self._returning(finding), self._unnamed(finding)
+        # What is excused is never learned, and `learn` must learn a gateway's many connections.
+        returning = 0 if self._is_told_normal else self._returning(finding)
+        unnamed = self._unnamed(finding)
         lead, *others = finding.measures
         judged = [lead, *(each for each in others if FEATURES[each.feature].kinds)]
         is_explained = (returning or unnamed) and all(
