@@ -64,3 +64,8 @@ def test_a_label_on_the_address_holds(model):
 def test_one_machine_on_two_vlans_is_one_device():
     model = cells(-1000, is_routed=True).learn()
     assert ask(cells(0, is_routed=True), 500, 20, WRITE).scan(model) == []
+
+
+def test_a_models_description_tells_them_apart(model):
+    listed = {device["address"] for device in model.describe()["devices"]}
+    assert listed == {MASTER, PLC, f"{MASTER}@20", f"{PLC}@20"}

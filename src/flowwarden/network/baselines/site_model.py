@@ -205,7 +205,7 @@ class SiteModel(Model):
             "devices": [self._device(place) for place in range(len(self.profiles))],
         }
         facts |= self._described_habits()
-        facts = self.namesakes().plain(facts)
+        facts = self.namesakes().with_vlans(facts)
         return facts | ({"sensors": self.sensors.describe()} if self.sensors else {})
 
     def _device(self, place: int) -> dict[str, Any]:

@@ -5,7 +5,7 @@ bits of that address, as the records come in, and the bits are taken out of all 
 """
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields, is_dataclass, replace
 from ipaddress import IPv4Address
 from typing import Any, TypeVar
@@ -80,6 +80,10 @@ class Namesakes:
         """The same finding, row or text with each address as it is on the wire."""
         return _plain(value) if self.marked else value
 
+    def with_vlans(self, value: Value) -> Value:
+        """As `plain`, but the later of two namesakes reads like `10.0.0.2@20`."""
+        return _plain(value, _text_with_vlans) if self.marked else value
+
     def plain_incident(self, incident: Incident) -> Incident:
         parties = " ".join(incident.sources + incident.targets) if self.marked else ""
         if not (found := _MARKED.search(parties)):
@@ -111,13 +115,18 @@ def plain_text(text: str) -> str:
     return _MARKED.sub(address, text) if ":ffff:" in text else text
 
 
-def _plain(value: Any) -> Any:
+def _text_with_vlans(text: str) -> str:
+    return _MARKED.sub(lambda found: f"{plain_text(found[0])}@{int(found[3], 16)}", text)
+
+
+def _plain(value: Any, change: Callable[[str], str] = plain_text) -> Any:
     if type(value) is str:
-        return plain_text(value)
+        return change(value)
     if type(value) is list:
-        return list(map(_plain, value))
+        return [_plain(each, change) for each in value]
     if type(value) is dict:
-        return {_plain(key): _plain(each) for key, each in value.items()}
+        return {_plain(key, change): _plain(each, change) for key, each in value.items()}
     if is_dataclass(value) and not isinstance(value, type):
-        return replace(value, **{f.name: _plain(getattr(value, f.name)) for f in fields(value)})
+        names = (each.name for each in fields(value))
+        return replace(value, **{name: _plain(getattr(value, name), change) for name in names})
     return value
