@@ -37,7 +37,7 @@ export function devicePage(address) {
 function draw(detail) {
   const { address, device, usual, labels, timeline } = detail;
   const unlearned = empty(
-    "Nothing is learned yet",
+    "Its usual counts are not learned yet",
     "Until then it is compared with the site's other devices, or with built-in limits.",
   );
   return [

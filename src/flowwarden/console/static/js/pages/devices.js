@@ -20,6 +20,7 @@ import { route, scope, setFilters } from "../router.js";
 
 const SERVICES_SHOWN = 4;
 const twoLines = (first, second) => [html("div", first), html("small", second)];
+const stated = ({ model, firmware }) => [model, firmware && `firmware ${firmware}`].filter(Boolean).join(", ");
 
 function services(verb, names) {
   const rest = names.length > SERVICES_SHOWN ? ` +${names.length - SERVICES_SHOWN}` : "";
@@ -47,7 +48,7 @@ const DEVICES = [
           .join(" "),
       ),
   ],
-  ["Likely role", (device) => twoLines(device.role, device.model)],
+  ["Likely role", (device) => twoLines(device.role, stated(device))],
   ["Hardware", (device) => twoLines(device.vendor, html("code", device.mac)), "wide-only"],
   [
     "Services",
