@@ -96,3 +96,13 @@ def test_the_labs_substation():
 @pytest.mark.parametrize("detection", [GooseForgeries, DeviceChanges])
 def test_batches_and_restarts_change_nothing(detection):
     assert check_detection(detection, CaptureSource([LAB / "attacked.pcap.zst"]).batches())
+
+
+def test_a_party_without_ip_can_be_named_and_declared(tmp_path):
+    capture = saved(tmp_path, heartbeats(0, 20), sent(9.5, 9, 0, sender=FORGER))
+    (incident,) = find_incidents(capture, names={FORGER.upper().replace(":", "-"): "laptop"})
+    assert incident.names == {FORGER: "laptop"}
+    (site := tmp_path / "site.toml").write_text(f'[[device]]\nmac = "{FORGER}"\nname = "tester"\n')
+    assert "tester" in flowwarden.devices(capture, config=site)["name"]
+    site.write_text(f'{site.read_text()}[[allow]]\nsource = "tester"\nreason = "commissioning"\n')
+    assert find_incidents(capture, config=site) == []

@@ -6,6 +6,7 @@ from ipaddress import ip_address
 
 from flowwarden.errors import InputError
 from flowwarden.io.files import PathLike
+from flowwarden.records import is_mac
 from flowwarden.text import counted
 
 NameList = PathLike | Mapping[str, str] | None
@@ -21,13 +22,15 @@ def read_names(names: NameList) -> dict[str, str]:
     if not isinstance(names, Mapping):
         return _named_in(names)
     try:
-        return {
-            str(ip_address(address)): str(name)
-            for address, name in names.items()
-            if address and name
-        }
+        return {_party(address): str(name) for address, name in names.items() if address and name}
     except ValueError as error:
         raise InputError(f"names: {error}") from error
+
+
+def _party(address: str) -> str:
+    """As incidents write it. A device without IP is given by its MAC address."""
+    mac = str(address).lower().replace("-", ":")
+    return mac if is_mac(mac) else str(ip_address(address))
 
 
 def _named_in(path: PathLike) -> dict[str, str]:
@@ -35,7 +38,7 @@ def _named_in(path: PathLike) -> dict[str, str]:
     named, skipped = {}, []
     for address, name in _rows(path):
         try:
-            named[str(ip_address(address))] = name
+            named[_party(address)] = name
         except ValueError:
             skipped.append(f"{address[:40]!r} for {name[:40]!r}")
     if skipped and not named:

@@ -44,7 +44,7 @@ from flowwarden.network.windows import upkeep
 from flowwarden.network.windows.window_state import FAR_AHEAD, LONG_AGO
 from flowwarden.network.windows.windows import Sighting, Turn, Windows
 from flowwarden.packing import Packed
-from flowwarden.records import Batch, EventKind, SourceInfo
+from flowwarden.records import Batch, EventKind, SourceInfo, is_mac
 from flowwarden.text import is_address
 
 LATE = 5  # seconds; a batch that starts further back is a jump of the clock
@@ -385,7 +385,7 @@ class NetworkJudge:
         return [each for each in found if each not in parties.listed]
 
     def _called(self, tick: int, address: str) -> str:
-        if not is_address(address):
+        if not (is_address(address) or is_mac(address)):
             return ""
         return self.name_of(address) or self._the(Conversations).state.tracker.name_of(
             address, tick

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from flowwarden.incidents.incident import SEVERITIES, Incident
 from flowwarden.network.addresses import address_number, network_prefix
 from flowwarden.network.detection import Policy
+from flowwarden.records import is_mac
 
 if TYPE_CHECKING:
     from flowwarden.site.site_tables import DeviceTable
@@ -41,7 +42,7 @@ class DeviceBook:
             tables = self._by_name.get(address, []) if address else []
         else:
             found = (self._by_prefix.get((bits, number >> bits), ()) for bits in self._host_bits)
-            mac = mac_of(address) if self._by_mac else ""
+            mac = address if is_mac(address) or not self._by_mac else mac_of(address)
             tables = [*self._by_mac.get(mac, ()), *(table for some in found for table in some)]
         return Declared(
             next((table.name for table in tables if table.name), ""),
