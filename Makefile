@@ -22,6 +22,7 @@ lint: install
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	$(BIN)/python -m tests.import_cycles
 
 # Renews tests/baselines, the pinned incidents of every recording.
 baselines: install

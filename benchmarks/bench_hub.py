@@ -23,7 +23,8 @@ from flowwarden.hub.hub_link import HubLink
 from flowwarden.hub.hub_tables import HubTable
 from flowwarden.outputs.own_traffic import OwnTraffic
 from flowwarden.store import accounts
-from flowwarden.store.database import Store, open_store
+from flowwarden.store.connection import Store
+from flowwarden.store.database import open_store
 from flowwarden.store.stored_devices import save_devices
 from flowwarden.store.stored_health import save_health
 from flowwarden.store.stored_incidents import read_incident, save_incidents

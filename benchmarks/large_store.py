@@ -11,7 +11,8 @@ from benchmarks.measure import ROOT, WORK
 from flowwarden.incidents.incident import SEVERITIES, Incident, Reason, incident_id
 from flowwarden.incidents.window_features import FEATURES, SCALES, cell_name
 from flowwarden.store.answers import give_answer
-from flowwarden.store.database import Store, open_store
+from flowwarden.store.connection import Store
+from flowwarden.store.database import open_store
 from flowwarden.store.stored_devices import save_devices
 from flowwarden.store.stored_incidents import save_incidents
 from flowwarden.store.traffic import WHOLE_SITE

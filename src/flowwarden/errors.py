@@ -33,8 +33,8 @@ class UnreadInputWarning(UserWarning):
 def one_line(error: Exception) -> str:
     if not isinstance(error, OSError):
         return str(error)
-    place = f"{os.fsdecode(error.filename)}: " if error.filename else ""
-    return f"{place}{error.strerror or error}"
+    where = f"{os.fsdecode(error.filename)}: " if error.filename else ""
+    return f"{where}{error.strerror or error}"
 
 
 @contextmanager

@@ -316,7 +316,7 @@ class RowsToJudge:
 
     kind: RowKind
     heads: np.ndarray  # in order of tick
-    # The rows at these places, with those of these columns that the source shows.
+    # The rows at these indexes, with those of these columns that the source shows.
     table: Callable[[np.ndarray, Set[str]], "pl.DataFrame"]
 
 
@@ -355,10 +355,10 @@ def end_to_end(*arrays: np.ndarray) -> np.ndarray:
     return np.concatenate(raw).view(arrays[0].dtype)
 
 
-def taken(records: np.ndarray, places: np.ndarray) -> np.ndarray:
+def taken(records: np.ndarray, indexes: np.ndarray) -> np.ndarray:
     """`records[places]`, likewise as bytes."""
     whole = np.dtype((np.void, records.dtype.itemsize))
-    return records.view(whole).take(places).view(records.dtype)
+    return records.view(whole).take(indexes).view(records.dtype)
 
 
 def concatenated(batches: Sequence[Batch]) -> Batch:

@@ -13,7 +13,7 @@ from flowwarden.hub import mirror, reception, unsent
 from flowwarden.hub.parcels import MAX_MESSAGE_BYTES, Receipt
 from flowwarden.site.site_file import read_site_file
 from flowwarden.store.answers import give_answer
-from flowwarden.store.database import FORMAT_VERSION
+from flowwarden.store.connection import FORMAT_VERSION
 from flowwarden.store.site_links import add_site, revoke_site
 from flowwarden.store.stored_blocks import Block, add_block, current_blocks
 from flowwarden.store.stored_incidents import save_incidents

@@ -7,7 +7,7 @@ from contextlib import closing
 import pytest
 
 from flowwarden.packing import Packed
-from flowwarden.store import database
+from flowwarden.store import connection, database
 from flowwarden.store.answers import give_answer
 from flowwarden.store.checkpoint import read_checkpoint, save_checkpoint
 from flowwarden.store.database import FILE_NAME, StoreError, open_store
@@ -62,8 +62,8 @@ def test_damage_inside_a_later_row_is_explained(folder, damage):
 
 
 def test_a_lock_stops_a_scan_before_it_begins_but_a_watch_outlives_it(folder, monkeypatch, caplog):
-    monkeypatch.setattr(database, "SECONDS_TO_WAIT_FOR_A_WRITER", 0)
-    monkeypatch.setattr(database, "_SECONDS_A_TRY", 0.01)
+    monkeypatch.setattr(connection, "SECONDS_TO_WAIT_FOR_A_WRITER", 0)
+    monkeypatch.setattr(database, "SECONDS_A_TRY", 0.01)
     stop = threading.Event()
     with plain(folder) as other, closing(open_store(folder, wait_until=stop)) as watched:
         other.execute("BEGIN IMMEDIATE")

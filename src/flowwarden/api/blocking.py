@@ -10,7 +10,8 @@ from flowwarden.io.files import PathLike
 from flowwarden.io.progress import log
 from flowwarden.store import stored_blocks
 from flowwarden.store.answers import login_name
-from flowwarden.store.database import Store, open_store
+from flowwarden.store.connection import Store
+from flowwarden.store.database import open_store
 from flowwarden.store.stored_blocks import Block, BlockState
 from flowwarden.store.stored_excuses import read_excuses
 from flowwarden.text import rfc3339

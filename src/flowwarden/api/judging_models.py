@@ -86,7 +86,7 @@ def read_models(models: Models) -> JudgingModels:
     return read
 
 
-def tell_rates(model: SiteModel) -> None:
+def report_rates(model: SiteModel) -> None:
     for detector in carried_by(model):
         if note := caveat(detector):
             log.warning("%s", note)

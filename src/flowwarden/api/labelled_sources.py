@@ -114,7 +114,7 @@ class Loaded:
     """All the rows, or a sample if they are too many for memory."""
 
     rows: Rows
-    numbers: np.ndarray  # the place of each among all the rows
+    numbers: np.ndarray  # the index of each among all the rows
     totals: dict[str | None, int]  # all the rows, by label
 
     @property

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal, overload
 from flowwarden.api.device_names import NameList, read_names
 from flowwarden.api.frame_inputs import as_paths, is_traffic
 from flowwarden.api.load import load
-from flowwarden.api.site_settings import judge_options, read_site, tell_allowed
+from flowwarden.api.site_settings import judge_options, list_allowed, read_site
 from flowwarden.api.workers import spreading, traffic
 from flowwarden.errors import InputError
 from flowwarden.io.files import PathLike, check_output, expand, is_frame
@@ -224,7 +224,7 @@ def _learn_site(
     cluster: "Cluster | None",
     site: "KnownSite | None",
 ) -> Model:
-    from flowwarden.api.judging_models import tell_rates
+    from flowwarden.api.judging_models import report_rates
     from flowwarden.network.classifiers.carried_detectors import row_kinds
     from flowwarden.network.judge import Judge
 
@@ -241,7 +241,7 @@ def _learn_site(
         **judge_options(site),
     )
     judge.judge_all(with_progress(read_ahead(source.batches()), source.summary))
-    tell_allowed(site)
+    list_allowed(site)
     try:
         model = judge.learned_model(budget)
     except InputError as error:
@@ -256,5 +256,5 @@ def _learn_site(
     ):
         for text in first_lines(episodes, MAX_LISTED):
             log.warning("%s: %s", title, text)
-    tell_rates(model)
+    report_rates(model)
     return model

@@ -127,15 +127,15 @@ def fitting(
     lacking = model.encoder.lacking(frame) or _unseen(model, source, frame)
     if not lacking:
         return frame
-    place = name_of(path) if path else listed(source.names)
+    where = name_of(path) if path else listed(source.names)
     if source.kind != "table" and model.facts.get("input_kind") == "table":
         raise InputError(
-            f"{place}: the model learned another tool's table ({listed(lacking, 3)}), and flows "
+            f"{where}: the model learned another tool's table ({listed(lacking, 3)}), and flows "
             f"from a {source.kind} are measured differently, even where names agree; give it that "
             f"tool's rows, or train on labelled {source.kind}s"
         )
     columns = counted(len(lacking), "column")
-    raise InputError(f"{place}: lacks {columns} that the model needs: {listed(lacking)}")
+    raise InputError(f"{where}: lacks {columns} that the model needs: {listed(lacking)}")
 
 
 def _unseen(model: TableModel, source: RowSource, frame: pl.DataFrame) -> list[str]:

@@ -87,7 +87,7 @@ class TableReview:
     def notable(self, row: int, count: int = 8) -> dict[str, object]:
         """The row's cells that differ most from the rest of their columns."""
         order = np.argsort(-np.abs(self._learner.rows[row] - self._middle), kind="stable")
-        names = list(dict.fromkeys(self._sources[place] for place in order))[:count]
+        names = list(dict.fromkeys(self._sources[index] for index in order))[:count]
         return {name: self._features[row, name] for name in names}
 
     def answer(self, row: int, label: str) -> str:

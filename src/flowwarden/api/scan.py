@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from flowwarden.api.device_names import NameList, read_names
 from flowwarden.api.frame_inputs import as_paths, is_traffic
 from flowwarden.api.scan_evidence import EvidenceFolder, check_folder, what_to_keep, write_evidence
-from flowwarden.api.site_settings import read_site, tell_allowed
+from flowwarden.api.site_settings import list_allowed, read_site
 from flowwarden.api.workers import reader, spreading
 from flowwarden.errors import IncompleteScan, InputError, noting
 from flowwarden.incidents.incident import Incident
@@ -170,7 +170,7 @@ def _scan_readings(
         result.incidents = site.applied_to(result.incidents)
         result.excuses = list(site.tally.take_unsaved())
     result.packets = {incident.id: "no packets" for incident in result.incidents}
-    tell_allowed(site)
+    list_allowed(site)
     if record:
         result.store(record, model)
     return result

@@ -34,6 +34,6 @@ def declare_devices(state: PathLike, config: PathLike | None) -> None:
             site.declare_in(store)
 
 
-def tell_allowed(site: "KnownSite | None") -> None:
+def list_allowed(site: "KnownSite | None") -> None:
     for line in site.tally.lines() if site else ():
         log.info("%s", line)

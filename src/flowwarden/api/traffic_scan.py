@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from flowwarden.api.judging_models import JudgingModels
-from flowwarden.api.site_settings import judge_options, tell_allowed
+from flowwarden.api.site_settings import judge_options, list_allowed
 from flowwarden.api.workers import traffic
 from flowwarden.errors import InputError, noting
 from flowwarden.incidents.incident import Incident
@@ -107,7 +107,7 @@ class TrafficScan:
         log_summary(source.summary)
         for note in judge.blind_spots():
             log.info("%s", note)
-        tell_allowed(self.site)
+        list_allowed(self.site)
         return ScanResult(
             incidents,
             faults + source.summary.unread,

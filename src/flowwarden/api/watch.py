@@ -7,8 +7,8 @@ from datetime import timedelta
 from threading import Event
 
 from flowwarden.api.device_names import NameList, read_names
-from flowwarden.api.judging_models import Models, read_models, tell_rates
-from flowwarden.api.site_settings import judge_options, read_site, tell_allowed
+from flowwarden.api.judging_models import Models, read_models, report_rates
+from flowwarden.api.site_settings import judge_options, list_allowed, read_site
 from flowwarden.errors import InputError
 from flowwarden.incidents.incident import Incident
 from flowwarden.io.files import PathLike
@@ -24,7 +24,8 @@ from flowwarden.network.classifiers.carried_detectors import row_kinds
 from flowwarden.network.judge import Judge
 from flowwarden.packing import Packed
 from flowwarden.store.checkpoint import read_checkpoint
-from flowwarden.store.database import Store, StoreError, open_store
+from flowwarden.store.connection import Store
+from flowwarden.store.database import StoreError, open_store
 
 DAY = timedelta(days=1)
 
@@ -108,14 +109,14 @@ def watch(
         yield from watcher.resume(checkpoint)
         del checkpoint
         watcher.learning.announce()
-        tell_rates(first)
+        report_rates(first)
         if on_ready:
             on_ready()
         log.info("Watching %s with model version %d.", watched.name, version)
         yield from watcher.run()
         for line in (*watched.source.summary.lines(), *judge.blind_spots()):
             log.info("%s", line)
-        tell_allowed(site)
+        list_allowed(site)
 
 
 def _opener(sources: list[str], capture_filter: str | None) -> Callable[[Request], Input]:

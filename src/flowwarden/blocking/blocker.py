@@ -17,7 +17,8 @@ from flowwarden.records import Batch
 from flowwarden.site.declared_devices import DeclaredDevices
 from flowwarden.site.site_tables import BlockTable
 from flowwarden.store import stored_blocks
-from flowwarden.store.database import Store, StoreError
+from flowwarden.store.connection import Store
+from flowwarden.store.database import StoreError
 from flowwarden.store.stored_blocks import Block, BlockState
 from flowwarden.text import DAY, SECOND, duration, is_address
 

@@ -21,7 +21,8 @@ from flowwarden.blocking.this_machine import local_protection
 from flowwarden.errors import InputError
 from flowwarden.io.progress import log
 from flowwarden.store import stored_blocks
-from flowwarden.store.database import Store, StoreError
+from flowwarden.store.connection import Store
+from flowwarden.store.database import StoreError
 from flowwarden.store.stored_blocks import LONGEST_BLOCK, BlockState
 from flowwarden.text import SECOND
 

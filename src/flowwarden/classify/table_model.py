@@ -96,8 +96,8 @@ class TableModel(Model):
     def trained_on(self, frame: pl.DataFrame) -> np.ndarray:
         """Marks the rows of which training saw a copy."""
         marks = row_marks(self.encoder.transform(frame))
-        places = np.searchsorted(self.training_marks, marks) % len(self.training_marks)
-        return self.training_marks[places] == marks
+        indexes = np.searchsorted(self.training_marks, marks) % len(self.training_marks)
+        return self.training_marks[indexes] == marks
 
     def describe(self) -> dict[str, object]:
         about = {name.replace("_", " "): value for name, value in self.facts.items() if value}

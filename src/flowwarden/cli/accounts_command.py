@@ -10,7 +10,7 @@ from flowwarden.errors import InputError
 
 if TYPE_CHECKING:
     from flowwarden.store.accounts import AccountRole
-    from flowwarden.store.database import Store
+    from flowwarden.store.connection import Store
 
 
 def _name(help: str) -> Any:

@@ -36,12 +36,12 @@ def status_of(command: Callable[[], object]) -> int:
     unread: list[object] = []
     show_others = warnings.showwarning
 
-    def show(message: Warning | str, category: type[Warning], *place: object) -> None:
+    def show(message: Warning | str, category: type[Warning], *where: object) -> None:
         if category is UnreadInputWarning:
             unread.append(message)
             tell(f"flowwarden: {message}")
         else:
-            show_others(message, category, *place)  # type: ignore[arg-type]
+            show_others(message, category, *where)  # type: ignore[arg-type]
 
     with warnings.catch_warnings(action="always", category=UnreadInputWarning):
         warnings.showwarning = show  # type: ignore[assignment]

@@ -30,9 +30,9 @@ def print_result(result: Mapping[str, Any]) -> None:
 def print_rows(rows: Sequence[Mapping[str, Any]], headed: bool = True) -> None:
     """Aligned columns, never wrapped or cut, so that they can be pasted or searched."""
     columns = []
-    for place, name in enumerate(dict.fromkeys(name for row in rows for name in row)):
+    for index, name in enumerate(dict.fromkeys(name for row in rows for name in row)):
         values = [printable(metric_text(name, row.get(name))) for row in rows]
-        is_text = not place or not any(values) or not all(map(_FIGURE.fullmatch, values))
+        is_text = not index or not any(values) or not all(map(_FIGURE.fullmatch, values))
         cells = [heading_text(name), *values] if headed else values
         width = max(map(len, cells))
         columns.append([cell.ljust(width) if is_text else cell.rjust(width) for cell in cells])

@@ -16,7 +16,8 @@ from flowwarden.store.answers import (
     refuse_if_grown,
     undo_answer,
 )
-from flowwarden.store.database import Store, StoreError, open_store
+from flowwarden.store.connection import Store
+from flowwarden.store.database import StoreError, open_store
 from flowwarden.store.review_queue import QUEUE_LENGTH, Question, contradicting_labels, review_queue
 from flowwarden.text import counted
 

@@ -53,11 +53,11 @@ def _summed(client: Client, blank: Any, chunks: Iterator[Any]) -> Iterator[list[
     def work(crew: WorkerPool) -> Iterator[list[np.ndarray]]:
         answers: deque[WorkerReply] = deque()
         again = len(owed)
-        for place, chunk in enumerate(chain(list(owed), chunks, [None])):
+        for index, chunk in enumerate(chain(list(owed), chunks, [None])):
             if chunk is not None:
-                if place >= again:
+                if index >= again:
                     owed.append(chunk)
-                answers.append(crew.fetch(crew.call(place, partial(_sums_of, blank, *chunk))))
+                answers.append(crew.fetch(crew.call(index, partial(_sums_of, blank, *chunk))))
             while len(answers) > (0 if chunk is None else CHUNKS_AHEAD * len(crew)):
                 sums = crew.result(answers.popleft())
                 owed.popleft()

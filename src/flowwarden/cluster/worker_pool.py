@@ -53,9 +53,9 @@ class WorkerPool:
     def __len__(self) -> int:
         return len(self.workers)
 
-    def call(self, place: int, job: Callable[..., Any], *given: Any, priority: int = 0) -> Future:
-        """Equal places are the same worker."""
-        worker = self.workers[place % len(self)]
+    def call(self, index: int, job: Callable[..., Any], *given: Any, priority: int = 0) -> Future:
+        """Equal numbers mean the same worker."""
+        worker = self.workers[index % len(self)]
         return self.client.submit(job, *given, workers=[worker], priority=priority, pure=False)
 
     def fetch(self, task: Future) -> WorkerReply:

@@ -63,7 +63,7 @@ def _noticing() -> Iterator[list[tuple[int, str]]]:
 
 
 class Cursor:
-    """A stream's place, on its worker. The tasks that ask for items may run in any order."""
+    """How far a stream has come on its worker. Tasks that ask for items may run in any order."""
 
     def __init__(self, stream: Stream) -> None:
         self.source = stream()
@@ -101,7 +101,7 @@ class _Open:
 
 
 class Streams:
-    """Stream n runs on place n. They are to be begun in order, and may then be taken in any."""
+    """Stream n runs on worker n. They are to be begun in order, and may then be taken in any."""
 
     def __init__(self, crew: WorkerPool, streams: Sequence[Stream]) -> None:
         self._crew, self._streams = crew, streams

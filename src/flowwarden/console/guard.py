@@ -12,7 +12,8 @@ from fastapi.responses import JSONResponse
 from flowwarden.console.access import CALLER, NOBODY, Caller, Needs, rule_of
 from flowwarden.hub.parcels import MAX_MESSAGE_BYTES
 from flowwarden.store.accounts import find_credential, has_accounts, read_accounts
-from flowwarden.store.database import Store, StoreError
+from flowwarden.store.connection import Store
+from flowwarden.store.database import StoreError
 from flowwarden.store.site_links import site_with_key
 from flowwarden.store.sites import linked_sites
 from flowwarden.text import printable

@@ -6,7 +6,7 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from flowwarden.store.database import Store
+from flowwarden.store.connection import Store
 from flowwarden.store.scope import EVERYTHING, Scope
 from flowwarden.store.site_links import read_links
 from flowwarden.store.sites import watched_site

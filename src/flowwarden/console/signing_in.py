@@ -13,7 +13,7 @@ from fastapi import HTTPException
 from flowwarden.bounded import put_newest
 from flowwarden.hub.hub_tables import OidcTable
 from flowwarden.store.accounts import account_name, is_password_of
-from flowwarden.store.database import Store
+from flowwarden.store.connection import Store
 from flowwarden.text import duration
 
 FREE_GUESSES = {"name": 5, "address": 20}

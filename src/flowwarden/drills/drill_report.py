@@ -49,11 +49,11 @@ def _grid(strengths: Rows) -> Figure:
     figure = new_figure(10.5, 0.4 + 0.33 * len(names))
     axes = figure.subplots()
     for line, name in enumerate(names):
-        for place, row in enumerate(row for row in strengths if row["attack"] == name):
+        for index, row in enumerate(row for row in strengths if row["attack"] == name):
             colour = BLUE if row["caught"] == row["trials"] else ORANGE if row["caught"] else GREY
-            axes.barh(line, 0.98, 0.88, place, color=colour)
+            axes.barh(line, 0.98, 0.88, index, color=colour)
             text = f"{row['strength']}: {row['caught']}/{row['trials']}"
-            axes.text(place + 0.49, line, text, color="white", size=7.5, ha="center", va="center")
+            axes.text(index + 0.49, line, text, color="white", size=7.5, ha="center", va="center")
     axes.set(xticks=[], yticks=range(len(names)), yticklabels=names, ylim=(len(names) - 0.5, -0.5))
     axes.set_xlabel("from full strength to faint")
     axes.spines[:].set_visible(False)

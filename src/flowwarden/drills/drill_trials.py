@@ -113,12 +113,12 @@ class Stage:
             hosts = self._choose_hosts(attack, devices[number % len(devices)], role, chance)
             if hosts is None:
                 continue
-            place = number % len(self._site.excerpts)
-            first, end = overlay.span(self._site.excerpts[place])
+            excerpt_index = number % len(self._site.excerpts)
+            first, end = overlay.span(self._site.excerpts[excerpt_index])
             lead_in = min(LEAD_IN, (end - first) // 3)
             tick = first + chance.randint(lead_in // 2, lead_in)
             for dilution in attack.dilutions:
-                yield self._play(attack, dilution, role, hosts, (place, tick))
+                yield self._play(attack, dilution, role, hosts, (excerpt_index, tick))
 
     def _choose_hosts(
         self, attack: Attack, device: str, role: str, chance: random.Random
@@ -159,15 +159,15 @@ class Stage:
     def _play(
         self, attack: Attack, dilution: int, role: str, hosts: AttackHosts, when: tuple[int, int]
     ) -> DrillTrial:
-        place, tick = when
+        excerpt_index, tick = when
         played = attack.played(dilution, hosts, tick, row_kinds(self._model))
         laid = overlay.as_seen_by(played, self._source.sees)
-        excerpt = self._site.excerpts[place]
+        excerpt = self._site.excerpts[excerpt_index]
         under = overlay.between(excerpt, overlay.span(excerpt)[0], laid.watermark + AFTERMATH)
         told = revisions(self._new_judge(), overlay.merged([under, laid]))
         attacker, target = attack.parties(hosts)
         parties = {party for party in (attacker, target) if party}
-        found = outcome(told, self._untouched[place], parties, tick * SECOND)
+        found = outcome(told, self._untouched[excerpt_index], parties, tick * SECOND)
         gravest = found.incidents[0] if found.incidents else None
         return DrillTrial(
             attack.name,

@@ -51,8 +51,8 @@ def neighbours(old: str, new: str) -> dict[str, str]:
     """Moves the 256 addresses round `old` to those round `new`, with the two changing places."""
     ends = ip_address(old), ip_address(new)
     own, other = (end.packed[-1] for end in ends)
-    places = {last: last for last in range(256)} | {own: other, other: own}
-    return {str(ends[0] - own + was): str(ends[1] - other + now) for was, now in places.items()}
+    last_bytes = {last: last for last in range(256)} | {own: other, other: own}
+    return {str(ends[0] - own + was): str(ends[1] - other + now) for was, now in last_bytes.items()}
 
 
 def readdressed(batch: Batch, moves: Mapping[str, str]) -> Batch:

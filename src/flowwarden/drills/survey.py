@@ -80,8 +80,8 @@ class _Excerpts:
             self._count += 1
             if len(self.kept) < self.wanted:
                 self.kept.append(self._open)
-            elif (place := self.chance.randrange(self._count)) < self.wanted:
-                self.kept[place] = self._open
+            elif (index := self.chance.randrange(self._count)) < self.wanted:
+                self.kept[index] = self._open
         self._open, self._rows = [], 0
 
 

@@ -56,10 +56,10 @@ class Selector:
         return block.latest >= self.start - self.lead_in and block.earliest <= self.until
 
     def among(self, held: PacketSet, from_serial: int = 0) -> PacketSet:
-        places = np.empty(len(held), np.int64)
+        indexes = np.empty(len(held), np.int64)
         bounds = self.start - self.lead_in, self.until, from_serial
-        count = _match(held.packets, self._groups, self.is_of_resolving, bounds, places)
-        return held.at(places[:count]) if count else PacketSet()
+        count = _match(held.packets, self._groups, self.is_of_resolving, bounds, indexes)
+        return held.at(indexes[:count]) if count else PacketSet()
 
     @cached_property
     def _groups(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -89,7 +89,7 @@ def _match(
     groups: tuple[np.ndarray, np.ndarray, np.ndarray],
     is_of_resolving: bool,
     bounds: tuple[int, int, int],
-    places: np.ndarray,
+    indexes: np.ndarray,
 ) -> int:
     (ends, others, may_match), (since, until, from_serial), count = groups, bounds, 0
     for index in range(len(packets)):
@@ -105,7 +105,7 @@ def _match(
             belongs = (sent and _holds(others, packet.target)) or (
                 got and _holds(others, packet.source)
             )
-        places[count] = index
+        indexes[count] = index
         count += belongs
     return count
 
@@ -132,17 +132,17 @@ class Gathering:
     def result(self) -> PacketSet:
         """In order of time."""
         found, most = PacketSet.joined(self.parts), int(MAX_PACKETS * self.share)
-        times, places = found.packets["time"], np.arange(len(found))
+        times, indexes = found.packets["time"], np.arange(len(found))
         if len(found) > most or len(found.data) > MAX_BYTES * self.share:
             # Low ranks are the quiet links, and the start of each minute of the loud ones.
             scatter = found.identities() * 0x1E3779B97F4A7C15 >> 32 & 0xFFFFFFFF
             costs = found.packets["rank"].astype(np.int64) << 32 | scatter
             distances = np.abs(times - self.selector.start)
             costs[distances.argsort(kind="stable")[: int(most * _AROUND_THE_START)]] = -1
-            places = np.lexsort((distances, costs))[:most]
-            places = places[found.packets["captured"][places].cumsum() <= MAX_BYTES * self.share]
+            indexes = np.lexsort((distances, costs))[:most]
+            indexes = indexes[found.packets["captured"][indexes].cumsum() <= MAX_BYTES * self.share]
             self.is_sampled = True
-        return found.at(places[np.lexsort((found.packets["serial"][places], times[places]))])
+        return found.at(indexes[np.lexsort((found.packets["serial"][indexes], times[indexes]))])
 
 
 def gather(blocks: Sequence[RingBlock], gatherings: Sequence[Gathering]) -> None:

@@ -21,9 +21,9 @@ class PacketSet:
     def __len__(self) -> int:
         return len(self.packets)
 
-    def at(self, places: np.ndarray) -> "PacketSet":
+    def at(self, indexes: np.ndarray) -> "PacketSet":
         """A copy of those packets, which holds no other bytes."""
-        packets = self.packets.take(places)
+        packets = self.packets.take(indexes)
         sizes = packets["captured"].astype(np.int64)
         starts, data = sizes.cumsum() - sizes, np.empty(sizes.sum(), np.uint8)
         place_bytes(data, starts, self.data, packets)

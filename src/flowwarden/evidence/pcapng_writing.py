@@ -57,8 +57,8 @@ def _packet_blocks(found: PacketSet, interfaces: np.ndarray) -> bytes:
     ends, times = lengths.cumsum(), packets["time"]
     starts, words = ends - lengths, np.zeros(ends[-1], "<u4")
     header = (_PACKET, 4 * lengths, interfaces, times >> 32, times & 0xFFFFFFFF)
-    for place, value in enumerate((*header, packets["captured"], packets["wire"])):
-        words[starts + place] = value
+    for index, value in enumerate((*header, packets["captured"], packets["wire"])):
+        words[starts + index] = value
     words[ends - 1] = 4 * lengths
     place_bytes(words.view(np.uint8), 4 * (starts + _PACKET_HEADER_WORDS), found.data, packets)
     return words.tobytes()

@@ -21,7 +21,7 @@ from flowwarden.incidents.incident import Incident, at_least
 from flowwarden.store import stored_blocks
 from flowwarden.store.answers import AlreadyUndone, undo_answer, withdraw_names
 from flowwarden.store.audit import record_action
-from flowwarden.store.database import Store
+from flowwarden.store.connection import Store
 from flowwarden.store.rescans import present_id
 from flowwarden.store.stored_incidents import incident_parties, read_incident
 from flowwarden.store.stored_labels import show_label

@@ -31,7 +31,8 @@ from flowwarden.outputs.delivery import FIRST_PAUSE, SECONDS_TO_FINISH
 from flowwarden.outputs.destination import RetryLaterError
 from flowwarden.outputs.http_posts import connection_to, post, retry_after
 from flowwarden.outputs.own_traffic import OwnTraffic
-from flowwarden.store.database import FORMAT_VERSION, Store, StoreError, open_store
+from flowwarden.store.connection import FORMAT_VERSION, Store
+from flowwarden.store.database import StoreError, open_store
 from flowwarden.store.stored_health import read_health
 from flowwarden.store.stored_packets import describe_packets, packets_path
 from flowwarden.text import printable

@@ -24,7 +24,7 @@ from flowwarden.hub.shared_labels import check_signature, checked_label, merge_l
 from flowwarden.hub.unsent import MAX_LIST_ROWS, Body, device_tables, traffic_key
 from flowwarden.incidents.incident import SEVERITIES, Incident
 from flowwarden.incidents.signatures import Signature
-from flowwarden.store.database import Store
+from flowwarden.store.connection import Store
 from flowwarden.store.inventory import inventory_entry
 from flowwarden.store.rescans import move_work
 from flowwarden.store.stored_incidents import save_incidents
@@ -193,7 +193,7 @@ class Mirror:
         store.execute("DELETE FROM devices WHERE number = ?", (number,))
 
     def _traffic(self, key: str, body: Body | None) -> None:
-        site, span, device, start = place = traffic_key(self._store, key)
+        site, span, device, start = row_key = traffic_key(self._store, key)
         if span not in (MINUTE, HOUR) or (device and span != HOUR):
             raise ValueError(
                 "a site's totals are by the minute or hour, and a device's by the hour"
@@ -201,7 +201,7 @@ class Mirror:
         storable_time(start)
         if body is None:
             query = "DELETE FROM traffic WHERE site = ? AND span = ? AND device = ? AND start = ?"
-            self._store.execute(query, place)
+            self._store.execute(query, row_key)
         elif any(count and not 0 <= count < _MAX_COUNT for count in body.values()):
             raise ValueError("a total is out of range")
         elif device is not None:

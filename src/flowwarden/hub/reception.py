@@ -10,7 +10,8 @@ from pydantic import ValidationError
 from flowwarden.hub.mirror import Mirror, site_id
 from flowwarden.hub.parcels import MALFORMED, MAX_ITEMS, Decision, Parcel, Receipt, fault_of
 from flowwarden.hub.shared_labels import as_shared, find_label
-from flowwarden.store.database import FORMAT_VERSION, Store, StoreError
+from flowwarden.store.connection import FORMAT_VERSION, Store
+from flowwarden.store.database import StoreError
 from flowwarden.store.site_links import read_link
 from flowwarden.store.stored_health import save_health
 from flowwarden.text import printable

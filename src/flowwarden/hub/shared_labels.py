@@ -11,7 +11,7 @@ from flowwarden.hub.parcels import MAX_LABELS, SharedLabel, plain_json
 from flowwarden.incidents.lessons import Label, Lessons
 from flowwarden.incidents.signatures import Signature, case_rows
 from flowwarden.store.answers import kind_name
-from flowwarden.store.database import Store
+from flowwarden.store.connection import Store
 
 MAX_PARTS = 200  # of a signature's sources, targets and findings, whose product is its cost
 _COLUMNS = tuple(SharedLabel.model_fields)

@@ -9,7 +9,8 @@ from pathlib import Path
 from flowwarden.io.progress import log
 from flowwarden.outputs.delivery import Deliveries
 from flowwarden.outputs.destination import Destination
-from flowwarden.store.database import Store, StoreError, open_store
+from flowwarden.store.connection import Store
+from flowwarden.store.database import StoreError, open_store
 from flowwarden.store.outbox import enqueue_blind
 from flowwarden.store.retention import Retention, prune
 from flowwarden.store.site_links import read_links

@@ -10,7 +10,7 @@ from typing import Any
 from flowwarden.hub.parcels import MAX_BLOCKS, MAX_LABELS, MAX_REPLACED, MAX_SHORT_TEXT, SharedBlock
 from flowwarden.hub.shared_labels import as_shared
 from flowwarden.store import stored_blocks
-from flowwarden.store.database import Store
+from flowwarden.store.connection import Store
 from flowwarden.store.rescans import replaced_by
 from flowwarden.store.stored_incidents import incident_parties, read_incident
 from flowwarden.store.stored_packets import AT_THE_SITE, describe_packets

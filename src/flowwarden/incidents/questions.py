@@ -92,11 +92,11 @@ def choose_groups(
         [taught * is_near[:, None], trust * ~is_near, (1 - trust) * ~is_near]
     )
     chosen = choose_queries(opinions, case_rows(typical), count).tolist()
-    for place in chosen:
-        groups[place].why = _why(
-            lessons, taught[place] if is_near[place] else None, is_named[place]
+    for index in chosen:
+        groups[index].why = _why(
+            lessons, taught[index] if is_near[index] else None, is_named[index]
         )
-    return [groups[place] for place in chosen]
+    return [groups[index] for index in chosen]
 
 
 def _why(lessons: Lessons, chances: np.ndarray | None, is_named: bool) -> str:
@@ -107,15 +107,15 @@ def _why(lessons: Lessons, chances: np.ndarray | None, is_named: bool) -> str:
 
 
 def contradictions(labels: Sequence[Label]) -> dict[int, str]:
-    """By place, the labels that lie among those of another kind, and that kind."""
+    """By index, the labels that lie among those of another kind, and that kind."""
     kinds = np.array([label.kind for label in labels])
     if len(set(kinds)) < 2:
         return {}
     rows = case_rows([label.case for label in labels])
     found = {}
-    for place in np.flatnonzero(suspects(rows, kinds)).tolist():
-        distances = np.linalg.norm(rows - rows[place], axis=1)
-        distances[kinds == kinds[place]] = np.inf
+    for index in np.flatnonzero(suspects(rows, kinds)).tolist():
+        distances = np.linalg.norm(rows - rows[index], axis=1)
+        distances[kinds == kinds[index]] = np.inf
         if distances.min() <= RADIUS:
-            found[place] = str(kinds[distances.argmin()])
+            found[index] = str(kinds[distances.argmin()])
     return found

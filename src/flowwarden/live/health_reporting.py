@@ -11,7 +11,7 @@ from flowwarden.io.progress import log
 from flowwarden.live.blindness import Blindness
 from flowwarden.live.live_inputs import Input
 from flowwarden.records import Sight
-from flowwarden.store.database import Store
+from flowwarden.store.connection import Store
 from flowwarden.store.outbox import enqueue_blind
 from flowwarden.store.retention import megabytes
 from flowwarden.store.stored_health import read_health, save_health

@@ -16,7 +16,7 @@ from flowwarden.incidents.incident import Incident
 from flowwarden.incidents.packet_file import Absence, EvidenceSettings, PacketFile
 from flowwarden.io.progress import log
 from flowwarden.packets.packet import FRAME
-from flowwarden.store.database import Store
+from flowwarden.store.connection import Store
 from flowwarden.store.stored_packets import describe_packets, packets_path, save_packets
 
 if TYPE_CHECKING:

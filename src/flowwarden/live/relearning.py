@@ -11,7 +11,7 @@ from flowwarden.network.baselines.site_model import SiteModel
 from flowwarden.network.classifiers.carried_detectors import CarriedDetector, carrying
 from flowwarden.network.judge import Judge
 from flowwarden.network.judge_options import LearningSchedule, Progress
-from flowwarden.store.database import Store
+from flowwarden.store.connection import Store
 from flowwarden.store.stored_models import add_model, choose_model, chosen_model, load_model
 from flowwarden.text import duration
 

@@ -9,7 +9,8 @@ from flowwarden.incidents.packet_file import EvidenceSettings
 from flowwarden.io.progress import log
 from flowwarden.network.judge import Judge
 from flowwarden.records import Batch
-from flowwarden.store.database import Store, StoreError
+from flowwarden.store.connection import Store
+from flowwarden.store.database import StoreError
 from flowwarden.store.retention import Retention
 from flowwarden.store.stored_excuses import save_excuses
 

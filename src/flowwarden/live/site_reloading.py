@@ -9,7 +9,7 @@ from flowwarden.errors import InputError
 from flowwarden.incidents.incident import Incident, Reason, incident_id
 from flowwarden.io.progress import log
 from flowwarden.site.known_site import KnownSite, Stamp, stamp_of
-from flowwarden.store.database import Store
+from flowwarden.store.connection import Store
 from flowwarden.store.outbox import enqueue
 from flowwarden.text import SECOND
 
@@ -28,7 +28,7 @@ class SiteReloader:
         self._has_looked = False
         self._end_fault()
 
-    def _tell_of_lists(self) -> None:
+    def _report_lists(self) -> None:
         if faults := self.site.list_faults.values():
             self._begin_fault(f"A list is not used until it is put right. {'. '.join(faults)}")
         else:
@@ -39,7 +39,7 @@ class SiteReloader:
         now = time.monotonic()
         if not self._has_looked:  # Not at the start: an output gets nothing from before its time.
             self._has_looked = True
-            self._tell_of_lists()
+            self._report_lists()
         if self._reading:
             return self._outcome(self._reading) if self._reading.done() else None
         if (stamps := {path: stamp_of(path) for path in self._seen}) != self._seen:
@@ -61,7 +61,7 @@ class SiteReloader:
             )
             return None
         self._seen = self.site.stamps
-        self._tell_of_lists()
+        self._report_lists()
         log.info("Took up the changes to %s and its lists.", self.site.path)
         return self.site
 

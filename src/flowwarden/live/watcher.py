@@ -21,7 +21,7 @@ from flowwarden.records import Batch
 from flowwarden.sources.pcap.pipe_source import NOTHING_YET
 from flowwarden.sources.secrets.masking import Masker
 from flowwarden.store.checkpoint import save_checkpoint
-from flowwarden.store.database import Store
+from flowwarden.store.connection import Store
 from flowwarden.store.retention import prune
 from flowwarden.store.stored_devices import save_devices
 from flowwarden.store.stored_incidents import open_incidents, read_incident, report_revisions
@@ -51,7 +51,7 @@ class Watcher:
         self._masker = Masker()
         self._labels: object = None
         self._watermark: int | None = None
-        self._unread_told = 0
+        self._unread_reported = 0
         self._must_save = False  # as soon as the input's position can be taken
         self._is_saved = False  # An idle run writes no checkpoints.
 
@@ -96,7 +96,7 @@ class Watcher:
         self._packets.write(everything=True)
         self._save_state(changed=True)
         self._prune()
-        self._tell_of_unread()
+        self._report_unread()
 
     def say_stopped(self) -> None:
         self._health.report(self._facts(), stopped=True)
@@ -151,13 +151,13 @@ class Watcher:
         self.outputs.follow_changes(self.judge)
         self._packets.use(self.outputs.keeping)
         self._packets.write()
-        self._tell_of_unread()
+        self._report_unread()
         if self._health.report(self._facts()):
             self.outputs.wake()
 
-    def _tell_of_unread(self) -> None:
-        new = self.watched.source.summary.unread[self._unread_told :]
-        self._unread_told += len(new)
+    def _report_unread(self) -> None:
+        new = self.watched.source.summary.unread[self._unread_reported :]
+        self._unread_reported += len(new)
         warn_of_unread(new)
 
     def _facts(self) -> dict[str, Any]:

@@ -54,7 +54,7 @@ def _records(size: int, **fields: tuple[object, int]) -> np.dtype:
 
 def _numbers(*names: str, at: int = 0) -> dict[str, tuple[object, int]]:
     types = {"high": "u8", "low": "u8"}
-    return {name: (types.get(name, "i8"), at + 8 * place) for place, name in enumerate(names)}
+    return {name: (types.get(name, "i8"), at + 8 * index) for index, name in enumerate(names)}
 
 
 _WINDOWS = {

@@ -42,7 +42,7 @@ from flowwarden.network.saved_state import pack_state, unpack_state
 from flowwarden.network.site_learner import SiteLearner
 from flowwarden.network.windows import upkeep
 from flowwarden.network.windows.window_state import FAR_AHEAD, LONG_AGO
-from flowwarden.network.windows.windows import Sighting, Turn, Windows
+from flowwarden.network.windows.windows import JudgedTick, Sighting, Windows
 from flowwarden.packing import Packed
 from flowwarden.records import Batch, EventKind, SourceInfo, is_mac
 from flowwarden.text import is_address
@@ -222,7 +222,7 @@ class NetworkJudge:
         self._view.last_attack.clear()
         upkeep.rewind(self.windows.state)
 
-    def _judge_tick(self, turn: Turn) -> None:
+    def _judge_tick(self, turn: JudgedTick) -> None:
         tick = turn.tick
         if len(turn.closed):
             self._judge_minutes(turn.closed)

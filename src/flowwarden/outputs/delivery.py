@@ -10,7 +10,8 @@ from flowwarden.io.progress import log
 from flowwarden.outputs.destination import Destination, RejectedError, RetryLaterError
 from flowwarden.outputs.own_traffic import OwnTraffic
 from flowwarden.outputs.queues import queues_of
-from flowwarden.store.database import Store, StoreError, open_store
+from flowwarden.store.connection import Store
+from flowwarden.store.database import StoreError, open_store
 from flowwarden.store.outbox import (
     Queued,
     last_position,

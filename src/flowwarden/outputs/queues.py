@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from flowwarden.io.progress import log
 from flowwarden.outputs.destination import Destination
-from flowwarden.store.database import Store
+from flowwarden.store.connection import Store
 from flowwarden.store.outbox import delivery_positions, last_position, save_delivery
 from flowwarden.text import counted
 
@@ -44,7 +44,7 @@ def queues_of(destinations: Mapping[str, Destination], store: Store) -> dict[str
                 gone = [k for k, old in free.items() if old.is_current and old.kind == owner.kind]
                 start = min((positions[key] for key in gone), default=last_position(store))
                 save_delivery(store, keys[name], start)
-        _tell_of_waiting(free, positions, last_position(store))
+        _report_waiting(free, positions, last_position(store))
         owners = {key: old._replace(is_current=False) for key, old in free.items()}
         store.set_fact(_FACT, owners | {keys[name]: owner for name, owner in wanted.items()})
     return keys
@@ -88,7 +88,7 @@ def _unused_key(name: str, used: set[str]) -> str:
     return _unused_key(f"{name}+", used) if name in used else name
 
 
-def _tell_of_waiting(free: dict[str, _Owner], positions: dict[str, int], last: int) -> None:
+def _report_waiting(free: dict[str, _Owner], positions: dict[str, int], last: int) -> None:
     for key, old in free.items():
         if old.is_current and positions[key] < last:
             log.warning(

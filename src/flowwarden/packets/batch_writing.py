@@ -151,11 +151,11 @@ def hash_text(data: Bytes, at: int, size: int) -> int:
     """0 for no text."""
     state, end = size, at + size
     if size < 8:
-        for place in range(at, end):
-            state = state << 8 | byte(data, place)
+        for index in range(at, end):
+            state = state << 8 | byte(data, index)
         return mix(0, state)
-    for place in range(at, end - 8, 8):
-        state = mix(state, be64(data, place))
+    for index in range(at, end - 8, 8):
+        state = mix(state, be64(data, index))
     return mix(state, be64(data, end - 8))
 
 
@@ -176,8 +176,8 @@ def set_domain(engine: Record, event: Record, name: Bytes) -> None:
     has_dot = len(name) > 0 and byte(name, len(name) - 1) == _DOT
     start, size = keep_text(engine, name, 0, len(name) - has_dot)
     text = engine.text[start : start + size]
-    for place in range(size):
-        text[place] = lower(byte(text, place))
+    for index in range(size):
+        text[index] = lower(byte(text, index))
     event.text_start, event.text_size, event.text_hash = start, size, hash_text(text, 0, size)
 
 
@@ -185,8 +185,8 @@ def set_domain(engine: Record, event: Record, name: Bytes) -> None:
 def hash_secret(engine: Record, before: int, secret: Bytes) -> int:
     """Fold a user name or password into a hash of 32 bits, never 0, under this process's key."""
     state = mix(engine.secret_key, before)
-    for place in range(len(secret)):
-        state = mix(state, byte(secret, place))
+    for index in range(len(secret)):
+        state = mix(state, byte(secret, index))
     return state & 0xFFFFFFFF or 1
 
 

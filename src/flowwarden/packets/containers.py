@@ -123,7 +123,7 @@ def _pcapng_block(container: Record, data: Bytes, frame: Record) -> int:
 
 @entry
 def find_frames(states: np.ndarray, data: Bytes, frames: np.ndarray) -> int:
-    """Fill `frames` from the container's place in `data`, and return how many were found."""
+    """Fill `frames` from the container's offset in `data`, and return how many were found."""
     container = states[0]
     container.stop = FRAMES_FULL
     count = 0

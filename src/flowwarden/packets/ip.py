@@ -62,10 +62,16 @@ def ipv4(data: Bytes, cursor: Record, packet: Record) -> int:
     packet.protocol = protocol = byte(data, at + 9)
     packet.hop_limit = byte(data, at + 8)
     _enter(cursor, packet, size, header_size)
-    place = be16(data, at + 6)
-    if place & 0x3FFF:
+    fragment_field = be16(data, at + 6)
+    if fragment_field & 0x3FFF:
         identification = be16(data, at + 4) | protocol << 16
-        return _fragment(cursor, packet, identification, (place & 0x1FFF) * 8, place & 0x2000 != 0)
+        return _fragment(
+            cursor,
+            packet,
+            identification,
+            (fragment_field & 0x1FFF) * 8,
+            fragment_field & 0x2000 != 0,
+        )
     return IP_PAYLOAD + protocol
 
 
@@ -97,8 +103,10 @@ def extension(data: Bytes, cursor: Record, packet: Record) -> int:
     packet.protocol = byte(data, at)
     if kind == FRAGMENT:
         set_payload(cursor, packet, at + 8)
-        place = be16(data, at + 2)
-        return _fragment(cursor, packet, be32(data, at + 4), place & 0xFFF8, place & 1 != 0)
+        fragment_field = be16(data, at + 2)
+        return _fragment(
+            cursor, packet, be32(data, at + 4), fragment_field & 0xFFF8, fragment_field & 1 != 0
+        )
     unit = 4 if kind == AUTHENTICATION else 8
     set_payload(cursor, packet, at + 8 + unit * byte(data, at + 1))
     return IP_PAYLOAD + packet.protocol

@@ -66,10 +66,10 @@ def note_frame(unread: Record, data: Bytes, frame: Record, cursor: Record, packe
     if index >= _PLANT_COUNT or not cursor.sender_at:
         return False
     sender = mix(be48(data, cursor.sender_at), index)
-    place, telling = sender % MAX_UNREAD_SENDERS, mix(sender, frame.time // _MINUTE)
-    if unread.told[place] == telling:
+    slot, telling = sender % MAX_UNREAD_SENDERS, mix(sender, frame.time // _MINUTE)
+    if unread.told[slot] == telling:
         return False
-    unread.told[place] = telling
+    unread.told[slot] = telling
     set_mac_ends(data, cursor, packet)
     packet.role, packet.flags = UNREAD, index
     return True

@@ -78,7 +78,7 @@ def zero_bytes(_: Any, target: Any, size: Any) -> Any:
 
 @intrinsic
 def find_byte(_: Any, data: Any, at: Any, value: Any) -> Any:
-    """The first place of `value` from `at` on, or the array's length."""
+    """The first offset of `value` from `at` on, or the array's length."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         start = _pointer(context, builder, (data, values[0]), values[1], _INT64(0))
@@ -87,8 +87,8 @@ def find_byte(_: Any, data: Any, at: Any, value: Any) -> Any:
         memchr = cgutils.get_or_insert_function(builder.module, kind, "memchr")
         found = builder.call(memchr, [start, values[2], builder.sub(length, values[1])])
         distance = builder.sub(builder.ptrtoint(found, _INT64), builder.ptrtoint(start, _INT64))
-        place = builder.add(values[1], distance)
-        return builder.select(cgutils.is_null(builder, found), length, place)
+        pointer = builder.add(values[1], distance)
+        return builder.select(cgutils.is_null(builder, found), length, pointer)
 
     return types.int64(data, types.int64, types.int32), emit
 
@@ -106,7 +106,7 @@ def as_record(_: Any, data: Any, kind: Any) -> Any:
 
 @intrinsic
 def lowest_bit(_: Any, bits: Any) -> Any:
-    """The place of the lowest bit that is set."""
+    """The position of the lowest bit that is set."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         return builder.cttz(values[0], cgutils.false_bit)

@@ -22,8 +22,8 @@ def trimmed(text: Bytes) -> Bytes:
 def decimal(text: Bytes) -> int:
     """The number that the text begins with, or 0."""
     number = 0
-    for place in range(min(len(text), _MOST_DIGITS)):
-        if not _ZERO <= byte(text, place) <= _NINE:
+    for index in range(min(len(text), _MOST_DIGITS)):
+        if not _ZERO <= byte(text, index) <= _NINE:
             break
-        number = 10 * number + byte(text, place) - _ZERO
+        number = 10 * number + byte(text, index) - _ZERO
     return number

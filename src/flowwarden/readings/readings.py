@@ -62,7 +62,7 @@ FINDING = np.dtype(
         ("score", "f4"),  # 1 is the limit; 0 marks a reading that is only quoted
         ("strength", "f4"),  # for ranking the sensors
         ("sensor", "i4"),
-        ("origin", "i4"),  # the reading's place in its batch, or the relation's number
+        ("origin", "i4"),  # the reading's index in its batch, or the relation's number
         ("streak", "i4"),  # flagged readings in a row
         ("check", "u1"),
         ("grave", "?"),  # more than a short learning period can explain

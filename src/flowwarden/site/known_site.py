@@ -19,7 +19,7 @@ from flowwarden.site.allowing import Allowing
 from flowwarden.site.declared_devices import DeclaredDevices, DeviceBook
 from flowwarden.site.excuse_tally import ExcuseTally
 from flowwarden.site.site_file import read_site_file
-from flowwarden.store.database import Store
+from flowwarden.store.connection import Store
 
 _DECLARE = """
 UPDATE devices SET name = iif(:name = '', name, :name), role = iif(:role = '', role, :role)

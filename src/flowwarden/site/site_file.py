@@ -168,8 +168,8 @@ def _explain(mistake: Mapping[str, Any]) -> str:
         problem = mistake["msg"].removeprefix("Value error, ").removeprefix("Input ")
     if len(steps) > 2 and isinstance(steps[-1], int):  # The message quotes the list's item.
         steps = steps[:-1]
-    place = " ".join(str(step + 1) if isinstance(step, int) else step for step in steps)
-    return f"{place}: {problem}" if place else problem
+    where = " ".join(str(step + 1) if isinstance(step, int) else step for step in steps)
+    return f"{where}: {problem}" if where else problem
 
 
 def _table_of(name: str) -> type[Table]:

@@ -17,7 +17,7 @@ from argon2.exceptions import VerificationError
 
 from flowwarden.errors import InputError
 from flowwarden.store.audit import record_action
-from flowwarden.store.database import Store
+from flowwarden.store.connection import Store
 from flowwarden.store.sites import site_number
 from flowwarden.text import SECOND
 

@@ -4,7 +4,7 @@ import json
 from typing import Any
 
 from flowwarden.incidents.incident import Incident
-from flowwarden.store.database import Store
+from flowwarden.store.connection import Store
 from flowwarden.store.outbox import enqueue
 
 MAX_REMEMBERED = 5000  # addresses of each side

@@ -13,7 +13,7 @@ from flowwarden.incidents.incident import Incident
 from flowwarden.incidents.kinds import MAX_KIND_LENGTH
 from flowwarden.incidents.lessons import NORMAL, Label, Lessons
 from flowwarden.incidents.signatures import AS_SHOWN, Signature, Widening
-from flowwarden.store.database import Store
+from flowwarden.store.connection import Store
 from flowwarden.store.scope import Scope
 from flowwarden.store.stored_incidents import read_incident
 from flowwarden.store.stored_labels import (

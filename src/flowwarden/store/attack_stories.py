@@ -6,7 +6,7 @@ from typing import Any
 
 from flowwarden.incidents.incident import at_least
 from flowwarden.incidents.lessons import NORMAL
-from flowwarden.store.database import Store
+from flowwarden.store.connection import Store
 from flowwarden.store.scope import Scope
 from flowwarden.store.search import Search, find_incidents, incident_rows
 from flowwarden.text import DAY, all_of, is_address, nanoseconds

@@ -3,7 +3,7 @@
 import sqlite3
 import time
 
-from flowwarden.store.database import Store
+from flowwarden.store.connection import Store
 
 _ENTRIES = """
 SELECT time, author, site, action, subject, incident FROM audit

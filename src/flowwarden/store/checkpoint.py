@@ -5,7 +5,7 @@ from isal import isal_zlib
 from isal.igzip_lib import IsalError
 
 from flowwarden.packing import Packed
-from flowwarden.store.database import Store
+from flowwarden.store.connection import Store
 
 
 def save_checkpoint(store: Store, state: Packed) -> None:

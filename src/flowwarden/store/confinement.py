@@ -8,7 +8,7 @@ A query that needs every row, as to find the next free number, names `main.TABLE
 import re
 from collections.abc import Collection
 
-from flowwarden.store.database import Store
+from flowwarden.store.connection import Store
 from flowwarden.store.sites import site_names, watched_site
 
 _OF_THE_WATCHED_SITE = ("blocks", "excuses")

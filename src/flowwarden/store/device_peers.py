@@ -11,7 +11,7 @@ from ipaddress import ip_address, ip_network
 from typing import Any
 
 from flowwarden.incidents.sample_flows import PROTOCOL_NAMES
-from flowwarden.store.database import Store
+from flowwarden.store.connection import Store
 from flowwarden.store.device_roles import service_name
 from flowwarden.store.inventory import MAX_UNANSWERED, device_entries, peer_name, seen_times
 from flowwarden.store.scope import Scope

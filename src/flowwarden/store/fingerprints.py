@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from flowwarden.store.database import Store
+from flowwarden.store.connection import Store
 
 HASH_BITS = 26
 ANY = 0  # in place of a hash: format 1 recorded only that the second was counted

@@ -14,7 +14,7 @@ from flowwarden.learning.model_file import model_from_bytes
 from flowwarden.network.detections.catalogue import all_kinds
 from flowwarden.packing import Packed
 from flowwarden.store.answers import withdraw_names
-from flowwarden.store.database import Store
+from flowwarden.store.connection import Store
 from flowwarden.store.fingerprints import ANY, HASH_BITS, mark_counted
 from flowwarden.store.old_user_names import checkpoint_without_users, without_users
 from flowwarden.store.stored_devices import save_devices

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 
 from flowwarden.incidents.incident import Incident
-from flowwarden.store.database import Store
+from flowwarden.store.connection import Store
 from flowwarden.store.device_peers import topic_glob
 from flowwarden.store.device_roles import service_name
 from flowwarden.store.inventory import peer_name

@@ -6,7 +6,7 @@ from datetime import datetime
 from typing import Any
 
 from flowwarden.records import is_mac
-from flowwarden.store.database import Store
+from flowwarden.store.connection import Store
 from flowwarden.store.device_roles import likely_role, protocol_name, service_name, vendor_of
 from flowwarden.store.scope import LATEST, Scope
 from flowwarden.store.search import addresses_within, search_networks, search_words

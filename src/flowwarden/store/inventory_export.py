@@ -4,8 +4,8 @@ from collections.abc import Iterable, Iterator
 from datetime import datetime
 from typing import Any
 
+from flowwarden.store.connection import Store
 from flowwarden.store.csv_export import Record, csv_text
-from flowwarden.store.database import Store
 from flowwarden.store.inventory import conversations_of, find_devices, inventory_entry
 from flowwarden.store.scope import Scope
 from flowwarden.text import first_few

@@ -20,7 +20,7 @@ from flowwarden.records import (
     address_text,
     taken,
 )
-from flowwarden.store.database import Store
+from flowwarden.store.connection import Store
 from flowwarden.store.stored_devices import MAX_ENTRIES, Lease, holder_at
 from flowwarden.text import is_address
 

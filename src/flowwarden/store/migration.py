@@ -12,7 +12,7 @@ from contextlib import closing
 from pathlib import Path
 
 from flowwarden.io.progress import log
-from flowwarden.store.database import FORMAT_VERSION, SCHEMA, Store
+from flowwarden.store.connection import FORMAT_VERSION, SCHEMA, Store
 from flowwarden.store.format_1 import rebuild_format_1
 from flowwarden.store.old_secrets import quoted_tokens, wipe_old_secrets
 from flowwarden.store.sites import watched_site

@@ -5,7 +5,7 @@ import time
 
 from flowwarden.errors import InputError
 from flowwarden.store.audit import record_action
-from flowwarden.store.database import Store
+from flowwarden.store.connection import Store
 
 MAX_NOTE_LENGTH = 10_000
 MAX_NOTES = 500  # on one incident

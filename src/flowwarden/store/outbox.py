@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from flowwarden.incidents.incident import Incident, Reason, incident_id
-from flowwarden.store.database import Store
+from flowwarden.store.connection import Store
 from flowwarden.text import SECOND
 
 

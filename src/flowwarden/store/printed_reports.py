@@ -12,7 +12,7 @@ from flowwarden.network.detections.catalogue import kind_named
 from flowwarden.reports.html_page import Report
 from flowwarden.store import stored_blocks
 from flowwarden.store.attack_stories import AttackStory, stories_among, stories_of
-from flowwarden.store.database import Store
+from flowwarden.store.connection import Store
 from flowwarden.store.incident_pictures import picture_of
 from flowwarden.store.inventory import inventory_entry
 from flowwarden.store.notes import read_notes
@@ -64,7 +64,7 @@ def incident_report(store: Store, id: str) -> Report:
         cut = f" {picture.left_out:,} more are not shown." if picture.left_out else ""
         report.figure(picture_chart(picture, incident), f"{picture.title}.{cut}")
     record = next(incident_rows(store, [row["rowid"]]))
-    _tell_stories(report, stories_of(store, record, row["site"]))
+    _add_stories(report, stories_of(store, record, row["site"]))
     report.heading("What has been done")
     report.notes(list(_work(store, row)) or ["Nobody has acknowledged, labelled or noted it yet."])
     report.heading("What to check next")
@@ -114,7 +114,7 @@ def period_report(store: Store, scope: Scope) -> Report:
         report.notes(blind)
     query = f"SELECT rowid FROM incidents WHERE {scope.incidents} ORDER BY {_WORST_FIRST} LIMIT ?"
     worst = [number for (number,) in store.execute(query, (_STORIES_AMONG,))]
-    _tell_stories(report, stories_among(store, worst))
+    _add_stories(report, stories_among(store, worst))
     if total:
         _list_incidents(report, store, scope, total)
     return report
@@ -148,8 +148,8 @@ def _list_incidents(report: Report, store: Store, scope: Scope, total: int) -> N
     for number, row in enumerate(rows, 1):
         if incident := read_incident(store, row["id"]):
             line = {"no.": number, "began": _time(incident.start), "severity": incident.severity}
-            place = {"site": incident.site} if incident.site and not scope.site else {}
-            lines.append(line | place | {"what happened": incident.summary, "state": _state(row)})
+            of_site = {"site": incident.site} if incident.site and not scope.site else {}
+            lines.append(line | of_site | {"what happened": incident.summary, "state": _state(row)})
             work += [f"No. {number}: {step}" for step in _work(store, row)]
     report.table(lines)
     if work:
@@ -157,7 +157,7 @@ def _list_incidents(report: Report, store: Store, scope: Scope, total: int) -> N
         report.notes(work)
 
 
-def _tell_stories(report: Report, stories: list[AttackStory]) -> None:
+def _add_stories(report: Report, stories: list[AttackStory]) -> None:
     for story in stories:
         report.heading(f"The story of {story.address}")
         cut = f" At least {counted(story.left_out, 'more incident')} of it are not shown."

@@ -6,7 +6,7 @@ from collections import defaultdict
 import numpy as np
 
 from flowwarden.incidents.incident import Incident, at_least
-from flowwarden.store.database import Store
+from flowwarden.store.connection import Store
 from flowwarden.store.fingerprints import HASH_BITS
 from flowwarden.store.stored_incidents import incident_parties
 from flowwarden.store.stored_labels import show_label
@@ -26,8 +26,8 @@ def replace_earlier(store: Store, found: list[Incident], seen: np.ndarray, clear
     this very traffic and nobody has worked on it.
     """
     if len(seen):
-        places = seen.searchsorted([each.start // SECOND << HASH_BITS for each in found])
-        marks = seen[np.minimum(places, len(seen) - 1)].tolist()
+        indexes = seen.searchsorted([each.start // SECOND << HASH_BITS for each in found])
+        marks = seen[np.minimum(indexes, len(seen) - 1)].tolist()
         store.executemany(
             "UPDATE incidents SET fingerprint = ? WHERE id = ?",
             zip(marks, (each.id for each in found), strict=True),
@@ -64,8 +64,8 @@ def _earlier(store: Store, found: list[Incident], seen: np.ndarray) -> list[sqli
 
 
 def _holds(seen: np.ndarray, fingerprint: int) -> bool:
-    place = seen.searchsorted(fingerprint)
-    return fingerprint in seen[place : place + 1]
+    index = seen.searchsorted(fingerprint)
+    return fingerprint in seen[index : index + 1]
 
 
 def _successor(old: sqlite3.Row, targets: set[str], candidates: list[Incident]) -> Incident | None:
@@ -85,7 +85,7 @@ def _successor(old: sqlite3.Row, targets: set[str], candidates: list[Incident]) 
 
 
 def replaced_by(store: Store, id: str, most: int) -> list[str]:
-    """The ids of the incidents whose place this one took, unless a scan has brought them back."""
+    """The ids of the incidents that this one replaced, unless a scan has brought them back."""
     query = (
         "SELECT earlier FROM replacements WHERE incident = ? "
         "AND NOT EXISTS (SELECT 1 FROM incidents WHERE id = earlier) LIMIT ?"
@@ -94,7 +94,7 @@ def replaced_by(store: Store, id: str, most: int) -> list[str]:
 
 
 def present_id(store: Store, id: str) -> str:
-    """That of the incident which took this one's place, if one did."""
+    """That of the incident which replaced this one, if one did."""
     if store.value("SELECT 1 FROM incidents WHERE id = ?", id):
         return id
     return store.value("SELECT incident FROM replacements WHERE earlier = ?", id) or id

@@ -4,7 +4,7 @@ import json
 from dataclasses import dataclass
 
 from flowwarden.io.progress import log
-from flowwarden.store.database import Store
+from flowwarden.store.connection import Store
 from flowwarden.store.store_clock import trusted_time
 from flowwarden.store.stored_models import chosen_models
 from flowwarden.store.stored_packets import incidents_with_packets, prune_packets

@@ -9,7 +9,7 @@ from flowwarden.incidents.lessons import NORMAL, Lessons
 from flowwarden.incidents.questions import UNNAMED, choose_groups, contradictions
 from flowwarden.incidents.signatures import Signature
 from flowwarden.network.classifiers.classifier_findings import QUESTION, guessed_kinds
-from flowwarden.store.database import Store
+from flowwarden.store.connection import Store
 from flowwarden.store.scope import EVERYTHING, Scope
 from flowwarden.store.stored_incidents import read_incident
 from flowwarden.store.stored_labels import STANDING, Offer, as_label
@@ -95,7 +95,7 @@ def contradicting_labels(store: Store, scope: Scope = EVERYTHING) -> list[tuple[
         by_site.setdefault(row["site"], []).append(row)
     for rows in by_site.values():
         found = contradictions([as_label(store, row) for row in rows])
-        by_answer |= {rows[place]["answer"]: (rows[place], kind) for place, kind in found.items()}
+        by_answer |= {rows[index]["answer"]: (rows[index], kind) for index, kind in found.items()}
     return list(by_answer.values())[-MAX_CONTRADICTIONS:]
 
 

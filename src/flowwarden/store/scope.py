@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 from typing import Self
 
 from flowwarden.errors import InputError
-from flowwarden.store.database import Store
+from flowwarden.store.connection import Store
 from flowwarden.store.sites import site_names, site_number
 from flowwarden.text import SECOND
 

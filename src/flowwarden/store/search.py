@@ -9,7 +9,7 @@ from ipaddress import IPv4Network, IPv6Network, ip_address, ip_network
 from typing import Any, Literal
 
 from flowwarden.incidents.incident import SEVERITIES
-from flowwarden.store.database import Store
+from flowwarden.store.connection import Store
 from flowwarden.store.scope import EVERYTHING, Scope
 from flowwarden.text import is_address
 

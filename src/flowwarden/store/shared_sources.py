@@ -7,7 +7,7 @@ from ipaddress import ip_address
 from flowwarden.incidents.incident import SEVERITIES
 from flowwarden.incidents.parties import PRIVATE
 from flowwarden.network.addresses import Networks
-from flowwarden.store.database import Store
+from flowwarden.store.connection import Store
 from flowwarden.store.scope import Scope
 from flowwarden.store.sites import site_names
 from flowwarden.text import is_address, moment

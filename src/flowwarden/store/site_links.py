@@ -8,7 +8,7 @@ from typing import Any
 from flowwarden.errors import InputError
 from flowwarden.store.accounts import digest_of, new_secret
 from flowwarden.store.audit import record_action
-from flowwarden.store.database import Store
+from flowwarden.store.connection import Store
 from flowwarden.store.sites import site_names, site_number
 
 _LINKS = "SELECT l.*, name FROM site_links l JOIN sites ON number = site"

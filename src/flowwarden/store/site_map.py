@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from itertools import islice, product
 
 from flowwarden.incidents.incident import SEVERITIES
-from flowwarden.store.database import Store
+from flowwarden.store.connection import Store
 from flowwarden.store.inventory import in_address_order
 from flowwarden.store.scope import Scope
 from flowwarden.store.search import most_urgent
@@ -44,7 +44,7 @@ class Node:
 
 @dataclass(frozen=True)
 class Edge:
-    source: int  # places among the nodes
+    source: int  # indexes among the nodes
     target: int
     severity: str | None = None  # None for ordinary traffic
 
@@ -76,13 +76,13 @@ def site_map(store: Store, scope: Scope, most: int) -> SiteMap:
     if len(everyone) > most:
         everyone = list(islice(dict.fromkeys([hub, *worst]), most - _GROUPS_DRAWN))
     shown = [hub, *sorted(everyone[1:], key=lambda party: in_address_order(known[party].address))]
-    places = {party: place for place, party in enumerate(shown)}
-    groups = _groups([known[each] for each in devices if each not in places], most - len(shown))
+    indexes = {party: index for index, party in enumerate(shown)}
+    groups = _groups([known[each] for each in devices if each not in indexes], most - len(shown))
     quiet = dict.fromkeys(_servers(store, site, [p for p in shown if isinstance(p, int)]))
     edges = [
-        Edge(places[a], places[b], severity)
+        Edge(indexes[a], indexes[b], severity)
         for (a, b), severity in (*quiet.items(), *arrows.items())
-        if a != b and a in places and b in places
+        if a != b and a in indexes and b in indexes
     ]
     return SiteMap(site_names(store)[site], [known[party] for party in shown] + groups, edges)
 

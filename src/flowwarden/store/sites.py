@@ -1,15 +1,11 @@
 """The sites in a store. Each has its own devices, traffic, labels, models and checkpoint."""
 
-from typing import TYPE_CHECKING
-
 from flowwarden.errors import InputError
 from flowwarden.io.progress import log
-
-if TYPE_CHECKING:
-    from flowwarden.store.database import Store
+from flowwarden.store.connection import Store
 
 
-def choose_site(store: "Store", name: str | None, create: bool, is_one_of_many: bool) -> None:
+def choose_site(store: Store, name: str | None, create: bool, is_one_of_many: bool) -> None:
     """Make the store act on a site.
 
     A store of one site needs no name for it, and takes the first that it is given: writing a site
@@ -26,7 +22,7 @@ def choose_site(store: "Store", name: str | None, create: bool, is_one_of_many: 
         store.site = watched_site(store) or next(iter(linked_sites(store) or used_sites(store)), 1)
 
 
-def _added(store: "Store", name: str, is_one_of_many: bool) -> int:
+def _added(store: Store, name: str, is_one_of_many: bool) -> int:
     linked = linked_sites(store)
     if name in linked.values():
         raise InputError(f"{store.folder}: the site {name} reports to this hub; use another name")
@@ -43,17 +39,17 @@ def _added(store: "Store", name: str, is_one_of_many: bool) -> int:
     return site_number(store, name)
 
 
-def site_names(store: "Store") -> dict[int, str]:
+def site_names(store: Store) -> dict[int, str]:
     return dict(store.execute("SELECT number, name FROM sites ORDER BY name").fetchall())
 
 
-def linked_sites(store: "Store") -> dict[int, str]:
+def linked_sites(store: Store) -> dict[int, str]:
     """Those that report to this store as their hub."""
     query = "SELECT number, name FROM sites JOIN site_links ON site = number ORDER BY name"
     return dict(store.execute(query).fetchall())
 
 
-def used_sites(store: "Store") -> dict[int, str]:
+def used_sites(store: Store) -> dict[int, str]:
     """Without those of a scan that failed, which hold nothing."""
     tables = ("site_links", "models", "incidents")
     is_used = " OR ".join(f"EXISTS (SELECT 1 FROM {table} WHERE site = number)" for table in tables)
@@ -61,7 +57,7 @@ def used_sites(store: "Store") -> dict[int, str]:
     return dict(store.execute(f"{query} ORDER BY name").fetchall())
 
 
-def site_number(store: "Store", name: str) -> int:
+def site_number(store: Store, name: str) -> int:
     number = store.value("SELECT number FROM sites WHERE name = ?", name)
     if number is None:
         named = ", ".join(filter(None, site_names(store).values())) or "no named site"
@@ -69,7 +65,7 @@ def site_number(store: "Store", name: str) -> int:
     return number
 
 
-def watched_site(store: "Store") -> int | None:
+def watched_site(store: Store) -> int | None:
     """The one that `watch` last wrote to. A folder has one `watch` at a time."""
     is_local = "site NOT IN (SELECT site FROM site_links)"
     query = f"SELECT site FROM facts WHERE name = 'health' AND {is_local} ORDER BY rowid DESC"

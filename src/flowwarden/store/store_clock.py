@@ -5,19 +5,16 @@ ahead, so after either the store's time catches up gradually, and things are kep
 """
 
 import time
-from typing import TYPE_CHECKING
 
 from flowwarden.io.progress import log
+from flowwarden.store.connection import Store
 from flowwarden.text import DAY, SECOND, duration
-
-if TYPE_CHECKING:
-    from flowwarden.store.database import Store
 
 LONGEST_STEP = DAY  # that is taken on trust
 _FACT = "clock"  # the machine's time at the latest look, and the store's
 
 
-def trusted_time(store: "Store") -> int:
+def trusted_time(store: Store) -> int:
     """Never later than the machine's clock. Every writer calls it, at least when it starts."""
     now = time.time_ns()
     with store.transaction(), store.at_site(1):
@@ -39,7 +36,7 @@ def trusted_time(store: "Store") -> int:
     return min(now, trusted)
 
 
-def start_clock(store: "Store") -> None:
+def start_clock(store: Store) -> None:
     """For the store of an earlier release: its time is that of its latest write."""
     latest = store.value(
         "SELECT max(at) FROM (SELECT stored_at AS at FROM incidents UNION ALL "
@@ -50,7 +47,7 @@ def start_clock(store: "Store") -> None:
             store.set_fact(_FACT, (latest, latest))
 
 
-def _restamp(store: "Store", seen: int, trusted: int) -> None:
+def _restamp(store: Store, seen: int, trusted: int) -> None:
     """What was stored while the clock was behind would look old once it is right again."""
     for table in ("incidents", "outbox"):
         store.execute(

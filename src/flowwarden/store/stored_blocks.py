@@ -6,7 +6,7 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from flowwarden.errors import InputError
-from flowwarden.store.database import Store
+from flowwarden.store.connection import Store
 from flowwarden.store.stored_health import read_health
 from flowwarden.text import SECOND
 
@@ -57,8 +57,8 @@ def add_block(store: Store, block: Block) -> None:
     """It gets the next id."""
     with store.transaction():
         names = Block._fields[1:]
-        places = ", ".join("?" * len(names))
-        id = store.execute(f"INSERT INTO blocks ({', '.join(names)}) VALUES ({places})", block[1:])
+        marks = ", ".join("?" * len(names))
+        id = store.execute(f"INSERT INTO blocks ({', '.join(names)}) VALUES ({marks})", block[1:])
         store.execute(
             f"DELETE FROM blocks WHERE id <= :oldest AND NOT ({_CURRENT})",
             {"oldest": (id.lastrowid or 0) - MAX_ENDED, "now": time.time_ns()},

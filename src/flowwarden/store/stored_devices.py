@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 from typing import Any, NamedTuple
 
-from flowwarden.store.database import Store
+from flowwarden.store.connection import Store
 
 Row = Mapping[str, Any]
 MAX_ENTRIES = 10_000  # of one device, in each table; those seen longest ago make room

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from flowwarden.store.database import Store
+from flowwarden.store.connection import Store
 
 MAX_EXCUSES = 100_000  # the latest
 _SAVE = """
@@ -16,7 +16,7 @@ DELETE FROM excuses WHERE start <= (SELECT start FROM excuses ORDER BY start DES
 
 
 class Excuse(NamedTuple):
-    rule: str  # its reason, or its place in the file
+    rule: str  # its reason, or its index in the file
     kind: str
     source: str
     target: str  # or how many there were

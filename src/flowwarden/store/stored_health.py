@@ -3,7 +3,7 @@
 import time
 from typing import Any
 
-from flowwarden.store.database import Store
+from flowwarden.store.connection import Store
 from flowwarden.text import SECOND
 
 SECONDS_UNTIL_STALE = 60

@@ -10,7 +10,7 @@ from flowwarden.incidents.parties import is_local
 from flowwarden.incidents.signatures import CELLS, behaviour_of
 from flowwarden.records import TCP, UDP
 from flowwarden.store.announcements import announce, announced_revision
-from flowwarden.store.database import Store
+from flowwarden.store.connection import Store
 from flowwarden.store.stored_labels import show_label
 from flowwarden.text import printable
 

@@ -11,7 +11,7 @@ from flowwarden.incidents.incident import Incident
 from flowwarden.incidents.label_terms import Term, terms_of
 from flowwarden.incidents.lessons import NORMAL, Label, Lessons
 from flowwarden.incidents.signatures import Signature
-from flowwarden.store.database import Store
+from flowwarden.store.connection import Store
 from flowwarden.store.store_errors import DAMAGED, StoreError
 
 # An incident's latest label that is not undone.

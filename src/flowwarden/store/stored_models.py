@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from flowwarden.errors import InputError
 from flowwarden.learning.model_file import Model, model_from_bytes
 from flowwarden.store.audit import record_action
-from flowwarden.store.database import Store
+from flowwarden.store.connection import Store
 from flowwarden.store.model_changes import model_changes
 
 

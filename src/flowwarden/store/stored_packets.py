@@ -10,7 +10,8 @@ from pathlib import Path
 from flowwarden.incidents.packet_file import SUFFIX, Absence, PacketFile
 from flowwarden.io.files import replacing
 from flowwarden.sources.pcap.evidence_files import FILE_NAME
-from flowwarden.store.database import Store, give_to_stores_owner
+from flowwarden.store.connection import Store
+from flowwarden.store.database import give_to_stores_owner
 
 FOLDER_NAME = "evidence"
 AT_THE_SITE, ASKED_FOR = "at the site", "asked for"  # at a hub, two more reasons for an absence

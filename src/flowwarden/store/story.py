@@ -7,7 +7,7 @@ from datetime import datetime
 from itertools import groupby
 from typing import Any
 
-from flowwarden.store.database import Store
+from flowwarden.store.connection import Store
 from flowwarden.store.device_roles import service_name
 from flowwarden.store.inventory import peer_name
 from flowwarden.store.scope import Scope

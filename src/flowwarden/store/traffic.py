@@ -13,7 +13,7 @@ from flowwarden.records import (
     address_text,
     is_mac,
 )
-from flowwarden.store.database import Store
+from flowwarden.store.connection import Store
 from flowwarden.store.fingerprints import HASH_BITS, are_counted, fingerprints, mark_counted
 from flowwarden.store.link_totals import LinkTally
 from flowwarden.store.stored_devices import Lease, holder_at, leases

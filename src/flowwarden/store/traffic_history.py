@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from datetime import datetime
 
-from flowwarden.store.database import Store
+from flowwarden.store.connection import Store
 from flowwarden.store.scope import EVERYTHING, Scope
 from flowwarden.store.search import SEVERITY_COUNTS
 from flowwarden.store.traffic import HOUR, MINUTE, WHOLE_SITE

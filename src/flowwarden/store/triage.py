@@ -5,7 +5,7 @@ from collections import Counter
 from dataclasses import dataclass, replace
 
 from flowwarden.incidents.incident import SEVERITIES
-from flowwarden.store.database import Store
+from flowwarden.store.connection import Store
 from flowwarden.store.scope import Scope
 from flowwarden.store.search import GROUP, KIND, WAITING, Search, find_incidents
 from flowwarden.store.stored_incidents import acknowledge

@@ -4,7 +4,7 @@ import json
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from flowwarden.store.database import Store
+from flowwarden.store.connection import Store
 from flowwarden.store.scope import Scope
 from flowwarden.store.search import most_urgent
 from flowwarden.store.stored_devices import holder_at, leases
@@ -54,12 +54,12 @@ def waiting_sides(store: Store, scope: Scope) -> list[Sides]:
         named.setdefault(row["site"], set()).add(row["address"])
     held = {site: leases(store, site, addresses) for site, addresses in named.items()}
     found: dict[int, Sides] = {}
-    for place, site, start, severity, address, role in rows:
-        if place not in found:
-            found[place] = Sides(severity)
+    for index, site, start, severity, address, role in rows:
+        if index not in found:
+            found[index] = Sides(severity)
         holders = held[site].get(address)
         party = holder_at(holders, start) if holders else Stranger(site, address)
-        getattr(found[place], role).append(party)
+        getattr(found[index], role).append(party)
     return list(found.values())
 
 

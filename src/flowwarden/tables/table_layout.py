@@ -142,8 +142,8 @@ def _is_header(first: list[str], below: list[list[str]]) -> bool:
         return not _mostly_values(first)
     over_values = [
         cell
-        for place, cell in enumerate(first)
-        if any(place < len(row) and _VALUE.fullmatch(row[place]) for row in below[:10])
+        for index, cell in enumerate(first)
+        if any(index < len(row) and _VALUE.fullmatch(row[index]) for row in below[:10])
     ]
     return not _mostly_values(over_values)
 
@@ -151,8 +151,8 @@ def _is_header(first: list[str], below: list[list[str]]) -> bool:
 def _unique(header: list[str]) -> list[str]:
     """A repeated name is numbered as pandas does it, so that both spellings of a file agree."""
     names: dict[str, None] = {}
-    for place, cell in enumerate(header, 1):
-        name = stem = cell or f"column_{place}"
+    for index, cell in enumerate(header, 1):
+        name = stem = cell or f"column_{index}"
         repeat = 0
         while name in names:
             repeat += 1

@@ -73,8 +73,8 @@ def spreadsheet_safe(frame: Frame) -> Frame:
     schema = frame.collect_schema()
     safe_names = pl.select(_inert(pl.lit(pl.Series(schema.names(), dtype=pl.String)))).to_series()
     return frame.select(
-        _cell(pl.nth(place), kind).alias(name)
-        for place, (kind, name) in enumerate(zip(schema.dtypes(), safe_names, strict=True))
+        _cell(pl.nth(index), kind).alias(name)
+        for index, (kind, name) in enumerate(zip(schema.dtypes(), safe_names, strict=True))
     )
 
 

@@ -69,10 +69,10 @@ class TableEncoder:
             numbers = frame.lazy().with_columns(map(self._numbers, spelled))
             values = numbers.select(pl.nth(found[:start]).cast(pl.Float32)).collect().to_numpy()
             matrix[:, :start] = self._standardised(_logarithms(values, self.scales[_UNIT]))
-        for place, categories in zip(found[start:], self.categories.values(), strict=True):
-            places = _places(frame.to_series(place), categories)
-            rows = np.flatnonzero(places >= 0)
-            matrix[rows, start + places[rows]] = 1
+        for index, categories in zip(found[start:], self.categories.values(), strict=True):
+            indexes = _places(frame.to_series(index), categories)
+            rows = np.flatnonzero(indexes >= 0)
+            matrix[rows, start + indexes[rows]] = 1
             start += len(categories)
         return matrix
 
@@ -86,11 +86,11 @@ class TableEncoder:
         """Where each of the model's columns stands."""
         if lacking := self.lacking(frame):
             raise InputError(f"the rows lack columns that the model needs: {listed(lacking)}")
-        places = {name: place for place, name in enumerate(frame.columns)}
-        if any(name not in places for name in self.columns):
-            by_key = {column_key(name): place for name, place in places.items()}
-            places = {name: places.get(name, by_key[column_key(name)]) for name in self.columns}
-        return [places[name] for name in self.columns]
+        indexes = {name: index for index, name in enumerate(frame.columns)}
+        if any(name not in indexes for name in self.columns):
+            by_key = {column_key(name): index for name, index in indexes.items()}
+            indexes = {name: indexes.get(name, by_key[column_key(name)]) for name in self.columns}
+        return [indexes[name] for name in self.columns]
 
     def _numbers(self, column: pl.Series) -> pl.Series:
         numbers = as_numbers(column)
@@ -106,9 +106,9 @@ class TableEncoder:
         return numbers
 
     def _standardised(self, values: np.ndarray) -> np.ndarray:
-        for place in np.flatnonzero(~np.isfinite(values.sum(axis=0))):
-            fill, low, high = self.scales[_FILL:_UNIT, place]
-            values[:, place] = np.nan_to_num(values[:, place], nan=fill, neginf=low, posinf=high)
+        for index in np.flatnonzero(~np.isfinite(values.sum(axis=0))):
+            fill, low, high = self.scales[_FILL:_UNIT, index]
+            values[:, index] = np.nan_to_num(values[:, index], nan=fill, neginf=low, posinf=high)
         values -= self.scales[_MEAN]
         values /= self.scales[_SPREAD]
         return values
@@ -149,12 +149,12 @@ def _commonest(column: pl.Series) -> list[str]:
 
 
 def _places(column: pl.Series, values: list[str]) -> np.ndarray:
-    """Each cell's place among `values`, or -1. Only the distinct cells are tidied."""
+    """Each cell's index among `values`, or -1. Only the distinct cells are tidied."""
     text = column.cast(pl.String).fill_null("")
     distinct = text.unique()
-    place_of = {value: place for place, value in enumerate(values)}
-    places = np.array([place_of.get(value, -1) for value in _category_text(distinct)], np.int64)
-    return places[text.cast(pl.Enum(distinct)).to_physical().to_numpy()]
+    index_of = {value: index for index, value in enumerate(values)}
+    indexes = np.array([index_of.get(value, -1) for value in _category_text(distinct)], np.int64)
+    return indexes[text.cast(pl.Enum(distinct)).to_physical().to_numpy()]
 
 
 def _logarithms(values: np.ndarray, units: np.ndarray | np.float32) -> np.ndarray:

@@ -103,8 +103,8 @@ def _entries(frame: pl.DataFrame) -> pl.DataFrame:
     if spans := [role for role in ("start", "end") if role in cells]:
         # Together, so that either column can settle day and month.
         both = parse_times(pl.concat([cells[role].cast(pl.String) for role in spans]))
-        for place, role in enumerate(spans):
-            entries[role] = both.slice(place * frame.height, frame.height).dt.epoch("ns")
+        for index, role in enumerate(spans):
+            entries[role] = both.slice(index * frame.height, frame.height).dt.epoch("ns")
     if "end" in cells:  # An end of 14:05 takes in all of that minute, and a date all of that day.
         text = cells["end"].cast(pl.String)
         exact = pl.when(text.str.contains(r":\d\d:\d\d|^[\d.]+$")).then(1)
@@ -176,13 +176,13 @@ class _Ends:
         if pattern not in self.addresses:
             text = self._column(pattern, "addresses").cast(pl.String).fill_null("")
             distinct = text.unique()
-            places = text.cast(pl.Enum(distinct)).to_physical().to_numpy()
-            self.addresses[pattern] = [_address(cell) for cell in distinct], places
-        addresses, places = self.addresses[pattern]
+            indexes = text.cast(pl.Enum(distinct)).to_physical().to_numpy()
+            self.addresses[pattern] = [_address(cell) for cell in distinct], indexes
+        addresses, indexes = self.addresses[pattern]
         if (pattern, network) not in self.known:
             inside = [address is not None and address in network for address in addresses]
             self.known[pattern, network] = np.array(inside, bool)
-        return self.known[pattern, network][places]
+        return self.known[pattern, network][indexes]
 
 
 def _address(text: str) -> object:

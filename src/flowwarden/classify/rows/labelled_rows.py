@@ -45,8 +45,8 @@ class Rows:
 
     def class_numbers(self) -> np.ndarray:
         """Places in `classes`; -1 where unlabelled."""
-        places = self.labels.cast(pl.Enum(self.classes)).to_physical()
-        return places.cast(pl.Int64).fill_null(-1).to_numpy()
+        indexes = self.labels.cast(pl.Enum(self.classes)).to_physical()
+        return indexes.cast(pl.Int64).fill_null(-1).to_numpy()
 
     def where(self, kept: np.ndarray) -> Self:
         return replace(
@@ -133,7 +133,7 @@ def fingerprints(features: pl.DataFrame) -> np.ndarray:
 
 
 def _numbered(keys: np.ndarray) -> np.ndarray:
-    """Each key as the place where it first stands, so that no split depends on a hash."""
+    """Each key as the index where it first stands, so that no split depends on a hash."""
     _, first, inverse = np.unique(keys, return_index=True, return_inverse=True)
     return first[inverse]
 

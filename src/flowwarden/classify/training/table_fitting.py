@@ -126,14 +126,14 @@ def _check_classes(rows: Rows, detector: str) -> None:
 
 
 def examples_of(rows: Rows, encoder: TableEncoder) -> Examples:
-    place = {name: number for number, name in enumerate(encoder.columns)}
+    index = {name: number for number, name in enumerate(encoder.columns)}
     return Examples(
         encoder.transform(rows.features),
         rows.class_numbers(),
         len(rows.normal),
         rows.groups,
         rows.times,
-        np.array([place[name] for name in encoder.sources]),
+        np.array([index[name] for name in encoder.sources]),
         encoder.spreads,
     )
 

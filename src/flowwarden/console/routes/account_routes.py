@@ -15,7 +15,8 @@ from flowwarden.console.signing_in import IdentityProvider
 from flowwarden.store import accounts
 from flowwarden.store.accounts import MAX_PASSWORD, MAX_TOKEN_DAYS, TOKEN_DAYS, Account
 from flowwarden.store.audit import read_audit
-from flowwarden.store.database import Store, open_store
+from flowwarden.store.connection import Store
+from flowwarden.store.database import open_store
 from flowwarden.store.sites import site_names
 from flowwarden.text import moment
 

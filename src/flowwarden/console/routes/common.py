@@ -16,7 +16,8 @@ from flowwarden.incidents.label_terms import Term, terms_of
 from flowwarden.incidents.lessons import NORMAL
 from flowwarden.store.answers import login_name
 from flowwarden.store.confinement import confine
-from flowwarden.store.database import Store, open_store
+from flowwarden.store.connection import Store
+from flowwarden.store.database import open_store
 from flowwarden.store.plot_units import plot_unit
 from flowwarden.store.scope import Scope
 from flowwarden.store.sites import linked_sites, site_names

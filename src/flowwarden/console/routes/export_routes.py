@@ -6,8 +6,8 @@ from fastapi import APIRouter, Depends
 from fastapi.responses import HTMLResponse, StreamingResponse
 
 from flowwarden.console.routes.common import InScope, OpenStore, label_rows
+from flowwarden.store.connection import Store
 from flowwarden.store.csv_export import CHUNK, csv_text, in_chunks
-from flowwarden.store.database import Store
 from flowwarden.store.inventory_export import (
     CONVERSATION_COLUMNS,
     DEVICE_COLUMNS,

@@ -24,7 +24,8 @@ from flowwarden.hub.parcels import Receipt
 from flowwarden.hub.reception import SITE_BLOCKS, ParcelRefused, Reception
 from flowwarden.incidents.incident import SEVERITIES
 from flowwarden.store.audit import record_action
-from flowwarden.store.database import Store, open_store
+from flowwarden.store.connection import Store
+from flowwarden.store.database import open_store
 from flowwarden.store.search import WAITING
 from flowwarden.store.shared_sources import SharedSource, shared_sources
 from flowwarden.store.site_links import queue_decision

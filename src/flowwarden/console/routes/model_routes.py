@@ -4,7 +4,7 @@ from fastapi import APIRouter
 from pydantic import BaseModel, Field
 
 from flowwarden.console.routes.common import InScope, Limit, Number, Offset, OpenStore, Page, Signed
-from flowwarden.store.database import Store
+from flowwarden.store.connection import Store
 from flowwarden.store.stored_models import chosen_models, roll_back
 from flowwarden.text import moment
 

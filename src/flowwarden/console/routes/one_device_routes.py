@@ -11,7 +11,7 @@ from flowwarden.console.routes.common import IncidentRow, InScope, LabelRow, Ope
 from flowwarden.hub.unsent import MAX_LIST_ROWS
 from flowwarden.incidents.label_terms import counted_thing
 from flowwarden.incidents.window_features import FEATURES, Feature
-from flowwarden.store.database import Store
+from flowwarden.store.connection import Store
 from flowwarden.store.device_peers import (
     NameGroup,
     PeerGroup,

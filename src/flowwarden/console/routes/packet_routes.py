@@ -4,7 +4,7 @@ from fastapi import APIRouter, HTTPException, Response
 from pydantic import BaseModel, Field
 
 from flowwarden.console.routes.common import OpenStore
-from flowwarden.store.database import Store
+from flowwarden.store.connection import Store
 from flowwarden.store.stored_packets import ASKED_FOR, AT_THE_SITE, describe_packets, packets_path
 from flowwarden.text import moment
 

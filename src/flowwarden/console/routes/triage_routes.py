@@ -19,7 +19,7 @@ from flowwarden.console.routes.common import (
 )
 from flowwarden.store import triage
 from flowwarden.store.attack_stories import AttackStory, stories_among
-from flowwarden.store.database import Store
+from flowwarden.store.connection import Store
 from flowwarden.store.scope import Scope
 from flowwarden.store.search import incident_rows, most_urgent
 from flowwarden.text import moment

@@ -55,10 +55,10 @@ def distances_to_class(
     """
     reference = members[:: -(-len(members) // REFERENCE_ROWS)]
     count, means = min(neighbours, len(reference) - 1), np.full(len(asked), np.nan)
-    place = np.full(len(rows), -1)
-    place[reference] = np.arange(len(reference))
+    index = np.full(len(rows), -1)
+    index[reference] = np.arange(len(reference))
     for block in blocks(len(asked) if count else 0, 512):
-        _, squared = nearest(rows[asked[block]], rows[reference], count, place[asked[block]])
+        _, squared = nearest(rows[asked[block]], rows[reference], count, index[asked[block]])
         means[block] = np.sqrt(squared).mean(axis=1)
     return means
 

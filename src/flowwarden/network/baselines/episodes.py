@@ -37,8 +37,8 @@ def add_episode(episodes: list[Episode], new: Episode) -> None:
     if len(episodes) <= MAX_EPISODES:
         return
     earlier: dict[str, int] = {}
-    for place, episode in enumerate(episodes):
-        if (before := earlier.setdefault(episode.cause, place)) != place:
+    for index, episode in enumerate(episodes):
+        if (before := earlier.setdefault(episode.cause, index)) != index:
             old = episodes.pop(before)
             episode.start = min(episode.start, old.start)
             episode.may_be_normal &= old.may_be_normal

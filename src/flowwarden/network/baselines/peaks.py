@@ -63,8 +63,8 @@ class Peaks:
         """The blocks' starts, and a copy of them as one array."""
         starts = sorted(self.blocks)
         stack = np.zeros((len(starts), devices, len(ROLES), *SHAPE), np.float32)
-        for place, start in enumerate(starts):
-            stack[place, : len(self.blocks[start])] = self.blocks[start]
+        for index, start in enumerate(starts):
+            stack[index, : len(self.blocks[start])] = self.blocks[start]
         return np.array(starts), stack
 
 
@@ -104,8 +104,8 @@ def held_out_excess(stack: np.ndarray, block_length: int) -> tuple[np.ndarray, n
     """
     top = stack.argmax(axis=0)
     others = np.zeros(stack.shape[1:], np.float32)
-    for place, block in enumerate(stack):
-        np.maximum(others, block * (np.abs(top - place) > 1), out=others)
+    for index, block in enumerate(stack):
+        np.maximum(others, block * (np.abs(top - index) > 1), out=others)
     excess = stack.max(axis=0) / (ALARMS * np.maximum(others, FLOORS / USUAL_MARGIN))
     excess *= stack.max(axis=0) > SPREADS * others
     return top, excess * (np.array(SCALES) <= block_length)

@@ -130,7 +130,7 @@ class SiteBuilder:
         ]
         # An exception is its source's alone: the target goes on expecting no such thing of others.
         cuts += [
-            (e, SERVER, e.targets, [place for place in e.indexes if FEATURES[place].kinds])
+            (e, SERVER, e.targets, [index for index in e.indexes if FEATURES[index].kinds])
             for e in self.exceptions
             if not e.is_of_a_crowd
         ]

@@ -80,9 +80,9 @@ class Novelty:
         """The feature that is most above the nearest learned minute, and its count there."""
         row = self._rows(minute[None])
         differences = self.prototypes.differences(row)[0]
-        place = int(differences.argmax())
-        usual = np.expm1(row[0, place] - differences[place]) * self.units[place]
-        return NAMES.index(self.features[place]), float(usual)
+        index = int(differences.argmax())
+        usual = np.expm1(row[0, index] - differences[index]) * self.units[index]
+        return NAMES.index(self.features[index]), float(usual)
 
     def _rows(self, minutes: np.ndarray) -> np.ndarray:
         return np.log1p(minutes[:, _columns(self.features)] / self.units)

@@ -48,11 +48,11 @@ class DetectorAtWork:
         tables = [part.table(part.heads["place"], self._judge.columns) for part in parts]
         lacking = [encoder.lacking(table) for table in tables]
         self.lacking = next(filter(None, lacking), self.lacking)
-        whole = [place for place in range(len(parts)) if not lacking[place]]
+        whole = [index for index in range(len(parts)) if not lacking[index]]
         if not whole:
             return []
-        heads = end_to_end(*(parts[place].heads for place in whole))
-        table = pl.concat([tables[place] for place in whole], how="diagonal_relaxed")
+        heads = end_to_end(*(parts[index].heads for index in whole))
+        table = pl.concat([tables[index] for index in whole], how="diagonal_relaxed")
         if (np.diff(heads["tick"]) < 0).any():  # as when one recording is laid over another
             order = np.argsort(heads["tick"], kind="stable")
             heads, table = taken(heads, order), table[order]

@@ -30,19 +30,19 @@ class Doubts:
 
     def chosen(self, ticks: np.ndarray, matrix: np.ndarray, chances: np.ndarray) -> Iterator[int]:
         """The doubted rows, as far as the budget goes, that are unlike those asked before."""
-        places = np.flatnonzero((chances.max(axis=1) < DOUBTED_BELOW) & (ticks >= self.next_tick))
+        indexes = np.flatnonzero((chances.max(axis=1) < DOUBTED_BELOW) & (ticks >= self.next_tick))
         for row in self.asked:
-            places = _unlike(row, matrix, places)
-        while len(places):
-            place = int(places[0])
-            self.rested = max(self.rested, int(ticks[place])) + QUESTION_EVERY
-            self.asked = np.vstack([*self.asked[1 - MAX_REMEMBERED :], matrix[place]])
-            yield place
-            places = _unlike(matrix[place], matrix, places[ticks[places] >= self.next_tick])
+            indexes = _unlike(row, matrix, indexes)
+        while len(indexes):
+            index = int(indexes[0])
+            self.rested = max(self.rested, int(ticks[index])) + QUESTION_EVERY
+            self.asked = np.vstack([*self.asked[1 - MAX_REMEMBERED :], matrix[index]])
+            yield index
+            indexes = _unlike(matrix[index], matrix, indexes[ticks[indexes] >= self.next_tick])
 
 
-def _unlike(row: np.ndarray, matrix: np.ndarray, places: np.ndarray) -> np.ndarray:
-    return places[np.linalg.norm(matrix[places] - row, axis=1) > ALIKE_WITHIN]
+def _unlike(row: np.ndarray, matrix: np.ndarray, indexes: np.ndarray) -> np.ndarray:
+    return indexes[np.linalg.norm(matrix[indexes] - row, axis=1) > ALIKE_WITHIN]
 
 
 def row_name(row: np.ndarray) -> str:
@@ -51,7 +51,7 @@ def row_name(row: np.ndarray) -> str:
 
 def as_features(key: str, row: np.ndarray) -> dict[str, float]:
     """The encoded row, under names that only this detector knows."""
-    return {f"row.{key}.{place}": value for place, value in enumerate(row.tolist())}
+    return {f"row.{key}.{index}": value for index, value in enumerate(row.tolist())}
 
 
 def answers(

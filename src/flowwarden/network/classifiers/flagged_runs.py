@@ -134,7 +134,7 @@ def _is_news(run: Record, row: Record, grade: int, flagged: int) -> bool:
 
 
 @kernel
-def _is_told_in_tick(run: Record, rows: np.ndarray, told: np.ndarray, row: Record) -> bool:
+def _is_reported_in_tick(run: Record, rows: np.ndarray, told: np.ndarray, row: Record) -> bool:
     """Then that entry is brought up to date, and no other is made."""
     if run.told_tick != row.tick or run.told_place >= len(told):
         return False
@@ -159,8 +159,8 @@ def count_rows(
 ) -> tuple[int, int]:
     """Fill `told`, and `ended` with the periods that are over. Returns how many each has."""
     rules, told_count, ended_count = settings[0], 0, 0
-    for place in range(len(rows)):
-        row = rows[place]
+    for index in range(len(rows)):
+        row = rows[index]
         run = runs[_slot_for(runs, row)]
         is_same_client = run.rows > 0 and run.high == row.high and run.low == row.low
         if not is_same_client or run.period != row.tick // PERIOD:
@@ -177,13 +177,13 @@ def count_rows(
         run.worst_grade = max(run.worst_grade, grade)
         if not grade or row.verdict != run.leader:
             continue
-        if not _is_told_in_tick(run, rows, told[:told_count], row):
+        if not _is_reported_in_tick(run, rows, told[:told_count], row):
             if not (_is_news(run, row, grade, flagged) and _has_room(rules, row.tick, grade)):
                 continue
             run.told_place, told[told_count].grade = told_count, grade
             told_count += 1
         news = told[run.told_place]
-        news.row, news.grade, news.start = place, max(grade, news.grade), run.start
+        news.row, news.grade, news.start = index, max(grade, news.grade), run.start
         news.rows, news.flagged, news.is_of_one_class = seen, flagged, run.lead == flagged
         run.told_tick, run.told_grade = row.tick, news.grade
         run.told_run, run.told_target = flagged, row.target

@@ -51,15 +51,15 @@ class NormalRates:
     def of_clients(self, keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each one's share of flagged rows and its longest run. A stranger has the site's."""
         clients = self.clients
-        places = clients["key"].searchsorted(keys).clip(max=len(clients) - 1)
-        is_known = clients["key"][places] == keys
+        indexes = clients["key"].searchsorted(keys).clip(max=len(clients) - 1)
+        is_known = clients["key"][indexes] == keys
         shares = (clients["flagged"] + BORROWED_ROWS * self.share) / (
             clients["rows"] + BORROWED_ROWS
         )
         runs = clients["longest_run"]
         return (
-            np.where(is_known, shares[places], self.share),
-            np.where(is_known, runs[places], runs.max()),
+            np.where(is_known, shares[indexes], self.share),
+            np.where(is_known, runs[indexes], runs.max()),
         )
 
     def pack(self) -> Packed:

@@ -63,9 +63,9 @@ class RowJudge:
         weights = (suspicion[0] - without) + (alone - suspicion[1])
         names = self._names[differs].tolist()
         return ", ".join(
-            f"{names[place]} {_spelled(table[names[place]][at])}"
-            for place in np.argsort(-weights, kind="stable")[:MAX_WEIGHED]
-            if weights[place] > max(LEAST_WEIGHT * weights.max(), 0)
+            f"{names[index]} {_spelled(table[names[index]][at])}"
+            for index in np.argsort(-weights, kind="stable")[:MAX_WEIGHED]
+            if weights[index] > max(LEAST_WEIGHT * weights.max(), 0)
         )
 
     def _suspicion(self, matrix: np.ndarray) -> np.ndarray:

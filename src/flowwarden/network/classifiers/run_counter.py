@@ -79,11 +79,11 @@ class RunCounter:
             return None
         notes = end_to_end(*self._notes, self._as_notes(self._runs[self._runs["rows"] > 0]))
         is_normal = np.ones(len(notes), bool)
-        for place in np.flatnonzero(notes["run"]):
-            high, low, tick = notes[["high", "low", "tick"]][place].item()
+        for index in np.flatnonzero(notes["run"]):
+            high, low, tick = notes[["high", "low", "tick"]][index].item()
             address = address_text(high % (1 << 64), low % (1 << 64))
             spans = period.suspect_spans(address)
-            is_normal[place] = all(end < tick - PERIOD or tick + PERIOD <= at for at, end in spans)
+            is_normal[index] = all(end < tick - PERIOD or tick + PERIOD <= at for at, end in spans)
         notes = notes[is_normal]
         return NormalRates.of(notes, _keys(notes)) if notes["rows"].sum() >= LEAST_ROWS else None
 

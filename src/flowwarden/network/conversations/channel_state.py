@@ -156,8 +156,8 @@ def _add_to_shape(channel: np.void, row: np.void, is_attempt: bool) -> None:
     shape, period = channel["shape"], channel["tick"] // PERIOD
     channel["last_period"] = period if period != row["tick"] // PERIOD else 0
     if period != row["tick"] // PERIOD:
-        for place in range(len(shape)):
-            channel["last_shape"][place], shape[place] = shape[place], 0
+        for index in range(len(shape)):
+            channel["last_shape"][index], shape[index] = shape[index], 0
     shape[0] += is_attempt
     shape[1] += row["src_bytes"]
     shape[2] += row["dst_bytes"]
@@ -212,24 +212,24 @@ def _interval(channel: np.void, ordered: np.ndarray) -> float:
     if kept < FEWEST_BEATS - 1:
         return 0.0
     total, oldest = 0.0, channel["contacts"] - 1 - kept
-    for place in range(kept):
-        total += channel["gaps"][place]
+    for index in range(kept):
+        total += channel["gaps"][index]
     count, gap = 0, 0.0
     for number in range(oldest, oldest + kept):
         part = channel["gaps"][number % GAPS_KEPT]
         gap += part
         if part >= BURST_SHARE * total / kept:
-            place = count
-            while place and ordered[place - 1] > gap:
-                ordered[place] = ordered[place - 1]
-                place -= 1
-            ordered[place] = gap
+            index = count
+            while index and ordered[index - 1] > gap:
+                ordered[index] = ordered[index - 1]
+                index -= 1
+            ordered[index] = gap
             count, gap = count + 1, 0.0
     if count < FEWEST_BEATS - 1:
         return 0.0
     median, regular = (ordered[count // 2] + ordered[(count - 1) // 2]) / 2, 0
-    for place in range(count):
-        regular += median / JITTER <= ordered[place] <= median * JITTER
+    for index in range(count):
+        regular += median / JITTER <= ordered[index] <= median * JITTER
     # A few gaps are alike by chance, so then all must be.
     needed = count if count < FEWEST_BEATS + 1 else REGULAR_SHARE * count
     return median if regular >= needed else 0.0

@@ -163,9 +163,9 @@ def note_service(state: ChannelState, channel: np.void, row: np.void, server: in
 def _bind(
     state: ChannelState, key: int, event: np.void, text: np.ndarray, domain: np.void, anew: bool
 ) -> None:
-    place, is_new = claim(state.name_keys, key, event["tick"])
+    row_index, is_new = claim(state.name_keys, key, event["tick"])
     if is_new or anew:
-        name = state.names[place]
+        name = state.names[row_index]
         name["since"] = event["tick"]
         name["name_key"], name["domain_key"] = domain["name_key"], domain["key"]
         copy_domain(name, text, domain["start"], np.int64(event["text_start"]) + event["text_size"])
@@ -202,7 +202,7 @@ def note_answer(
 
 @kernel
 def note_name(state: ChannelState, event: np.void, text: np.ndarray, domain: np.void) -> int:
-    """The place of the channel that this TLS or HTTP name is the first name of, or -1."""
+    """The index of the channel that this TLS or HTTP name is the first name of, or -1."""
     visit = mix(VISITED, domain["key"])
     if event["kind"] < EventKind.TLS_HELLO:
         domain["is_visited"] = row_of(state.name_uses, visit) >= 0
@@ -210,17 +210,17 @@ def note_name(state: ChannelState, event: np.void, text: np.ndarray, domain: np.
     claim(state.name_uses, visit, event["tick"])
     client = key_of(LOOKS_UP, event["src_high"], event["src_low"])
     server = key_of(ANY_CLIENT, event["dst_high"], event["dst_low"])
-    place = row_of(state.channel_keys, channel_key(event, client, server))
-    if place < 0:
+    row_index = row_of(state.channel_keys, channel_key(event, client, server))
+    if row_index < 0:
         return -1
-    channel = state.channels[place]
+    channel = state.channels[row_index]
     if channel["is_server_inside"] or channel["domain_size"]:
         return -1
     _bind(state, server, event, text, domain, False)
     copy_domain(channel, text, domain["start"], np.int64(event["text_start"]) + event["text_size"])
     channel["naming"], channel["tick"] = CLAIMED, event["tick"]
     channel["last_period"], channel["is_news"] = 0, True
-    return place
+    return row_index
 
 
 SOONEST_REPORT = 15  # seconds between reports of a young channel that only goes on
@@ -256,16 +256,16 @@ def track_channels(
             answer += 1
         while row < len(activity) and activity[row]["tick"] <= tick:
             _fetch_for_activity(state, activity[min(row + AHEAD, len(activity) - 1)])
-            place = _add_activity(state, activity[row], networks)
-            if place >= 0:
-                reports[count] = state.channels[place]
+            row_index = _add_activity(state, activity[row], networks)
+            if row_index >= 0:
+                reports[count] = state.channels[row_index]
                 count += 1
             row += 1
         while event < answer:
             if domains[event]["start"] >= 0:
-                place = note_name(state, events[event], text, domains[event])
-                if place >= 0:
-                    reports[count] = state.channels[place]
+                row_index = note_name(state, events[event], text, domains[event])
+                if row_index >= 0:
+                    reports[count] = state.channels[row_index]
                     count += 1
             event += 1
     return count
@@ -287,7 +287,7 @@ def _fetch_for_activity(state: ChannelState, row: np.void) -> None:
 
 @kernel
 def _add_activity(state: ChannelState, row: np.void, networks: np.ndarray) -> int:
-    """The channel's place if a report of it is due, and else -1."""
+    """The channel's index if a report of it is due, and else -1."""
     classes = classes_of(row, networks)
     if classes[1] == GROUP:
         note_broadcast(state, row)
@@ -302,15 +302,15 @@ def _add_activity(state: ChannelState, row: np.void, networks: np.ndarray) -> in
     # The addresses of one name are one server, or a beacon through a CDN would fall apart.
     server = state.names[named]["name_key"] if named >= 0 else key_of(ANY_CLIENT, high, low)
     key = channel_key(row, client, server)
-    place = row_of(state.channel_keys, key)
-    is_new = place < 0 or tick < state.channels[place]["tick"]  # The clock may jump back.
+    row_index = row_of(state.channel_keys, key)
+    is_new = row_index < 0 or tick < state.channels[row_index]["tick"]  # The clock may jump back.
     if is_new:
         if is_inside and answers_a_broadcast(state, row):
             return -1
         if not row["marks"] & ANSWERED and is_probe(state, row, networks):
             return -1
-        place, _ = claim(state.channel_keys, key, tick)
-        channel = state.channels[place]
+        row_index, _ = claim(state.channel_keys, key, tick)
+        channel = state.channels[row_index]
         _begin(channel, key, row)
         channel["is_client_inside"], channel["is_server_inside"] = classes[0] == INSIDE, is_inside
         if not channel["is_joined_midway"] and row_of(state.name_uses, client) >= 0:
@@ -320,7 +320,7 @@ def _add_activity(state: ChannelState, row: np.void, networks: np.ndarray) -> in
             name = state.names[first_name]
             copy_domain(channel, name["domain"], 0, name["domain_size"])
             channel["naming"] = LOOKED_UP if named >= 0 else CLAIMED
-    channel = state.channels[place]
+    channel = state.channels[row_index]
     if named >= 0:
         keep(state.name_keys, named, tick + KEPT_FOR_A_CONTACT)
         if row["marks"] & OPENED:
@@ -334,7 +334,7 @@ def _add_activity(state: ChannelState, row: np.void, networks: np.ndarray) -> in
         channel["src_port"] = row["src_port"]
     channel["application"] = max(channel["application"], row["application"])
     value = min(channel["contacts"], MOST_CONTACTS_VALUED) + (2 if channel["is_answered"] else 0)
-    keep(state.channel_keys, place, tick + KEPT_FOR_A_CONTACT * value)
+    keep(state.channel_keys, row_index, tick + KEPT_FOR_A_CONTACT * value)
     has_changed = channel["patterns"] & ~before[0] or channel["is_answered"] != before[1]
     channel["is_news"] = is_new or has_changed or before[0] & ~channel["patterns"] & FAILING
     if not (channel["is_news"] or channel["last_period"] or tick >= channel["next_report"]):
@@ -349,7 +349,7 @@ def _add_activity(state: ChannelState, row: np.void, networks: np.ndarray) -> in
     channel["is_server_near"] = is_near(state, networks, high, low)
     wait = max((tick - channel["first"]) // 2, SOONEST_REPORT)
     channel["next_report"] = tick + (min(wait, FAILING_REPORT) if channel["failures"] else wait)
-    return place
+    return row_index
 
 
 @kernel

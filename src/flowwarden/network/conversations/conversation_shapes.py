@@ -67,11 +67,11 @@ class StrangeRuns:
         self.runs[key] = period, count
         if count < row["periods"]:
             return ""
-        place = excess.index(max(excess))
+        index = excess.index(max(excess))
         now, usual = (
-            expm1(x) * SHAPE_UNITS[place] for x in (shape[place], shape[place] - max(excess))
+            expm1(x) * SHAPE_UNITS[index] for x in (shape[index], shape[index] - max(excess))
         )
         return (
-            f"for {duration(count * PERIOD)}: {now:,.0f} {_WORDS[place]} in {duration(PERIOD)}, "
+            f"for {duration(count * PERIOD)}: {now:,.0f} {_WORDS[index]} in {duration(PERIOD)}, "
             f"where the most alike of its usual periods has {usual:,.0f}"
         )

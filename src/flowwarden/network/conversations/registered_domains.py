@@ -116,8 +116,8 @@ def add_byte(state: int, byte: int) -> int:
 def copy_domain(record: np.void, text: np.ndarray, start: int, end: int) -> None:
     size = min(end - start, MAX_DOMAIN)
     record["domain_size"] = size
-    for place in range(size):
-        record["domain"][place] = text[end - size + place]
+    for index in range(size):
+        record["domain"][index] = text[end - size + index]
 
 
 @kernel
@@ -132,8 +132,8 @@ def _row_for(rules: np.ndarray, state: int) -> int:
 def _hash_rules(text: np.ndarray, rules: np.ndarray) -> None:
     """Names are hashed from their end, so that one pass gives every suffix."""
     state, before_dot, sort = 0, 0, _SUFFIX
-    for place in range(len(text) - 1, -1, -1):
-        byte = text[place]
+    for index in range(len(text) - 1, -1, -1):
+        byte = text[index]
         if byte in (_NEWLINE, DOT):
             row = _row_for(rules, state)
             rules[row, _HASH] = state
@@ -151,9 +151,9 @@ def _hash_rules(text: np.ndarray, rules: np.ndarray) -> None:
 @kernel
 def _find_domain(text: np.ndarray, start: int, end: int, rules: np.ndarray, found: np.void) -> None:
     state, labels, suffix_labels = 0, 0, 1
-    for place in range(end - 1, start - 1, -1):
-        state = add_byte(state, text[place])
-        if place > start and text[place - 1] != DOT:
+    for index in range(end - 1, start - 1, -1):
+        state = add_byte(state, text[index])
+        if index > start and text[index - 1] != DOT:
             continue
         labels += 1
         known = rules[_row_for(rules, state), _SORTS]
@@ -164,7 +164,7 @@ def _find_domain(text: np.ndarray, start: int, end: int, rules: np.ndarray, foun
         elif sorts:
             suffix_labels, found["start"] = labels + (1 if sorts & _WILDCARD else 0), -1
         if labels == suffix_labels + 1:
-            found["start"], found["key"] = place, mix(0, state)
+            found["start"], found["key"] = index, mix(0, state)
         if labels > suffix_labels and (sorts & _EXCEPTION or not known & _ENDS_A_RULE):
             break
     found["name_key"] = mix(1, hash_text(text, start, end - start))
@@ -173,10 +173,10 @@ def _find_domain(text: np.ndarray, start: int, end: int, rules: np.ndarray, foun
 @kernel
 def _is_address(text: np.ndarray, start: int, end: int) -> bool:
     """An HTTP host may be one. No top-level domain is a number."""
-    for place in range(end - 1, start - 1, -1):
-        if text[place] == DOT or text[place] == _COLON:
+    for index in range(end - 1, start - 1, -1):
+        if text[index] == DOT or text[index] == _COLON:
             return True
-        if not _DIGITS[0] <= text[place] <= _DIGITS[1]:
+        if not _DIGITS[0] <= text[index] <= _DIGITS[1]:
             return False
     return True
 

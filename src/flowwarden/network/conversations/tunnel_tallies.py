@@ -100,21 +100,21 @@ def tally_events(
     """Copies a tally to `reports` now and then while it is too high, and returns how many."""
     count = 0
     for index in range(len(events)):
-        event, domain, place = events[index], domains[index], -1
+        event, domain, row_index = events[index], domains[index], -1
         is_dns = EventKind.DNS_QUESTION <= event["kind"] <= EventKind.DNS_ANSWER
         if is_dns and not domain["is_listed"] and _ends_in_data(event, text):
             domain["start"], domain["key"] = _end(event), 0  # All such names share one tally.
         if event["kind"] == EventKind.ECHO:
-            place = _count_ping(state, event)
+            row_index = _count_ping(state, event)
         elif domain["start"] < 0 or _is_infrastructure(event, text):
             continue
         elif event["kind"] == EventKind.DNS_QUESTION:
-            place = _count_question(state, event, text, domain)
+            row_index = _count_question(state, event, text, domain)
         elif event["kind"] == EventKind.DNS_ANSWER:
-            place = _count_answer(state, event, text, domain)
-        if place < 0:
+            row_index = _count_answer(state, event, text, domain)
+        if row_index < 0:
             continue
-        tally = state.tallies[place]
+        tally = state.tallies[row_index]
         if (
             tally["recent_messages"] >= state.least[tally["sort"], 0]
             and tally["recent_data"] >= state.least[tally["sort"], 1]
@@ -158,8 +158,8 @@ def _is_infrastructure(event: np.void, text: np.ndarray) -> bool:
 @kernel
 def _ends_with(event: np.void, text: np.ndarray, ending: tuple[int, ...]) -> bool:
     start = _end(event) - len(ending)
-    for place in range(len(ending)):
-        if start < event["text_start"] or text[start + place] != ending[place]:
+    for row_index in range(len(ending)):
+        if start < event["text_start"] or text[start + row_index] != ending[row_index]:
             return False
     return True
 
@@ -171,10 +171,10 @@ def _is_new(state: TunnelState, event: np.void, key: int) -> bool:
 
 @kernel
 def _tally_of(state: TunnelState, event: np.void, sort: int, peer: int) -> int:
-    """The place of the client's tally, aged to now."""
+    """The index of the client's tally, aged to now."""
     key, tick = mix(mix(mix(sort, event["src_high"]), event["src_low"]), peer), event["tick"]
-    place, is_new = claim(state.tally_keys, key, tick)
-    tally = state.tallies[place]
+    row_index, is_new = claim(state.tally_keys, key, tick)
+    tally = state.tallies[row_index]
     is_of_long_names = not is_new and 3 * tally["long_names"] > tally["messages"]
     half_life = LONG_NAMES_HALF_LIFE if is_of_long_names else HALF_LIVES[sort]
     left = 0.0 if is_new else 0.5 ** (abs(tick - tally["tick"]) / half_life)
@@ -189,7 +189,7 @@ def _tally_of(state: TunnelState, event: np.void, sort: int, peer: int) -> int:
     tally["src_port"], tally["dst_port"] = event["src_port"], event["dst_port"]
     # One that is filling outlasts those of a single lookup.
     claim(state.tally_keys, key, tick + np.int64(min(tally["recent_data"], half_life)))
-    return place
+    return row_index
 
 
 @kernel
@@ -205,13 +205,13 @@ def _count_question(state: TunnelState, event: np.void, text: np.ndarray, domain
     """Labels are new for the whole site, so a resolver that passes one on is not blamed."""
     fresh = label = 0
     start = _end(event) - event["text_size"]
-    for place in range(start, domain["start"] + (domain["start"] == _end(event))):
-        if place < domain["start"] and text[place] != DOT:
-            label = add_byte(label, text[place])
+    for row_index in range(start, domain["start"] + (domain["start"] == _end(event))):
+        if row_index < domain["start"] and text[row_index] != DOT:
+            label = add_byte(label, text[row_index])
             continue
         if _is_new(state, event, mix(mix(_LABEL, domain["key"]), label)):
-            fresh += place - start
-        start, label = place + 1, 0
+            fresh += row_index - start
+        start, label = row_index + 1, 0
     if not fresh:
         return -1
     asks_for_address = event["code"] in _ADDRESS_TYPES
@@ -229,10 +229,10 @@ def _count_question(state: TunnelState, event: np.void, text: np.ndarray, domain
         claim(state.remembered, _asked(_CHUNK, event, domain), event["tick"])
     if counted <= 0:
         return -1
-    place = _tally_of(state, event, DNS_DATA, domain["key"])
-    _add(state.tallies[place], 1, fresh, float(counted))
-    state.tallies[place]["long_names"] += fresh >= LONG_NAME
-    return place
+    row_index = _tally_of(state, event, DNS_DATA, domain["key"])
+    _add(state.tallies[row_index], 1, fresh, float(counted))
+    state.tallies[row_index]["long_names"] += fresh >= LONG_NAME
+    return row_index
 
 
 @kernel
@@ -245,15 +245,15 @@ def _count_answer(state: TunnelState, event: np.void, text: np.ndarray, domain: 
     if event["code"] == _NO_SUCH_NAME:
         was_chunk = row_of(state.remembered, _asked(_CHUNK, event, domain)) >= 0
         if was_chunk and _is_new(state, event, mix(_CHUNK, domain["name_key"])):
-            place = _tally_of(state, event, DNS_DATA, domain["key"])
-            _add(state.tallies[place], 0, 0, float(FAILED_CHUNK))
-            return place
+            row_index = _tally_of(state, event, DNS_DATA, domain["key"])
+            _add(state.tallies[row_index], 0, 0, float(FAILED_CHUNK))
+            return row_index
         if not domain["is_listed"] or not _is_new(state, event, mix(_FAILED, domain["key"])):
             return -1
-        place = _tally_of(state, event, RANDOM_NAMES, 0)
+        row_index = _tally_of(state, event, RANDOM_NAMES, 0)
         is_random = _looks_random(text, domain["start"])
-        _add(state.tallies[place], 1, 1 if is_random else 0, 1.0 if is_random else -0.5)
-        return place if is_random else -1
+        _add(state.tallies[row_index], 1, 1 if is_random else 0, 1.0 if is_random else -0.5)
+        return row_index if is_random else -1
     size = event["value"] - event["text_size"] - FREE_IN_AN_ANSWER
     if size <= 0 or event["detail_size"]:
         return -1
@@ -261,9 +261,9 @@ def _count_answer(state: TunnelState, event: np.void, text: np.ndarray, domain: 
         return -1
     if not _is_new(state, event, mix(_AWAITED, domain["name_key"])):
         return -1
-    place = _tally_of(state, event, DNS_DATA, domain["key"])
-    _add(state.tallies[place], 1, size, float(size))
-    return place
+    row_index = _tally_of(state, event, DNS_DATA, domain["key"])
+    _add(state.tallies[row_index], 1, size, float(size))
+    return row_index
 
 
 @kernel
@@ -287,12 +287,12 @@ def _looks_random(text: np.ndarray, start: int) -> bool:
 def _count_ping(state: TunnelState, event: np.void) -> int:
     if not _is_new(state, event, mix(_PAYLOAD, event["text_hash"])):
         return -1
-    place = _tally_of(state, event, PING_DATA, mix(event["dst_high"], event["dst_low"]))
-    tally, size = state.tallies[place], event["value"]
+    row_index = _tally_of(state, event, PING_DATA, mix(event["dst_high"], event["dst_low"]))
+    tally, size = state.tallies[row_index], event["value"]
     step = size - tally["last_size"]
     is_sweep = step != 0 and step == tally["last_step"]  # as in a search for the path's MTU
     tally["last_size"], tally["last_step"] = size, step
     if is_sweep or (step == 0 and size <= USUAL_PING):
         return -1
     _add(tally, 1, size, float(size))
-    return place
+    return row_index

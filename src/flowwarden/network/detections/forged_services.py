@@ -63,7 +63,7 @@ class Requests:
 
 
 @dataclass
-class Offer:
+class DhcpOffer:
     tick: int
     time: int
     server: str
@@ -73,7 +73,7 @@ class Offer:
     router: str
     name_servers: list[str]
 
-    def contradicts(self, other: "Offer") -> bool:
+    def contradicts(self, other: "DhcpOffer") -> bool:
         """What one of them leaves out is no contradiction."""
         if self.router and other.router and self.router != other.router:
             return True
@@ -101,9 +101,9 @@ class Conflict:
 class Services:
     requests: dict[int, Requests] = field(default_factory=dict)  # by sender
     # The latest by transaction, and by network and server.
-    answered: dict[int, Offer] = field(default_factory=dict)
-    offered: dict[str, Offer] = field(default_factory=dict)
-    offers: list[Offer] = field(default_factory=list)  # These two wait for the judge's clock.
+    answered: dict[int, DhcpOffer] = field(default_factory=dict)
+    offered: dict[str, DhcpOffer] = field(default_factory=dict)
+    offers: list[DhcpOffer] = field(default_factory=list)  # These two wait for the judge's clock.
     conflicts: list[Conflict] = field(default_factory=list)
 
 
@@ -154,7 +154,7 @@ class ForgedServices(Detection):
     def rewind(self) -> None:
         self.state = Services()
 
-    def _judge_offer(self, offer: Offer) -> Iterator[Finding]:
+    def _judge_offer(self, offer: DhcpOffer) -> Iterator[Finding]:
         """Against the other answer to its request, or else the network's other servers."""
         state, habits = self.state, self.judge.habits
         habit = habits.note(
@@ -178,10 +178,10 @@ class ForgedServices(Detection):
                     yield self._rogue_server(offer, rogue, rightful)
                     return
 
-    def _habit(self, offer: Offer) -> Habit | None:
+    def _habit(self, offer: DhcpOffer) -> Habit | None:
         return self.judge.habits.get(SITE, DHCP_SERVER, _key(offer))
 
-    def _trust(self, offer: Offer, tick: int) -> tuple[float, ...]:
+    def _trust(self, offer: DhcpOffer, tick: int) -> tuple[float, ...]:
         """Which of two is the site's own. If nothing tells, the forger is the one that raced."""
         habit, book = self._habit(offer), self.judge.addresses
         age = tick - habit.first if habit and habit.standing != Standing.REFUSED else -1
@@ -194,7 +194,7 @@ class ForgedServices(Detection):
             offer.time,
         )
 
-    def _rogue_server(self, latest: Offer, rogue: Offer, rightful: Offer) -> Finding:
+    def _rogue_server(self, latest: DhcpOffer, rogue: DhcpOffer, rightful: DhcpOffer) -> Finding:
         """A server can give any address as its own, and is then known by its MAC address."""
         is_borrowed = rogue.server in (rightful.server, rightful.router)
         source = rogue.mac if is_borrowed and rogue.mac else rogue.server
@@ -244,9 +244,9 @@ def _first_of_each_tick(events: np.ndarray) -> np.ndarray:
     return events[np.arange(len(ticks)) - np.searchsorted(ticks, ticks) < MAX_EACH_TICK]
 
 
-def _offer(event: np.void, text: np.ndarray) -> Offer:
+def _offer(event: np.void, text: np.ndarray) -> DhcpOffer:
     servers = _span(event, text, "detail")
-    return Offer(
+    return DhcpOffer(
         int(event["tick"]),
         int(event["time"]),
         address_text(event["src_high"], event["src_low"]),
@@ -279,7 +279,7 @@ def _span(event: np.void, text: np.ndarray, name: str) -> bytes:
     return text[event[f"{name}_start"] :][: event[f"{name}_size"]].tobytes()
 
 
-def _key(offer: Offer) -> str:
+def _key(offer: DhcpOffer) -> str:
     return f"{offer.network} {offer.server}"
 
 

@@ -138,13 +138,13 @@ class Silence(Detection):
         is_alive = (minutes["role"] == CLIENT) | (
             minutes["counts"][:, window_features.DOWNLOAD] > 0
         )
-        starts, places = np.unique(minutes["start"], return_inverse=True)
+        starts, indexes = np.unique(minutes["start"], return_inverse=True)
         before, state.heard = state.heard, state.heard + len(starts)
         is_alive &= patience[minutes["baseline"]] > 0
         earlier = np.flatnonzero(state.last_heard * patience)
         # Every time that a regular device was heard, by device and in order, from its last before.
         rows = np.r_[earlier, minutes["baseline"][is_alive]]
-        heard = np.r_[state.last_heard[earlier], before + 1 + places[is_alive]]
+        heard = np.r_[state.last_heard[earlier], before + 1 + indexes[is_alive]]
         since = np.r_[state.last_start[earlier], minutes["start"][is_alive]]
         order = np.argsort(rows, kind="stable")
         rows, heard, since = rows[order], heard[order], since[order]

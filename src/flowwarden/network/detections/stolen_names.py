@@ -61,7 +61,7 @@ OWNED = {
 
 
 @dataclass
-class Claim:
+class NameClaim:
     tick: int
     seen: Sighting
     owner: str
@@ -71,7 +71,7 @@ class Claim:
 
 @dataclass
 class Claims:
-    waiting: list[Claim] = field(default_factory=list)
+    waiting: list[NameClaim] = field(default_factory=list)
     homes: dict[str, str] = field(default_factory=dict)  # by device, where it is now
     checked: int = 0
 
@@ -108,7 +108,7 @@ class StolenNames(Detection):
                 seen.kind == EventKind.CONNECT
                 or book.habits.maturity(owner, sort) == Maturity.ESTABLISHED
             )
-            self.state.waiting.append(Claim(tick, seen._replace(detail=""), owner, home, moves))
+            self.state.waiting.append(NameClaim(tick, seen._replace(detail=""), owner, home, moves))
             if moves:
                 book.move(seen.address, owner, knowledge)
                 put_newest(homes, owner, seen.address, MAX_ADDRESSES)
@@ -135,7 +135,7 @@ class StolenNames(Detection):
     def rewind(self) -> None:
         self.state.waiting, self.state.checked = [], 0
 
-    def _is_still_at_home(self, claim: Claim) -> bool:
+    def _is_still_at_home(self, claim: NameClaim) -> bool:
         seen, windows = claim.seen, self.judge.windows
         last_sent = self.judge.addresses.last_sent(claim.home)
         if last_sent <= max(claim.tick, self.state.checked) or self._share_a_mac(seen, claim.home):

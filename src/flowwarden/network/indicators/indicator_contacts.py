@@ -131,12 +131,12 @@ class IndicatorContacts(Detection):
         # Without a handshake or an answer, the end that we take for the client may not be.
         is_begun = is_answered | (marks & (OPENED | MIDSTREAM) == OPENED)
         for end, is_contact in (("dst", is_begun), ("src", is_answered)):
-            places = np.flatnonzero(is_contact)
-            high, low = activity[f"{end}_high"][places], activity[f"{end}_low"][places]
-            places = places[self._index.may_hold(high, low)]
-            places = places[~_is_no_contact(activity[places])]
-            for place in _first_of_each(activity, places, is_answered[places]):
-                yield from self._contact(activity[place], end, bool(is_answered[place]))
+            indexes = np.flatnonzero(is_contact)
+            high, low = activity[f"{end}_high"][indexes], activity[f"{end}_low"][indexes]
+            indexes = indexes[self._index.may_hold(high, low)]
+            indexes = indexes[~_is_no_contact(activity[indexes])]
+            for index in _first_of_each(activity, indexes, is_answered[indexes]):
+                yield from self._contact(activity[index], end, bool(is_answered[index]))
 
     def _contact(self, row: np.void, end: str, is_answered: bool) -> Iterator[Finding]:
         client, server = _addresses(row)
@@ -231,12 +231,12 @@ class IndicatorContacts(Detection):
     def _by_fingerprint(self, batch: Batch) -> Iterator[Finding]:
         events = batch.events
         is_hello = (events["kind"] == EventKind.TLS_HELLO) & (events["detail_size"] == JA4_SIZE)
-        places = np.flatnonzero(is_hello)
-        letters = batch.text[events["detail_start"][places, None] + np.arange(JA4_SIZE)]
+        indexes = np.flatnonzero(is_hello)
+        letters = batch.text[events["detail_start"][indexes, None] + np.arange(JA4_SIZE)]
         seen, listed = letters.view(f"S{JA4_SIZE}").ravel(), self._index.fingerprints
         is_listed = listed[np.searchsorted(listed, seen) % len(listed)] == seen
         which = np.searchsorted(listed, seen[is_listed])
-        for row in events[_first_of_each(events, places[is_listed], which)]:
+        for row in events[_first_of_each(events, indexes[is_listed], which)]:
             listing = self._index.of_fingerprint(_text(batch, int(row["detail_start"]), JA4_SIZE))
             deed = f"opened a TLS connection to {_addresses(row)[1]} with a known fingerprint"
             yield from self._finding(row, int(row["time"]), listing, MEDIUM, deed)
@@ -273,13 +273,13 @@ def _is_no_contact(rows: np.ndarray) -> np.ndarray:
     return (rows["protocol"] == ARP) | (is_new_reply & (is_unfinished | (rows["src_packets"] == 0)))
 
 
-def _first_of_each(records: np.ndarray, places: np.ndarray, *more: np.ndarray) -> np.ndarray:
-    """Of the places that agree in their ends, their service, their minute and `more`."""
-    columns = [records[name][places] for name in (*_ENDS, "protocol", "dst_port")]
-    columns += [records["tick"][places] // RETOLD_EVERY, *more]
+def _first_of_each(records: np.ndarray, indexes: np.ndarray, *more: np.ndarray) -> np.ndarray:
+    """Of the indexes that agree in their ends, their service, their minute and `more`."""
+    columns = [records[name][indexes] for name in (*_ENDS, "protocol", "dst_port")]
+    columns += [records["tick"][indexes] // RETOLD_EVERY, *more]
     rows = np.column_stack([column.astype(np.uint64) for column in columns])
     packed = rows.view(f"V{rows.itemsize * len(columns)}").ravel()
-    return places[np.sort(np.unique(packed, return_index=True)[1])]
+    return indexes[np.sort(np.unique(packed, return_index=True)[1])]
 
 
 def _addresses(row: np.void) -> tuple[str, str]:

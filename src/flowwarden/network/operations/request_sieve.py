@@ -65,7 +65,7 @@ _AWAITED = np.dtype(
     [(name, "i8") for name in ("exchange", "time", "subject", "is_new", "key_if_control")]
 )
 _COUNTS = np.dtype([("slots", "i8"), ("shown", "i8"), ("tallies", "i8"), ("results", "i8")])
-# With TALLIED, the slot is a place among the tallies that are shown.
+# With TALLIED, the slot is an index among the tallies that are shown.
 SHOWN = np.dtype([("place", "i8"), ("why", "i8"), ("key", "i8"), ("slot", "i8")])
 
 
@@ -137,16 +137,16 @@ def _slot_of(event: Any, pair: int, tables: tuple) -> int:
 
 
 @kernel
-def _show(counts: Any, out: tuple, place: int, why: int, key: int, slot: int) -> None:
+def _show(counts: Any, out: tuple, index: int, why: int, key: int, slot: int) -> None:
     row = out[0][counts.shown]
-    row.place, row.why, row.key, row.slot = place, why, key, slot
+    row.place, row.why, row.key, row.slot = index, why, key, slot
     counts.shown += 1
 
 
 @kernel
-def _show_tally(counts: Any, out: tuple, place: int, tally: Any) -> None:
+def _show_tally(counts: Any, out: tuple, index: int, tally: Any) -> None:
     copy_record(out[1][counts.tallies], tally)
-    _show(counts, out, place, _TALLIED, wide(counts.results > 0), counts.tallies)
+    _show(counts, out, index, _TALLIED, wide(counts.results > 0), counts.tallies)
     counts.tallies += 1
 
 
@@ -188,8 +188,8 @@ def _sift(events: np.ndarray, tables: tuple, limits: np.ndarray, out: tuple) -> 
     slots, budgets, pending, pairs = tables[0], tables[2], tables[3], tables[4]
     counts = tables[1][0]
     counts.shown = counts.tallies = 0
-    for place in range(len(events)):
-        event = events[place]
+    for index in range(len(events)):
+        event = events[index]
         if event.kind != _OPERATION and event.kind != _RESULT:
             continue
         pair = mix(event.src_high + event.application, event.src_low)
@@ -205,12 +205,12 @@ def _sift(events: np.ndarray, tables: tuple, limits: np.ndarray, out: tuple) -> 
                 tallies.note_heard(tally, event.unit)
             is_tallied = is_awaited and waiting.is_new and tally.pair == pair
             if is_tallied and tallies.count_result(tally, event, waiting, limits[0]):
-                _show_tally(counts, out, place, tally)
+                _show_tally(counts, out, index, tally)
             control = waiting.key_if_control if is_awaited else 0
             if control and not event.value:
-                _show(counts, out, place, _OBEYED, control, 0)
+                _show(counts, out, index, _OBEYED, control, 0)
             elif _is_refusal(event, pair, tables):
-                _show(counts, out, place, _REFUSED, control, 0)
+                _show(counts, out, index, _REFUSED, control, 0)
             continue
         slot = _slot_of(event, pair, tables)
         if slot < 0:
@@ -220,7 +220,7 @@ def _sift(events: np.ndarray, tables: tuple, limits: np.ndarray, out: tuple) -> 
         request.count = 1 if is_new else request.count + 1
         counted = _why_counted(event, request, budgets)
         if counted >= 0:  # before it is judged, and so noted as a habit
-            _show(counts, out, place, counted, request.key, slot)
+            _show(counts, out, index, counted, request.key, slot)
         if is_new or counted == _CONTROLLED:
             waiting.exchange, waiting.time, waiting.is_new = exchange, event.time, is_new
             waiting.subject = tallies.subject_of(event)
@@ -233,18 +233,18 @@ def _sift(events: np.ndarray, tables: tuple, limits: np.ndarray, out: tuple) -> 
             request.is_settled = is_swept and event.effect == _READ
             request.first = request.shown = event.tick
             if not request.is_settled:
-                _show(counts, out, place, _ASKED, request.key, slot)
+                _show(counts, out, index, _ASKED, request.key, slot)
             if has_news:
-                _show_tally(counts, out, place, tally)
+                _show_tally(counts, out, index, tally)
         else:
             why = _why_again(request, event.tick)
             if why >= 0:
-                _show(counts, out, place, why, request.key, slot)
+                _show(counts, out, index, why, request.key, slot)
         request.last = event.tick
         if event.effect == _CONTROL:
             tally.has_controlled = True
         elif tally.has_controlled and _use(budgets, mix(pair, ~wide(event.src_port))) == 1:
-            _show(counts, out, place, _WORKING, request.key, slot)
+            _show(counts, out, index, _WORKING, request.key, slot)
 
 
 _FIELDS = ["tick", "time", "application", "code", "protocol", "src_port", "dst_port"]

@@ -49,14 +49,14 @@ def blame(
 ) -> Blame | None:
     """The peers that have the larger `shares` of a (feature, scale), leaving out bystanders."""
     feature, scale = cell
-    places = shares.nonzero()[0]
-    if not len(places):
+    indexes = shares.nonzero()[0]
+    if not len(indexes):
         return _unlinked_crowd(windows, side, cell) if side.is_crowded else None
-    if len(places) > 1:
+    if len(indexes) > 1:
         groups = _services(links.rows) if feature == PROBED_HOSTS else links.peers
-        places = places[_is_main(groups[places], shares[places])]
-        places = places[np.lexsort((links.rows["first"][places], -shares[places]))]
-    rows, peers = links.rows.take(places), links.peers[places]
+        indexes = indexes[_is_main(groups[indexes], shares[indexes])]
+        indexes = indexes[np.lexsort((links.rows["first"][indexes], -shares[indexes]))]
+    rows, peers = links.rows.take(indexes), links.peers[indexes]
     listed = _first_distinct(peers, MAX_LISTED)
     others = Parties(
         set(windows.state.devices["key"][peers].tolist()),

@@ -196,7 +196,7 @@ class Examination:
         if others is None:
             return None
         for measure in measures:
-            measuring.place_in_time(measure, others.start, others.end)
+            measuring.fit_to_span(measure, others.start, others.end)
             counts[measure.feature] = np.maximum(counts[measure.feature], measure.peak)
         features = named_cells(side.role, counts)
         own = {side.address: counts} if side.role == CLIENT else {}

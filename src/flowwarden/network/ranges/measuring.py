@@ -16,9 +16,9 @@ MAX_HISTORY = 120
 
 def begin(side: Side, limits: Limits, feature: int, scale: int, tick: int) -> Measure:
     """`scale` is that of the shortest window that is over its limit."""
-    place = side.baseline, side.role, feature
-    counts, usual = side.counts[feature].tolist(), limits.usual[place].tolist()
-    is_learned = limits.is_learned[place][0] or limits.is_learned[place][HOUR]
+    cell = side.baseline, side.role, feature
+    counts, usual = side.counts[feature].tolist(), limits.usual[cell].tolist()
+    is_learned = limits.is_learned[cell][0] or limits.is_learned[cell][HOUR]
     total = max(
         [counts[scale], *(n for n, most in zip(counts, usual, strict=True) if most <= n / 5)]
     )
@@ -28,13 +28,13 @@ def begin(side: Side, limits: Limits, feature: int, scale: int, tick: int) -> Me
         feature,
         scope="anywhere" if not is_learned else "own" if side.baseline else "site",
         usual=usual,
-        limit=limits.low[place].tolist(),
+        limit=limits.low[cell].tolist(),
         peak=counts,
         latest=counts,
         total=total,
         first_tick=tick,
         tick=tick,
-        level=_level(counts, limits.medium[place].tolist()),
+        level=_level(counts, limits.medium[cell].tolist()),
         history=[[tick + 1, total]],
     )
 
@@ -42,19 +42,19 @@ def begin(side: Side, limits: Limits, feature: int, scale: int, tick: int) -> Me
 def update(measure: Measure, windows: Windows, side: Side, limits: Limits) -> bool:
     """Whether it goes on. A long window stays over its limit after the cause has gone."""
     feature, tick = measure.feature, windows.tick
-    place, counts = (side.baseline, side.role, feature), side.counts[feature].tolist()
+    cell, counts = (side.baseline, side.role, feature), side.counts[feature].tolist()
     gained = [
         max(count - before, 0) if measure.tick >= start else count
         for count, before, start in zip(counts, measure.latest, windows.starts, strict=True)
     ]
     elapsed = max(tick - measure.tick, 1)
     measure.latest, measure.tick = counts, tick
-    paces = zip(gained, limits.low[place].tolist(), SCALES, strict=True)
+    paces = zip(gained, limits.low[cell].tolist(), SCALES, strict=True)
     if not any(gain > limit * min(elapsed / length, 1) for gain, limit, length in paces):
         return False
     measure.total += gained[HOUR]
     measure.peak = list(map(max, measure.peak, counts))
-    measure.level = max(measure.level, _level(counts, limits.medium[place].tolist()))
+    measure.level = max(measure.level, _level(counts, limits.medium[cell].tolist()))
     # Distinct things are new again in each window.
     more = gained[HOUR] if FEATURES[feature].is_count else max(gained)
     value = counts[1] if feature == OPEN_CONNECTIONS else measure.history[-1][1] + more
@@ -64,7 +64,7 @@ def update(measure: Measure, windows: Windows, side: Side, limits: Limits) -> bo
     return True
 
 
-def place_in_time(measure: Measure, start: int, end: int) -> None:
+def fit_to_span(measure: Measure, start: int, end: int) -> None:
     """Fit the history to the finding's span."""
     *earlier, (time, value) = measure.history
     if measure.first_tick == measure.tick:

@@ -27,7 +27,7 @@ from flowwarden.network.habit_table import CALLER
 from flowwarden.network.knowledge import Knowledge
 from flowwarden.network.ranges.examination import Examination, Trail
 from flowwarden.network.windows.lookup import key_of_address
-from flowwarden.network.windows.windows import Side, Turn, Windows
+from flowwarden.network.windows.windows import JudgedTick, Side, Windows
 from flowwarden.records import LOGIN_PORTS, EventKind
 from flowwarden.text import DAY_SECONDS, SECOND
 
@@ -52,9 +52,9 @@ def mark_background(
             return
         exposed[key] = finding.tick + DAY_SECONDS
     lead = finding.measures[0]
-    place = server.baseline, SERVER, lead.feature
-    was_learned = server.baseline and (knowledge.limits.usual[place] > FLOORS[lead.feature]).any()
-    is_as_usual = was_learned and (np.array(lead.peak) <= knowledge.limits.medium[place]).all()
+    cell = server.baseline, SERVER, lead.feature
+    was_learned = server.baseline and (knowledge.limits.usual[cell] > FLOORS[lead.feature]).any()
+    is_as_usual = was_learned and (np.array(lead.peak) <= knowledge.limits.medium[cell]).all()
     finding.level = LOW if is_as_usual else min(finding.level, MEDIUM)
     finding.is_background, finding.hold = True, STANDING
 
@@ -95,7 +95,7 @@ class OverLimits(Detection):
         for side, trail in self.state.by_side.items():
             self._sides.setdefault(trail.case, set()).add(side)
 
-    def examine(self, turn: Turn) -> Iterator[Finding]:
+    def examine(self, turn: JudgedTick) -> Iterator[Finding]:
         """The judge calls this last in each tick that has sightings, or sides over a limit."""
         if turn.reports:
             self._drop_idle(turn.tick)
@@ -120,11 +120,11 @@ class OverLimits(Detection):
 
     def _examine(self, reports: list[int]) -> Iterator[tuple[Finding, tuple[int, int]]]:
         windows, trails = self.judge.windows, self.state.by_side
-        for place, row in enumerate(reports):
+        for cell, row in enumerate(reports):
             side = windows.side(row)
             trail = trails.get((side.key, side.role)) or Trail()
             look = Examination(windows, self.knowledge, side, trail)
-            if place >= MAX_LISTED and not trail.measures and self._is_one_of_a_crowd(look):
+            if cell >= MAX_LISTED and not trail.measures and self._is_one_of_a_crowd(look):
                 windows.report_again(row, SCALES[MINUTE])
                 continue
             findings = look.findings() if look.has_news() else []

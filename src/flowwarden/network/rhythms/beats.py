@@ -189,8 +189,8 @@ def _judge_beat(stream: Any, event: Any, clock: Any, rules: Any) -> int:
 
 
 @kernel
-def _show(shown: Any, place: int, why: int, maturity: int, stream: Any) -> None:
-    shown.event, shown.why, shown.maturity = place, why, maturity
+def _show(shown: Any, index: int, why: int, maturity: int, stream: Any) -> None:
+    shown.event, shown.why, shown.maturity = index, why, maturity
     copy_record(shown.stream, stream)
 
 
@@ -211,7 +211,7 @@ def _report(stream: Any, event: Any, why: int, rules: Any) -> int:
 
 
 @kernel
-def _sweep(tables: Tables, place: int, count: int, seed: int) -> int:
+def _sweep(tables: Tables, position: int, count: int, seed: int) -> int:
     """Show the streams that have stopped, while others of the same two hosts keep their beat."""
     streams, index, clock, rules, shown = (
         tables[0],
@@ -230,7 +230,7 @@ def _sweep(tables: Tables, place: int, count: int, seed: int) -> int:
         pair = streams[index[slot_of(index, streams, stream.pair, seed)]]
         if pair.ticks[1] - stream.ticks[1] >= beats * max(stream.usual_ticks[1], 1) / 2 + 2:
             if count < len(shown):
-                _show(shown[count], place, STOPPED, _maturity(stream, MISSING, rules), stream)
+                _show(shown[count], position, STOPPED, _maturity(stream, MISSING, rules), stream)
                 count += 1
             stream.is_stopped = True
             _fault(stream, MISSING)
@@ -270,18 +270,18 @@ def follow(tables: Tables, events: np.ndarray, begin: int, seed: int) -> tuple[i
         tables[4],
     )
     count = 0
-    for place in range(begin, len(events)):
-        event = events[place]
+    for position in range(begin, len(events)):
+        event = events[position]
         if not _is_followed(event):
             continue
         is_sweep_due = event.tick // SWEPT_EVERY != clock.swept
         if clock.rows + 2 > len(streams) or count >= (1 if is_sweep_due else len(shown)):
-            return place, count
+            return position, count
         clock.ticks, clock.tick = clock.ticks + (event.tick != clock.tick), event.tick
         if is_sweep_due:
-            clock.swept, count = event.tick // SWEPT_EVERY, _sweep(tables, place, 0, seed)
+            clock.swept, count = event.tick // SWEPT_EVERY, _sweep(tables, position, 0, seed)
             if count:
-                return place, count
+                return position, count
         pair_key = mix(mix(mix(event.src_high, event.src_low), event.dst_high), event.dst_low)
         key = mix(pair_key + event.vlan, event.text_hash)
         if event.kind == _OPERATION:
@@ -307,7 +307,7 @@ def follow(tables: Tables, events: np.ndarray, begin: int, seed: int) -> tuple[i
             _seek_interval(stream, event)
         maturity = _report(stream, event, why, rules) if why >= 0 else YOUNG
         if maturity != YOUNG or (stream.beats >= TRUSTED_AFTER and not stream.is_named):
-            _show(shown[count], place, UNNAMED if maturity == YOUNG else why, maturity, stream)
+            _show(shown[count], position, UNNAMED if maturity == YOUNG else why, maturity, stream)
             count, stream.is_named = count + 1, True
         if stream.misfits >= CHANGED_AFTER and not stream.is_alarming:
             _end_episode(stream)

@@ -49,10 +49,10 @@ def is_counted(event: Any) -> bool:
 
 
 @kernel
-def count_event(state: State, place: int, event: Any, text: np.ndarray) -> None:
+def count_event(state: State, index: int, event: Any, text: np.ndarray) -> None:
     kind = event.kind
     if kind in (HARDWARE, HOST_NAME):
-        _named(state, place, event)
+        _named(state, index, event)
         return
     if not event.from_client and kind not in (CONNACK, LOGIN_RESULT, RESULT, ENCRYPTED_SESSION):
         return
@@ -71,7 +71,7 @@ def count_event(state: State, place: int, event: Any, text: np.ndarray) -> None:
     if kind in (PUBLISH, SUBSCRIBE) and _is_reserved(event, text):
         add(state, link, features.RESERVED_TOPICS, 1)
     if kind == PUBLISH:
-        _published(state, place, event, link)
+        _published(state, index, event, link)
         return
     if kind in (CONNECT, LOGIN_RESULT):
         count_credential(state, link, event.transaction)
@@ -90,16 +90,16 @@ def count_event(state: State, place: int, event: Any, text: np.ndarray) -> None:
     else:
         add(state, link, features.SUBSCRIPTIONS if kind == SUBSCRIBE else features.VIOLATIONS, 1)
     if event.text_hash != UNKNOWN_TEXT:
-        _sight(state, place, state.link_sides[CLIENT, link], mix(name, kind), budget)
+        _sight(state, index, state.link_sides[CLIENT, link], mix(name, kind), budget)
 
 
 @kernel
-def _published(state: State, place: int, event: Any, link: int) -> None:
+def _published(state: State, index: int, event: Any, link: int) -> None:
     side, last_seen = state.link_sides[CLIENT, link], LONG_AGO
     topics = state.counts[side, features.TOPICS, MINUTE]
     is_known = event.text_hash != UNKNOWN_TEXT
     if is_known and topics + state.counts[side, features.ANNOUNCEMENTS, MINUTE] < MAX_TOPICS:
-        last_seen = _sight(state, place, side, mix(event.text_hash, PUBLISH), TOPIC_SIGHTINGS)
+        last_seen = _sight(state, index, side, mix(event.text_hash, PUBLISH), TOPIC_SIGHTINGS)
     if (
         event.code & RETAIN
         and topics >= TOPICS_BEFORE_ANNOUNCING
@@ -130,22 +130,22 @@ def _is_reserved(event: Any, text: np.ndarray) -> bool:
 
 
 @kernel
-def _named(state: State, place: int, event: Any) -> None:
+def _named(state: State, index: int, event: Any) -> None:
     number = device_of(state, event.src_high, event.src_low)
     device = state.devices[number]
     device.last = device.last_sent = state.clock[0].tick
     if event.kind == HOST_NAME:
-        _sight(state, place, 2 * number, mix(event.text_hash, HOST_NAME), NAME_SIGHTINGS)
+        _sight(state, index, 2 * number, mix(event.text_hash, HOST_NAME), NAME_SIGHTINGS)
         return
     is_pushed = event.code == ANNOUNCED or event.code >= AIMED
     if (is_pushed or event.value != device.mac) and (
         device.mac or _has_room_to_show(state, number)
     ):
-        _claimed(state, place, event, number)
+        _claimed(state, index, event, number)
 
 
 @kernel
-def _claimed(state: State, place: int, event: Any, number: int) -> None:
+def _claimed(state: State, index: int, event: Any, number: int) -> None:
     clock, device = state.clock[0], state.devices[number]
     tally = tally_of(state, key_of(NAME, device.key, HARDWARE))
     is_repeat = event.value == device.mac
@@ -158,11 +158,11 @@ def _claimed(state: State, place: int, event: Any, number: int) -> None:
         tally.packets += 1
         tally.dead_tick = clock.tick if device.mac else tally.dead_tick
         device.mac = event.value
-        _show(state, place, number)
+        _show(state, index, number)
 
 
 @kernel
-def _sight(state: State, place: int, side: int, name: int, budget: int) -> int:
+def _sight(state: State, index: int, side: int, name: int, budget: int) -> int:
     """Show a name that is new for this client, budget allowing. Returns when it was last seen."""
     clock = state.clock[0]
     tally = tally_of(state, key_of(NAME, state.devices[side >> 1].key, name))
@@ -173,7 +173,7 @@ def _sight(state: State, place: int, side: int, name: int, budget: int) -> int:
     if is_due and _has_room_to_show(state, side >> 1):
         state.sides[side].sightings[budget] += 1
         tally.dead_tick = clock.tick
-        _show(state, place, side >> 1)
+        _show(state, index, side >> 1)
     return last_seen
 
 
@@ -189,8 +189,8 @@ def _has_room_to_show(state: State, number: int) -> bool:
 
 
 @kernel
-def _show(state: State, place: int, device: int) -> None:
+def _show(state: State, index: int, device: int) -> None:
     clock = state.clock[0]
     sighting = state.sightings[clock.sightings]
-    sighting.event, sighting.device = place, device
+    sighting.event, sighting.device = index, device
     clock.sightings += 1

@@ -21,8 +21,8 @@ def slot_of(index: np.ndarray, table: np.ndarray, key: int, seed: int) -> int:
 
 
 @kernel
-def place_in(keys: np.ndarray, key: int) -> int:
-    """The key's place among sorted keys, or -1."""
+def index_in(keys: np.ndarray, key: int) -> int:
+    """The key's index among sorted keys, or -1."""
     low, high = 0, len(keys)
     while low < high:
         middle = (low + high) >> 1
@@ -40,8 +40,8 @@ def row_of(index: np.ndarray, table: np.ndarray, key: int, seed: int) -> int:
 
 @entry
 def keys_to_rows(index: np.ndarray, table: np.ndarray, keys: np.ndarray, seed: int) -> None:
-    for place in range(len(keys)):
-        keys[place] = index[slot_of(index, table, keys[place], seed)]
+    for position in range(len(keys)):
+        keys[position] = index[slot_of(index, table, keys[position], seed)]
 
 
 @entry

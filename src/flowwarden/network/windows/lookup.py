@@ -11,7 +11,7 @@ from flowwarden.incidents.window_features import CLIENT, SERVER, SHAPE
 from flowwarden.jit import entry, kernel
 from flowwarden.kernels.hashing import mix
 from flowwarden.network.addresses import GROUP, OUTSIDE, class_of
-from flowwarden.network.windows.key_index import chain, place_in, slot_of
+from flowwarden.network.windows.key_index import chain, index_in, slot_of
 from flowwarden.network.windows.window_state import CHANGED, LONG_AGO, MAX_NEW_LINKS, State
 from flowwarden.records import TCP, address_halves
 
@@ -76,8 +76,8 @@ def device_of(state: State, high: int, low: int) -> int:
         device.key, device.high, device.low = key, high, low
         device.first = device.last = clock.tick
         device.last_sent = LONG_AGO
-        place = place_in(state.known[0], key)
-        device.baseline = state.known[1, place] if place >= 0 else 0
+        index = index_in(state.known[0], key)
+        device.baseline = state.known[1, index] if index >= 0 else 0
         clock.devices += 1
     return state.device_index[slot]
 
@@ -149,8 +149,8 @@ def _recall(state: State, number: int) -> None:
     baseline = state.devices[state.link_sides[CLIENT, number] >> 1].baseline
     peer = state.devices[state.link_sides[SERVER, number] >> 1].key
     service = service_number(link.protocol, link.dst_port)
-    link.is_usual_peer = place_in(state.usual, key_of(USUAL_PEER, baseline, peer)) >= 0
-    link.is_usual_port = place_in(state.usual, key_of(USUAL_PORT, baseline, service)) >= 0
+    link.is_usual_peer = index_in(state.usual, key_of(USUAL_PEER, baseline, peer)) >= 0
+    link.is_usual_port = index_in(state.usual, key_of(USUAL_PORT, baseline, service)) >= 0
 
 
 @kernel

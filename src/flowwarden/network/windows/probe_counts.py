@@ -55,8 +55,8 @@ def first_answered(state: State, number: int) -> None:
 def settle(state: State) -> None:
     """Count the probes that have had their time."""
     clock, kept = state.clock[0], 0
-    for place in range(clock.pending):
-        number = state.pending[place]
+    for index in range(clock.pending):
+        number = state.pending[index]
         link = state.links[number]
         if link.due > clock.tick:
             state.pending[kept] = number

@@ -193,5 +193,5 @@ def by_todays_features(counts: np.ndarray, features: Sequence[str], axis: int) -
     if tuple(features) == NAMES:
         return counts
     padded = np.insert(counts, len(features), 0, axis)
-    places = [features.index(name) if name in features else len(features) for name in NAMES]
-    return padded.take(places, axis)
+    indexes = [features.index(name) if name in features else len(features) for name in NAMES]
+    return padded.take(indexes, axis)

@@ -37,10 +37,10 @@ def _fetch(index: np.ndarray, table: np.ndarray, key: int, seed: int, step: int)
 
 
 @kernel
-def fetch_for_activity(state: State, activity: np.ndarray, place: int) -> None:
+def fetch_for_activity(state: State, activity: np.ndarray, index: int) -> None:
     seed = state.clock[0].seed
     for step in range(1, 3):
-        row = activity[min(place + step * AHEAD, len(activity) - 1)]
+        row = activity[min(index + step * AHEAD, len(activity) - 1)]
         ends = (row.src_high, row.src_low, row.dst_high, row.dst_low, np.int64(row.dst_port))
         link = link_key(ends, row.protocol)
         _fetch(state.link_index, state.links, link, seed, step)
@@ -52,9 +52,9 @@ def fetch_for_activity(state: State, activity: np.ndarray, place: int) -> None:
 
 
 @kernel
-def fetch_for_events(state: State, events: np.ndarray, place: int) -> None:
+def fetch_for_events(state: State, events: np.ndarray, index: int) -> None:
     for step in range(1, 3):
-        event = events[min(place + step * AHEAD, len(events) - 1)]
+        event = events[min(index + step * AHEAD, len(events) - 1)]
         if event.kind == PUBLISH:
             client = address_key(event.src_high, event.src_low)
             topic = key_of(NAME, client, mix(event.text_hash, PUBLISH))
@@ -140,8 +140,8 @@ def _check(state: State) -> None:
         if clock.followed and clock.tick == clock.starts[scale] + LENGTHS[scale] - 1:
             ending = scale
     which = ending if ending else CHANGED
-    for place in range(clock.listed[which]):
-        row = state.lists[which, place]
+    for index in range(clock.listed[which]):
+        row = state.lists[which, index]
         side = state.sides[row]
         over, far_over = _over(state, row)
         is_news = over & ~side.over or far_over & ~side.far_over

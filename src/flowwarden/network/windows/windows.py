@@ -56,7 +56,7 @@ class Sighting(NamedTuple):
 
 
 @dataclass
-class Turn:
+class JudgedTick:
     """What has happened since the caller's last turn."""
 
     tick: int  # the latest that is complete
@@ -138,7 +138,7 @@ class Windows:
     def use_networks(self, inside: Networks) -> None:
         self.state = self.state._replace(networks=inside.table)
 
-    def take(self, batch: Batch) -> Iterator[Turn]:
+    def take(self, batch: Batch) -> Iterator[JudgedTick]:
         clock = self.clock
         clock["next_activity"] = clock["next_event"] = 0
         status, closed = None, []
@@ -148,7 +148,7 @@ class Windows:
             clock["closed"] = 0
             if status == CLOSING:  # The caller gets a window's end whole.
                 continue
-            yield Turn(
+            yield JudgedTick(
                 tick=self.tick - (status != TICK_DONE),
                 closed=closed[0] if len(closed) == 1 else np.concatenate(closed),
                 sightings=self._sightings(batch) if clock["sightings"] else [],
@@ -177,8 +177,8 @@ class Windows:
             return map(address_text, events[f"{end}_high"].tolist(), events[f"{end}_low"].tolist())
 
         names = texts("text")
-        for place in np.flatnonzero(events["kind"] == EventKind.HARDWARE):
-            names[place] = int(events["value"][place]).to_bytes(6).hex(":")
+        for index in np.flatnonzero(events["kind"] == EventKind.HARDWARE):
+            names[index] = int(events["value"][index]).to_bytes(6).hex(":")
         return list(
             map(
                 Sighting,

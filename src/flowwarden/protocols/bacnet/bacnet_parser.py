@@ -36,7 +36,7 @@ _EFFECTS = codes.BACNET_VOCABULARY.effects()
 
 @kernel
 def _station(data: Bytes, at: int) -> tuple[int, int]:
-    """The last two bytes of an address on another network, and the place after it."""
+    """The last two bytes of an address on another network, and the offset after it."""
     end = at + 3 + (byte(data, at + 2) if at + 3 <= len(data) else 0)
     if end > len(data):
         return 0, len(data)

@@ -29,7 +29,7 @@ _SHARED = layout(
 
 @kernel
 def _option(message: Bytes, wanted: int) -> tuple[int, int]:
-    """The place and size of an option's value; size 0 if there is none. RFC 2132."""
+    """The offset and size of an option's value; size 0 if there is none. RFC 2132."""
     at = _OPTIONS_AT
     while at + 2 <= len(message) and byte(message, at) != _OPTION_END:
         code, size = byte(message, at), byte(message, at + 1)

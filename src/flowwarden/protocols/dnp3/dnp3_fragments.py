@@ -163,8 +163,8 @@ def _take_range(fragment: Record) -> None:
 
 
 @kernel
-def _value(fragment: Record, at: int, place: int) -> float:
-    """NaN if there is none. `place` counts the points that are packed into one byte."""
+def _value(fragment: Record, at: int, bit_index: int) -> float:
+    """NaN if there is none. `bit_index` counts the points that are packed into one byte."""
     kind, first = _object(fragment, objects.FORMAT), byte(fragment.bytes[:], at)
     has_flags = _object(fragment, objects.HAS_FLAGS)
     if kind == objects.NO_VALUE or (has_flags and not first & _ONLINE):
@@ -172,7 +172,9 @@ def _value(fragment: Record, at: int, place: int) -> float:
     if kind in (objects.TOP_BIT, objects.TOP_BITS):
         return float(first >> (7 if kind == objects.TOP_BIT else 6))
     if kind in (objects.PACKED_BIT, objects.PACKED_BITS):
-        return float(first >> place & 1 if kind == objects.PACKED_BIT else first >> 2 * place & 3)
+        return float(
+            first >> bit_index & 1 if kind == objects.PACKED_BIT else first >> 2 * bit_index & 3
+        )
     return number_at(fragment.bytes[:], at + has_flags, kind)
 
 
@@ -196,12 +198,12 @@ def _take_item(engine: Record, flow: Record, side: int, fragment: Record) -> Non
     points = min(points, fragment.left) if fragment.function != READ else 1
     # A response repeats the command, and that is no new value.
     if engine.keeps_bodies and fragment.function != READ and is_command != is_response:
-        for place in range(points):
-            value = _value(fragment, prefix, place)
+        for bit_index in range(points):
+            value = _value(fragment, prefix, bit_index)
             if not math.isnan(value) and fragment.group != codes.INDICATIONS:
                 event = add_value(engine, flow, side, is_command, value)
                 area = wide(_STATIC_GROUPS[fragment.group])
-                set_subject(event, wide(fragment.outstation), area, fragment.index + place)
+                set_subject(event, wide(fragment.outstation), area, fragment.index + bit_index)
     fragment.index += points
     fragment.left -= points
     _expect_item(fragment)

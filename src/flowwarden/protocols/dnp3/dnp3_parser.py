@@ -109,8 +109,8 @@ def read(engine: Record, flow: Record, state: Record, frame: Bytes, side: int) -
     fragment.segment = transport + 1 & _SEGMENT_NUMBER
     if fragment.part == fragments.DONE:
         return KEEP_READING
-    for place in range(1, byte(frame, 2) - _COUNTED_IN_HEADER):
-        at = _HEADER_SIZE + place + _CHECKSUM * (place // _BLOCK)
+    for index in range(1, byte(frame, 2) - _COUNTED_IN_HEADER):
+        at = _HEADER_SIZE + index + _CHECKSUM * (index // _BLOCK)
         if at >= len(frame) or fragment.part == fragments.DONE:
             break
         fragments.take_byte(engine, flow, side, fragment, byte(frame, at))

@@ -24,7 +24,7 @@ from flowwarden.records import UDP, Application
 
 PORT = 44_818
 _HEADER_SIZE = 24
-_SESSION, _STATUS, _CONTEXT, _OPTIONS, _ITEM_COUNT = 4, 8, 12, 20, 30  # places in a message
+_SESSION, _STATUS, _CONTEXT, _OPTIONS, _ITEM_COUNT = 4, 8, 12, 20, 30  # offsets in a message
 _LIST_IDENTITY = 0x63
 _NO_OPERATION, _REGISTER, _UNCONNECTED, _CONNECTED = 0x00, 0x65, 0x6F, 0x70
 _COMMANDS = np.isin(

@@ -30,7 +30,7 @@ from flowwarden.protocols.vocabulary import VARIANT
 from flowwarden.records import Application
 
 _START = 0x68
-_TYPE, _COUNT, _CAUSE, _STATION, _OBJECTS = 6, 7, 8, 10, 12  # places in a frame
+_TYPE, _COUNT, _CAUSE, _STATION, _OBJECTS = 6, 7, 8, 10, 12  # offsets in a frame
 _ADDRESS_SIZE = 3
 _FIRST_COMMAND, _END_OF_START, _READ, _FIRST_FILE, _FIRST_PRIVATE = 45, 70, 102, 120, 128  # types
 _REQUESTED, _ACTIVATE, _CONFIRM, _DEACTIVATE, _CONFIRM_DEACTIVATION = range(5, 10)  # causes
@@ -43,7 +43,7 @@ _EFFECTS = IEC104_VOCABULARY.effects()
 
 _SINGLE, _DOUBLE, _STEP, _NORMALIZED = range(10, 14)  # beside the plain number formats
 _TIME_TAG = 7
-# By type: an object's size, its format, and the place of its quality byte or -1.
+# By type: an object's size, its format, and the offset of its quality byte or -1.
 _OBJECT_KINDS = np.zeros((256, 3), np.int64)
 for _plain, _tagged, _size, _format, _quality in (
     (1, 30, 1, _SINGLE, 0),

@@ -17,8 +17,8 @@ def alias_entry(engine: Record, flow: Record, side: int, alias: int, topic: Byte
     key = (flow.serial << 1 | side) << 16 | alias
     first = mix(0, key) & (MAX_ALIASES - _PLACES)
     entry = shared.aliases[first]
-    for place in range(first, first + _PLACES):
-        other = shared.aliases[place]
+    for index in range(first, first + _PLACES):
+        other = shared.aliases[index]
         if other.key == key or (entry.key != key and other.used < entry.used):
             entry = other
     if len(topic):

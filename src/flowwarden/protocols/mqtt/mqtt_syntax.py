@@ -89,10 +89,10 @@ def _character_end(body: Bytes, at: int, end: int) -> int:
     if lead < 0xC2 or lead > 0xF4 or at + size > end:
         return BEYOND
     point = lead & (0x7F >> size)
-    for place in range(at + 1, at + size):
-        if byte(body, place) & 0xC0 != 0x80:
+    for index in range(at + 1, at + size):
+        if byte(body, index) & 0xC0 != 0x80:
             return BEYOND
-        point = point << 6 | byte(body, place) & 0x3F
+        point = point << 6 | byte(body, index) & 0x3F
     least = 0x80 if size == 2 else 0x800 if size == 3 else 0x10000
     return at + size if least <= point <= 0x10FFFF and point >> 11 != 0x1B else BEYOND
 
@@ -112,14 +112,14 @@ def topic_rule(body: Bytes, at: int, end: int, is_filter: bool) -> int:
     """4.7."""
     if at == end:
         return mqtt_rules.EMPTY_TOPIC
-    for place in range(at, end):
-        character = byte(body, place)
+    for index in range(at, end):
+        character = byte(body, index)
         if character != _HASH and character != _PLUS:
             continue
         if not is_filter:
             return mqtt_rules.WILDCARD_TOPIC
-        begins_level = place == at or byte(body, place - 1) == _SLASH
-        ends_level = place + 1 == end or (character == _PLUS and byte(body, place + 1) == _SLASH)
+        begins_level = index == at or byte(body, index - 1) == _SLASH
+        ends_level = index + 1 == end or (character == _PLUS and byte(body, index + 1) == _SLASH)
         if not (begins_level and ends_level):
             return mqtt_rules.BAD_WILDCARD
     return mqtt_rules.KEPT if is_text(body, at, end, 1) else mqtt_rules.BAD_TEXT

@@ -37,8 +37,8 @@ _STATE = layout(units=iso_transport.UNITS)
 def _set_block(event: Record, pdu: Bytes, at: int) -> None:
     if at + _FILE_NAME_SIZE <= len(pdu):
         number = 0
-        for place in range(at + 2, at + 7):
-            number = number * 10 + (byte(pdu, place) & 0xF)
+        for index in range(at + 2, at + 7):
+            number = number * 10 + (byte(pdu, index) & 0xF)
         set_subject(event, 0, codes.BLOCK + byte(pdu, at + 1), number)
 
 

@@ -122,10 +122,10 @@ def _spell(subject: Subject) -> str:
         return f"{_BLOCKS.get(code, 'block ')}{subject.address}"
     if kind == STATUS_LIST:
         return f"list 0x{subject.address:04x}"
-    place = "{}.{}".format(*divmod(subject.address, 8))
+    byte_and_bit = "{}.{}".format(*divmod(subject.address, 8))
     if kind == MEMORY:
-        return f"{_MEMORY.get(code, f'area {code} ')}{place}"
-    return f"DB{subject.area}.DBX{place}" if subject.area else ""
+        return f"{_MEMORY.get(code, f'area {code} ')}{byte_and_bit}"
+    return f"DB{subject.area}.DBX{byte_and_bit}" if subject.area else ""
 
 
 S7_VOCABULARY = Vocabulary(Application.S7, "S7", _OPERATIONS, _ERRORS, _spell, _WRONG_PASSWORD)

@@ -45,10 +45,10 @@ def add_code(hello: Record, codes: Record, code: int, sorts: bool) -> None:
     if codes.count == MAX_CODES:
         hello.has_too_many = True
         return
-    place, codes.count = codes.count, codes.count + 1
-    while sorts and place and codes.values[place - 1] > code:
-        codes.values[place], place = codes.values[place - 1], place - 1
-    codes.values[place] = code
+    index, codes.count = codes.count, codes.count + 1
+    while sorts and index and codes.values[index - 1] > code:
+        codes.values[index], index = codes.values[index - 1], index - 1
+    codes.values[index] = code
 
 
 @kernel
@@ -59,8 +59,8 @@ def add_codes(hello: Record, codes: Record, listed: Bytes, sorts: bool) -> None:
 
 @kernel
 def _write_digits(text: Bytes, at: int, count: int, number: int, base: int) -> None:
-    for place in range(at + count - 1, at - 1, -1):
-        text[place], number = byte(_HEXADECIMAL, number % base), number // base
+    for index in range(at + count - 1, at - 1, -1):
+        text[index], number = byte(_HEXADECIMAL, number % base), number // base
 
 
 @kernel

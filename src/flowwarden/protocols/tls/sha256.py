@@ -37,19 +37,19 @@ def _compress(work: Record, text: Bytes, at: int) -> None:
         first = h + (_turns(e, 6, 11) ^ (e << 7 | e >> 25)) + (e & f ^ ~e & g) + _ROUNDS[t] + w[t]
         second = (_turns(a, 2, 13) ^ (a << 10 | a >> 22)) + (a & b ^ a & c ^ b & c)
         h, g, f, e, d, c, b, a = g, f, e, (d + first) & _WORD, c, b, a, (first + second) & _WORD
-    for place, value in enumerate((a, b, c, d, e, f, g, h)):
-        digest[place] = (digest[place] + value) & _WORD
+    for index, value in enumerate((a, b, c, d, e, f, g, h)):
+        digest[index] = (digest[index] + value) & _WORD
 
 
 @kernel
 def first_48_bits(work: Record, text: Bytes, size: int) -> int:
     """Of the hash of `text[:size]`, which is padded in place."""
     end = (size + PADDING_BYTES) // 64 * 64
-    for place in range(size, end):
-        text[place] = 8 * size >> 8 * (end - 1 - place) if place >= end - 8 else 0
+    for index in range(size, end):
+        text[index] = 8 * size >> 8 * (end - 1 - index) if index >= end - 8 else 0
     text[size] = 0x80
-    for place in range(8):
-        work.digest[place] = _START[place]
+    for index in range(8):
+        work.digest[index] = _START[index]
     for at in range(0, end, 64):
         _compress(work, text, at)
     return work.digest[0] << 16 | work.digest[1] >> 16

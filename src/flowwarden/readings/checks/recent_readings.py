@@ -81,10 +81,10 @@ def follow_echo(trail: Record, sensor: int, passages: np.ndarray) -> None:
     if trail.passage & 3:
         return
     key = mix(sensor, trail.passage)
-    slot, tag, place = (key >> 2) & (_PASSAGES - 1), key >> 32, trail.changes & 0xFFFFFFFF
+    slot, tag, position = (key >> 2) & (_PASSAGES - 1), key >> 32, trail.changes & 0xFFFFFFFF
     earlier = passages[slot]
-    passages[slot] = tag << 32 | place
-    lag = (place - earlier) & 0xFFFFFFFF if earlier >> 32 == tag else 0
+    passages[slot] = tag << 32 | position
+    lag = (position - earlier) & 0xFFFFFFFF if earlier >> 32 == tag else 0
     if lag == 0 or lag != trail.lag:
         trail.echo_start = trail.changes
     trail.lag, trail.echo = lag, trail.changes - trail.echo_start

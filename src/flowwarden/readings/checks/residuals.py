@@ -127,9 +127,9 @@ def _capped(means: tuple, limits: np.ndarray) -> tuple:
 
 
 @kernel
-def _report(out: np.ndarray, found: int, place: tuple, verdict: tuple) -> int:
+def _report(out: np.ndarray, found: int, where: tuple, verdict: tuple) -> int:
     """The flagged row, after those since `first`, which are only quoted."""
-    relation, first, flagged = place
+    relation, first, flagged = where
     score, now, streak = verdict
     for row in range(first, flagged + 1):
         finding = out[found + row - first]

@@ -82,8 +82,8 @@ def _sensors(incident: Incident) -> Figure:
     for reason in incident.reasons:
         first.setdefault(reason.subject, reason)
     figure = new_figure(10, 2.3)
-    for place, reason in enumerate(list(first.values())[:_SENSORS_PLOTTED], 1):
-        axes = figure.add_subplot(1, _SENSORS_PLOTTED, place)
+    for index, reason in enumerate(list(first.values())[:_SENSORS_PLOTTED], 1):
+        axes = figure.add_subplot(1, _SENSORS_PLOTTED, index)
         times, seen, low, high = zip(*reason.series, strict=True)
         time = np.array(times, "datetime64[ns]")
         axes.fill_between(time, low, high, color=BLUE, alpha=0.25, linewidth=0)

@@ -35,9 +35,9 @@ class AlignedRows:
 class Aligner:
     """Gives a row for each `grain` nanoseconds in which something was read, when they end."""
 
-    def __init__(self, places: np.ndarray, holds: np.ndarray, grain: int) -> None:
-        """`places` has each sensor's place in a row, or -1; `holds`, how long a reading lasts."""
-        self._places, self.grain = places.astype(np.int32), grain
+    def __init__(self, indexes: np.ndarray, holds: np.ndarray, grain: int) -> None:
+        """`indexes` has each sensor's index in a row, or -1; `holds`, how long a reading lasts."""
+        self._places, self.grain = indexes.astype(np.int32), grain
         self._held = np.zeros(len(holds), _HELD)
         self._held["time"] = NEVER
         self._row_end = np.full(1, NEVER)
@@ -60,15 +60,15 @@ class Aligner:
 @entry
 def _align(columns: tuple, state: tuple, grain: int, until: int, out: tuple) -> int:
     times, sensors, values, decimals = columns
-    places, held, row_end = state
+    indexes, held, row_end = state
     count, end = 0, row_end[0]
     for i in range(len(values)):
-        if places[sensors[i]] < 0:
+        if indexes[sensors[i]] < 0:
             continue
         if not end - grain < times[i] <= end:
             count = _close_row(held, end, out, count)
             end = (times[i] // grain + 1) * grain - 1
-        cell = held[places[sensors[i]]]
+        cell = held[indexes[sensors[i]]]
         cell.flips = min(cell.flips + 1, _ON_CHANGE) if values[i] + cell.value == 1 else 0
         cell.value, cell.time, cell.decimals, cell.fresh = values[i], times[i], decimals[i], True
     if until > end:
@@ -83,12 +83,12 @@ def _close_row(held: np.ndarray, end: int, out: tuple, row: int) -> int:
         return row
     times, values, decimals = out
     times[row] = end
-    for place in range(len(held)):
-        cell = held[place]
+    for index in range(len(held)):
+        cell = held[index]
         recent = cell.time != NEVER and end - cell.time <= cell.hold
         known = cell.fresh or recent or cell.flips == _ON_CHANGE
-        values[place, row] = cell.value if known else np.nan
-        decimals[place, row] = cell.decimals if known else 255
+        values[index, row] = cell.value if known else np.nan
+        decimals[index, row] = cell.decimals if known else 255
         cell.fresh = False
     return row + 1
 

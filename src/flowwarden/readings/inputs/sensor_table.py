@@ -36,12 +36,12 @@ class SensorTable:
     time: np.ndarray
     values: pl.DataFrame  # floats; null where a cell holds no reading
     sensor: np.ndarray | None
-    rows: np.ndarray  # each one's place in the frame
+    rows: np.ndarray  # each one's index in the frame
     notes: list[str] = field(default_factory=list)
     units: dict[str, str] = field(default_factory=dict)  # by name, where the cells carry one
 
     def numbers_in(self, known: Sequence[str]) -> np.ndarray:
-        """Each name's place among `known`, or -1. Letter case, spacing and padding may differ."""
+        """Each name's index among `known`, or -1. Letter case, spacing and padding may differ."""
         exact = {name: number for number, name in enumerate(known)}
         loose = {_loose_name(name): number for name, number in exact.items()}
         taken = {exact[name] for name in self.names if name in exact}
@@ -176,15 +176,15 @@ def _units(
 
 
 def _owners(parts: pl.DataFrame) -> tuple[list[str], pl.Series]:
-    """The distinct names that these columns spell, and each row's place among them."""
+    """The distinct names that these columns spell, and each row's index among them."""
     cells = parts.to_series() if parts.width == 1 else parts.to_struct()
     first = cells.arg_unique()
     spelled = pl.select(
         pl.concat_str([as_text(c) for c in parts[first]], separator="/")
     ).to_series()
     names = spelled.drop_nulls().unique(maintain_order=True)
-    places = spelled.cast(pl.Enum(names)).to_physical().cast(pl.Int32)
-    return names.to_list(), cells.replace_strict(cells[first], places, return_dtype=pl.Int32)
+    indexes = spelled.cast(pl.Enum(names)).to_physical().cast(pl.Int32)
+    return names.to_list(), cells.replace_strict(cells[first], indexes, return_dtype=pl.Int32)
 
 
 def _is_readings(column: pl.Series, numbers: pl.Series) -> bool:

@@ -37,18 +37,18 @@ def message_type(text: np.ndarray, event: Record) -> int:
 
 @kernel
 def _variable(text: np.ndarray, at: int, end: int) -> tuple[int, int]:
-    """A number of seven bits a byte, and the place after it: beyond `end` if it is cut."""
+    """A number of seven bits a byte, and the offset after it: beyond `end` if it is cut."""
     number = 0
-    for place in range(at, min(at + 10, end)):
-        number |= (byte(text, place) & 0x7F) << 7 * (place - at)
-        if byte(text, place) < 0x80:
-            return number, place + 1
+    for index in range(at, min(at + 10, end)):
+        number |= (byte(text, index) & 0x7F) << 7 * (index - at)
+        if byte(text, index) < 0x80:
+            return number, index + 1
     return 0, end + 1
 
 
 @kernel
 def _field(text: np.ndarray, at: int, end: int) -> tuple[int, int, int, int]:
-    """A field's number and wire type, its value or where that begins, and the place after it."""
+    """A field's number and wire type, its value or where that begins, and the offset after it."""
     tag, at = _variable(text, at, end)
     form = tag & 7
     if form in (_FIXED32, _FIXED64):
@@ -97,7 +97,7 @@ def _metric(text: np.ndarray, at: int, end: int, level: Record) -> float:
 
 @kernel
 def next_metric(text: np.ndarray, at: int, end: int, level: Record) -> tuple[float, int]:
-    """The next number, or NaN at the end; and the place after it.
+    """The next number, or NaN at the end; and the offset after it.
 
     `level` is then the span of its name, or else its alias as the item.
     """

@@ -58,7 +58,7 @@ class Topics:
         self._path = np.zeros(MAX_DEPTH, LEVEL)
 
     def read(self, batch: Batch) -> tuple[Readings, np.ndarray]:
-        """The readings, and the place of each among the batch's events."""
+        """The readings, and the index of each among the batch's events."""
         parts: list[list[np.ndarray]] = []
         start = 0
         while not parts or start < len(batch.events):
@@ -114,20 +114,20 @@ def _read(given: tuple, start: int, state: tuple, out: tuple) -> tuple:
     Returns the next event, how many readings and new names there are, and whether it was a birth.
     """
     (events, text, polled), (cache, path) = given, state
-    times, numbers, values, places = out
+    times, numbers, values, indexes = out
     count = new = 0
-    for place in range(start, len(events)):
-        event = events[place]
+    for index in range(start, len(events)):
+        event = events[index]
         is_polled = event.kind == EventKind.POLLED_VALUE.value
         if not (is_polled or (event.kind == EventKind.PUBLISH.value and event.from_client)):
             continue
         room = min(len(values) - count, _NEW_NAMES - new)
         if room < MAX_NUMBERS or cache[1][0].used >= _FULL:
-            return place, count, new, False
+            return index, count, new, False
         time = min(max(event.time, event.tick * SECOND), (event.tick + 1) * SECOND - 1)
         if is_polled:
-            numbers[count], new = _number_of_point(event, place, cache, new)
-            times[count], values[count], places[count] = time, _bounded(polled[place]), place
+            numbers[count], new = _number_of_point(event, index, cache, new)
+            times[count], values[count], indexes[count] = time, _bounded(polled[index]), index
             count += 1
             continue
         at, depth = event.detail_start + 0, 0
@@ -135,7 +135,7 @@ def _read(given: tuple, start: int, state: tuple, out: tuple) -> tuple:
         sparkplug = is_sparkplug(text, event)
         if sparkplug and message_type(text, event) != DATA:
             if message_type(text, event) == BIRTH:
-                return place + 1, count, new, True
+                return index + 1, count, new, True
             continue
         json = is_json(text, at, end)
         for _ in range(MAX_NUMBERS if json or sparkplug else 1):
@@ -148,7 +148,7 @@ def _read(given: tuple, start: int, state: tuple, out: tuple) -> tuple:
             if np.isnan(value):
                 break
             numbers[count], new = _number_of(event, text, path[:depth], cache, new)
-            times[count], values[count], places[count] = time, _bounded(value), place
+            times[count], values[count], indexes[count] = time, _bounded(value), index
             count += 1
     return len(events), count, new, False
 
@@ -159,13 +159,13 @@ def _bounded(value: float) -> float:
 
 
 @kernel
-def _number_of_point(event: Record, place: int, cache: tuple, new: int) -> tuple:
+def _number_of_point(event: Record, index: int, cache: tuple, new: int) -> tuple:
     """As `_number_of`. Python spells the name, from the event that a negative length points to."""
     point = wide(event.unit) << 48 | wide(event.area) << 32 | wide(event.address)
     key = mix(mix(mix(wide(event.application), event.dst_high), event.dst_low), point)
     number, is_new = _cached_number(key, event.from_client, cache, new)
     if is_new:
-        cache[3][new] = ~place
+        cache[3][new] = ~index
     return number, new + is_new
 
 
@@ -210,11 +210,11 @@ def _spell(event: Record, text: np.ndarray, path: np.ndarray, name: np.ndarray) 
         length = _put(name, length, _PATH_MARK if depth else _FIELD_MARK)
         item = path[depth].item
         length = _append(name, length, text[path[depth].start : path[depth].end])
-        place = 1
-        while place <= item // 10:
-            place *= 10
-        while place and item >= 0:
-            length, place = _put(name, length, _ZERO + item // place % 10), place // 10
+        power = 1
+        while power <= item // 10:
+            power *= 10
+        while power and item >= 0:
+            length, power = _put(name, length, _ZERO + item // power % 10), power // 10
     return length
 
 

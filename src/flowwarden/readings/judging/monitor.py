@@ -54,9 +54,9 @@ class Monitor:
 class RelationWatch:
     def __init__(self, model: SensorModel, relations: Relations, grain: int) -> None:
         self._relations, members = relations, relations.members
-        places = np.full(len(model.names), -1)
-        places[members] = np.arange(len(members))
-        self._aligner = Aligner(places, relations.holds, grain)
+        indexes = np.full(len(model.names), -1)
+        indexes[members] = np.arange(len(members))
+        self._aligner = Aligner(indexes, relations.holds, grain)
         self._flagger = Flagger(relations.limits)
         self._decimals = model.limits["decimals"][members, None].astype(np.uint8)
         self._sensitivity = relations.predictor.sensitivity(len(members)) / relations.spreads**2

@@ -10,13 +10,13 @@ _ENDS = ("src_high", "src_low", "dst_high", "dst_low", "src_port", "dst_port", "
 _REVERSED = [2, 3, 0, 1, 5, 4, 6]
 
 
-def are_written(events: np.ndarray, places: np.ndarray) -> np.ndarray:
+def are_written(events: np.ndarray, indexes: np.ndarray) -> np.ndarray:
     """Which of these events are values that a master wrote to a point."""
-    return (events["kind"][places] == EventKind.POLLED_VALUE) & events["from_client"][places]
+    return (events["kind"][indexes] == EventKind.POLLED_VALUE) & events["from_client"][indexes]
 
 
 class Senders:
-    """`places` has each reading's place among `events`."""
+    """`indexes` has each reading's index among `events`."""
 
     def __init__(self, sensors: int) -> None:
         # From earlier batches: each sensor's latest sender, and its latest writer and value.
@@ -24,7 +24,7 @@ class Senders:
         self._written = np.full(sensors, np.nan)
 
     def of(
-        self, readings: Readings, events: np.ndarray, places: np.ndarray, findings: np.ndarray
+        self, readings: Readings, events: np.ndarray, indexes: np.ndarray, findings: np.ndarray
     ) -> list[list[int]]:
         """A relation's finding is about the latest reading of its sensor.
 
@@ -39,20 +39,20 @@ class Senders:
             self._writers[sensors],
             self._written[sensors],
         )
-        ends[reading >= 0] = _ends(events[places[reading[reading >= 0]]])
-        if (is_written := are_written(events, places)).any():
+        ends[reading >= 0] = _ends(events[indexes[reading[reading >= 0]]])
+        if (is_written := are_written(events, indexes)).any():
             writes = readings.where(is_written)
             write = _latest(writes, findings)
-            writers[write >= 0] = _ends(events[places[is_written][write[write >= 0]]])
+            writers[write >= 0] = _ends(events[indexes[is_written][write[write >= 0]]])
             values[write >= 0] = writes.value[write[write >= 0]]
         ends = np.where((values == findings["seen"])[:, None], writers, ends)
         return [row if row[0] or row[1] else [] for row in ends.tolist()]
 
-    def remember(self, readings: Readings, events: np.ndarray, places: np.ndarray) -> None:
-        sensors, last = self._last_of_each(readings, np.arange(len(places)))
-        self._senders[sensors] = _ends(events[places[last]])
-        sensors, last = self._last_of_each(readings, np.flatnonzero(are_written(events, places)))
-        self._writers[sensors] = _ends(events[places[last]])
+    def remember(self, readings: Readings, events: np.ndarray, indexes: np.ndarray) -> None:
+        sensors, last = self._last_of_each(readings, np.arange(len(indexes)))
+        self._senders[sensors] = _ends(events[indexes[last]])
+        sensors, last = self._last_of_each(readings, np.flatnonzero(are_written(events, indexes)))
+        self._writers[sensors] = _ends(events[indexes[last]])
         self._written[sensors] = readings.value[last]
 
     def _last_of_each(self, readings: Readings, among: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

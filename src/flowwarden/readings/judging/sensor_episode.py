@@ -79,8 +79,8 @@ class SensorEpisode:
         least = _SHARE_NAMED * max(evidence.weight for evidence in self.evidence.values())
         return [
             found
-            for place, found in enumerate(sorted(by_sensor.values(), key=_blame))
-            if place < 3 or found[0].weight >= least or _by_itself(found)
+            for index, found in enumerate(sorted(by_sensor.values(), key=_blame))
+            if index < 3 or found[0].weight >= least or _by_itself(found)
         ]
 
     @staticmethod

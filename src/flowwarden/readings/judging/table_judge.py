@@ -88,13 +88,13 @@ def _habits(table: SensorTable, numbers: np.ndarray) -> np.ndarray:
 
 def history_of(table: SensorTable, habits: np.ndarray) -> History:
     related, numbers = habits[:MAX_RELATED], np.arange(len(habits), dtype=np.int32)
-    step, places = max(usual_step(related), 1), np.where(numbers < MAX_RELATED, numbers, -1)
+    step, indexes = max(usual_step(related), 1), np.where(numbers < MAX_RELATED, numbers, -1)
     holds, grain, sample = holds_of(related, step), table.grain(step), RowSample(len(related))
-    aligner, skipped = Aligner(places, holds, grain), 0
+    aligner, skipped = Aligner(indexes, holds, grain), 0
     if table.sensor is None and grain == 1 and not holds.any():  # Each row stands by itself.
         kept = sample.would_keep(len(table.time))
         table, skipped = table.only(kept), int(np.count_nonzero(~kept))
-    for readings in table.readings(places):
+    for readings in table.readings(indexes):
         sample.add(aligner.align(readings, np.zeros(len(readings.time), np.uint8)))
     return History(*sample.rows(), related, step, sample.seen + skipped)
 

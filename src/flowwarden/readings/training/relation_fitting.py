@@ -156,8 +156,8 @@ def _thinned(array: np.ndarray) -> np.ndarray:
 def _high(array: np.ndarray, share: float) -> np.ndarray:
     """A quantile along the last axis."""
     array = _thinned(array)
-    place = min(int(share * array.shape[-1]), array.shape[-1] - 2)
-    return np.partition(array, place)[..., place]
+    index = min(int(share * array.shape[-1]), array.shape[-1] - 2)
+    return np.partition(array, index)[..., index]
 
 
 def _sizes(residuals: np.ndarray) -> np.ndarray:

@@ -30,7 +30,7 @@ REPLAY_BYTES = 256 << 20  # of finished files, decoded again to find the connect
 
 
 class CaptureTail(Tail):
-    """Its place counts the frames that have been judged. Those read since then wait here."""
+    """Its position counts the frames that have been judged. Those read since then wait here."""
 
     def __init__(self, path: Path, beginning: bytes, first: int) -> None:
         super().__init__(path, beginning, first)
@@ -43,8 +43,8 @@ class CaptureTail(Tail):
         return bool(self.waiting)
 
     def judged_chunks(self) -> Iterator[Chunk]:
-        """The frames before its place, of a file that has been opened again."""
-        while (count := self.place.offset - self._frames) > 0 and not self.is_idle:
+        """The frames before its position, of a file that has been opened again."""
+        while (count := self.position.offset - self._frames) > 0 and not self.is_idle:
             for data, frames in self._next_chunks():
                 if count > 0:
                     yield Chunk(data, frames[:count])
@@ -62,17 +62,17 @@ class CaptureTail(Tail):
         while self.waiting:
             data, frames = self.waiting[0]
             count = len(frames)
-            if self.place.reached > until:  # Else a wild time in between holds nothing up.
+            if self.position.reached > until:  # Else a wild time in between holds nothing up.
                 count = int(np.maximum.accumulate(frames["time"]).searchsorted(until, "right"))
             if not count:
                 return
             self.waiting[:1] = [Chunk(data, frames[count:])] if count < len(frames) else []
-            self.place.offset += count
+            self.position.offset += count
             yield Chunk(data, frames[:count])
 
     def _hold(self, chunk: Chunk) -> None:
         self.waiting.append(own_copy(*chunk))
-        self.place.reached = int(chunk.frames["time"][-1])
+        self.position.reached = int(chunk.frames["time"][-1])
 
     def _next_chunks(self) -> Iterator[Chunk]:
         self._pipe, self.is_idle = self._pipe or CapturePipe(str(self.path)), True
@@ -139,12 +139,14 @@ class FollowedCaptures:
     def _replay(self, stop: Event) -> Iterator[Batch]:
         """Bring the engine to where it was. What it gives on the way was judged by the last run."""
         room = REPLAY_BYTES
-        for place in sorted(self.tails.places.values(), key=lambda place: -place.reached):
-            if place.first <= self.judged and (room := room - place.size) >= 0:
-                place.size = -1
+        for position in sorted(
+            self.tails.positions.values(), key=lambda position: -position.reached
+        ):
+            if position.first <= self.judged and (room := room - position.size) >= 0:
+                position.size = -1
         self.tails.look()
-        begun = [tail for tail in self.tails.open.values() if tail.place.offset]
-        starts = [(tail.place.first, self._judged_chunks(tail)) for tail in begun]
+        begun = [tail for tail in self.tails.open.values() if tail.position.offset]
+        starts = [(tail.position.first, self._judged_chunks(tail)) for tail in begun]
         for data, frames in merged(sorted(starts, key=lambda start: start[0])):
             for _ in self.engine.feed(data, frames[frames["time"] <= self.judged]):
                 pass
@@ -163,7 +165,7 @@ class FollowedCaptures:
     def _read(self) -> bool:
         if not (tail := self.tails.earliest()) or tail.waiting:
             return False
-        before = tail.place.reached
+        before = tail.position.reached
         with noting(self.summary.unread):
             tail.read()
         if tail.waiting:
@@ -178,7 +180,7 @@ class FollowedCaptures:
         earliest = min(int(each.min()) for each in times)
         if self.frontier.is_backlog(late, self.judged - earliest):
             holding = (other for other in self.tails.open.values() if other.waiting)
-            self.frontier.go_back([other.place.reached for other in holding])
+            self.frontier.go_back([other.position.reached for other in holding])
             self.judged = earliest
         elif late:
             for each in times:
@@ -186,7 +188,7 @@ class FollowedCaptures:
 
     def _judge(self) -> Iterator[Batch]:
         until, pool = self.frontier.time(self.tails, self.judged), Pool()
-        tails = sorted(self.tails.open.values(), key=lambda tail: tail.place.first)
+        tails = sorted(self.tails.open.values(), key=lambda tail: tail.position.first)
         taken = [(rank, chunk) for rank, tail in enumerate(tails) for chunk in tail.take(until)]
         chunks: Iterator[Chunk] = (chunk for _, chunk in taken)
         if len({rank for rank, _ in taken}) > 1:

@@ -65,7 +65,7 @@ class FollowedLogs:
             self.tails.look()
         elif tail := self.pipe.tail():
             self.layouts[:] = [tail.reader.layout]
-            self.tails.open[""], self.tails.places[""] = tail, tail.place
+            self.tails.open[""], self.tails.positions[""] = tail, tail.position
 
     def _open_tail(self, path: Path) -> LogTail | None:
         if not isinstance(layout := layout_of(path), LogLayout):
@@ -162,7 +162,7 @@ class FollowedLogs:
         return due, due == end
 
     def _read(self, tail: LogTail) -> None:
-        before, parts = tail.place.reached, list[Records]()
+        before, parts = tail.position.reached, list[Records]()
         with noting(None if self.pipe else self.summary.unread):
             parts = tail.read()
         if parts:
@@ -177,14 +177,16 @@ class FollowedLogs:
 
     def _later_starts(self, frame: pl.DataFrame, tail: LogTail, before: int) -> np.ndarray:
         """Where these records go if they began too long ago: as far apart as they were logged."""
-        reached, held = tail.place.reached, self.held
+        reached, held = tail.position.reached, self.held
         earliest = before if before <= reached else 0
         logged = np.maximum.accumulate(logged_times(frame).clip(earliest, reached))
         behind = held.until - int(np.median(logged))
         if behind > max(LATE_SECONDS * SECOND, self.wait) or logged[0] >= held.until:
             count = len(logged) if behind > 0 else 0
             if self.frontier.is_backlog(count, behind):
-                others = (p.reached for p in self.tails.places.values() if p.reached > held.until)
+                others = (
+                    p.reached for p in self.tails.positions.values() if p.reached > held.until
+                )
                 self.frontier.go_back([reached, *others] if before <= reached else [reached])
                 held.go_back(int(logged[0]) - self.wait)
         self._late += int((logged < held.until).sum())

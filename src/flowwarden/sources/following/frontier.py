@@ -3,7 +3,7 @@
 import time
 from collections.abc import Collection
 
-from flowwarden.sources.following.tails import SETTLE_SECONDS, Place, Tail, Tails
+from flowwarden.sources.following.tails import SETTLE_SECONDS, Position, Tail, Tails
 from flowwarden.text import SECOND
 
 FIRST_PATIENCE, LONGEST_PATIENCE = 30, 600  # seconds that traffic is held for a silent writer
@@ -27,11 +27,11 @@ class Frontier:
 
     def note(self, tail: Tail, before: int) -> None:
         """A tail has been read on from the time `before`."""
-        if tail.place.reached < before - LONGEST_GAP:
+        if tail.position.reached < before - LONGEST_GAP:
             self.go_back()
-        if tail.place.reached > self.newest:
-            self.newest, self.newest_at = tail.place.reached, tail.changed_at
-        self._arrivals.append((tail.changed_at, tail.place.reached))
+        if tail.position.reached > self.newest:
+            self.newest, self.newest_at = tail.position.reached, tail.changed_at
+        self._arrivals.append((tail.changed_at, tail.position.reached))
 
     def go_back(self, held: Collection[int] = ()) -> None:
         """The clock has gone back. `held` are the times of traffic that is still to be judged."""
@@ -52,32 +52,36 @@ class Frontier:
         overdue = (reached for at, reached in self._arrivals if now - at > self.patience)
         self._overdue = max([self._overdue, *overdue])
         self._arrivals = [mark for mark in self._arrivals if mark[1] > max(self._overdue, judged)]
-        unread = {id(tail.place): tail.place for tail in tails.open.values() if not tail.is_idle}
-        places = tails.places.values()
-        idle = [p for p in places if p.reached >= judged - _SLACK and id(p) not in unread]
-        waited = min((place.reached for place in _writers(idle, places)), default=self.newest)
+        unread = {
+            id(tail.position): tail.position for tail in tails.open.values() if not tail.is_idle
+        }
+        positions = tails.positions.values()
+        idle = [p for p in positions if p.reached >= judged - _SLACK and id(p) not in unread]
+        waited = min(
+            (position.reached for position in _writers(idle, positions)), default=self.newest
+        )
         if now - tails.newest_arrival < SETTLE_SECONDS:
             waited = min(waited, judged)  # Files often come several at a time.
-        limits = (place.reached for place in unread.values())
+        limits = (position.reached for position in unread.values())
         frontier = min([max(waited, self._overdue), self.newest, *limits])
         self.is_at_newest = frontier >= self.newest and not unread
         return frontier
 
 
-def _writers(idle: list[Place], places: Collection[Place]) -> list[Place]:
+def _writers(idle: list[Position], positions: Collection[Position]) -> list[Position]:
     """Those that no file has taken over from. Each file takes over from at most one."""
     writers, successors = [], set()
-    for place in sorted(idle, key=lambda place: -place.reached):
+    for position in sorted(idle, key=lambda position: -position.reached):
         following = (
             other
-            for other in places
-            if other.series == place.series
-            and place.first < other.first
-            and -_SLACK <= other.first - place.reached <= LONGEST_GAP
+            for other in positions
+            if other.series == position.series
+            and position.first < other.first
+            and -_SLACK <= other.first - position.reached <= LONGEST_GAP
             and id(other) not in successors
         )
         if successor := min(following, key=lambda other: other.first, default=None):
             successors.add(id(successor))
-        elif place.is_waited_for:
-            writers.append(place)
+        elif position.is_waited_for:
+            writers.append(position)
     return writers

@@ -32,7 +32,7 @@ def logged_times(frame: pl.DataFrame) -> np.ndarray:
 
 
 class LogTail(Tail):
-    """Its place counts bytes; or parts, of a file that can only be read from its start."""
+    """Its position counts bytes; or parts, of a file that can only be read from its start."""
 
     def __init__(self, reader: LogReader, beginning: bytes, first: int) -> None:
         super().__init__(reader.path, beginning, first)
@@ -50,11 +50,11 @@ class LogTail(Tail):
             self._keep_time(times, _AHEAD if has_flows and self._read_at else _AHEAD_IF_SPARSE)
         file = self.content.file
         # A log of events that grows may be silent for hours, and says nothing of the others.
-        self.place.is_waited_for |= has_flows or bool(file and file.is_packed)
+        self.position.is_waited_for |= has_flows or bool(file and file.is_packed)
         return parts
 
     def _keep_time(self, times: np.ndarray, ahead: int) -> None:
-        now, reached = time.monotonic(), self.place.reached
+        now, reached = time.monotonic(), self.position.reached
         passed = int((now - (self._read_at or now)) * SECOND)
         known = np.concatenate([self._recent, times])
         self._recent = known[-_CLOCK_SET_BACK[-1][0] :]
@@ -63,38 +63,38 @@ class LogTail(Tail):
         newest, self._read_at = int(times[times <= limit].max(initial=0)), now
         for count, behind in _CLOCK_SET_BACK:
             if len(self._recent) >= count and self._recent[-count:].max() < reached - behind:
-                self.place.reached = int(self._recent[-count:].max())
+                self.position.reached = int(self._recent[-count:].max())
                 return
         # Records that keep coming from a while ago must not all pile up in one second.
         step = min(passed, _LONGEST_STEP) if newest < reached - _AHEAD else 0
-        self.place.reached = max(newest, reached + step)
+        self.position.reached = max(newest, reached + step)
 
     def _part(self) -> list[Records]:
         if self._whole is None:
             summary, self.reader.summary = self.reader.summary, Summary("record")
             self._whole = self.reader.read()
-            for _ in range(self.place.offset):
+            for _ in range(self.position.offset):
                 next(self._whole, None)
             self.reader.summary = summary
         part = next(self._whole, None)
-        self.place.offset += part is not None
+        self.position.offset += part is not None
         self.is_idle = part is None
         return [part] if part else []
 
     def _lines(self) -> list[Records]:
-        place, end, size = self.place, self.reader.layout.record_end, BLOCK_BYTES
+        position, end, size = self.position, self.reader.layout.record_end, BLOCK_BYTES
         file = self.content.file
-        if file and not file.is_left() and file.status().st_size < place.offset:
-            place.offset = place.lines = 0  # It was emptied, and begun as before.
-        data = self.content.read(place.offset, size)
+        if file and not file.is_left() and file.status().st_size < position.offset:
+            position.offset = position.lines = 0  # It was emptied, and begun as before.
+        data = self.content.read(position.offset, size)
         if len(data) == size and end not in data:
-            data = self.content.read(place.offset, size := MAX_LINE_BYTES)
+            data = self.content.read(position.offset, size := MAX_LINE_BYTES)
         whole = whole_records(data, end)
         if (len(data) == size and not whole) or (len(data) < size and self.is_complete()):
             whole = len(data)
-        self.reader.lines = place.lines
+        self.reader.lines = position.lines
         parts = list(self.reader.parse(data[:whole])) if whole else []
-        place.offset, place.lines = place.offset + whole, self.reader.lines
+        position.offset, position.lines = position.offset + whole, self.reader.lines
         self.is_idle = len(data) < size
         return parts
 
@@ -112,7 +112,7 @@ def open_log_tail(path: Path, layout: LogLayout, summary: Summary) -> LogTail | 
     frames = [f for part in sample_of(path, layout, beginning) for f in (part.events, part.flows)]
     times = [int(logged_times(frame).min()) for frame in frames if frame is not None and len(frame)]
     tail = LogTail(LogReader(path, layout, summary), beginning, min(times, default=0))
-    tail.place.is_waited_for = False
+    tail.position.is_waited_for = False
     return tail
 
 

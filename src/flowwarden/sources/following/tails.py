@@ -19,7 +19,7 @@ from flowwarden.sources.recognise import damaged_member, is_damaged_member
 POLL_SECONDS = 0.2
 SETTLE_SECONDS = 1  # that a file which is written all at once must have been left alone
 QUIET_SECONDS = 600  # after which a file is closed until it changes
-MAX_FORGOTTEN = 1000  # places kept of files that are no longer there
+MAX_FORGOTTEN = 1000  # positions kept of files that are no longer there
 
 
 class NotYet(Exception):
@@ -27,7 +27,7 @@ class NotYet(Exception):
 
 
 @dataclass
-class Place:
+class Position:
     """How far some content has been taken, under whatever name. Times are the traffic's."""
 
     series: str
@@ -45,7 +45,7 @@ class Tail:
     def __init__(self, path: Path, beginning: bytes, first: int) -> None:
         """`beginning` runs to the end of the first record, which no other file shares."""
         self.path, self.content = path, Content(beginning)
-        self.place = Place(series_of(path.name), first, first)
+        self.position = Position(series_of(path.name), first, first)
         self.is_idle = False  # All that is there has been read.
         self.changed_at = time.monotonic()
         self.size = 0
@@ -75,7 +75,9 @@ class Tails(Generic[Kind]):
         saved: dict[str, Any],
     ) -> None:
         self.watcher = FolderWatcher(path, saved.get("since", time.time()))
-        self.places = {key: Place(*place) for key, place in saved.get("places", {}).items()}
+        self.positions = {
+            key: Position(*position) for key, position in saved.get("places", {}).items()
+        }
         self.open: dict[str, Kind] = {}
         self.unread = unread
         self.newest_arrival = -float("inf")  # of a file
@@ -85,10 +87,10 @@ class Tails(Generic[Kind]):
     def position(self) -> dict[str, Any]:
         self._keys = {path: key for path, key in self._keys.items() if path.exists()}
         present = {*self._keys.values(), *self.open}
-        for key in [key for key in self.places if key not in present][:-MAX_FORGOTTEN]:
-            del self.places[key]
-        places = {key: astuple(place) for key, place in self.places.items()}
-        return {"since": self.watcher.since, "places": places}
+        for key in [key for key in self.positions if key not in present][:-MAX_FORGOTTEN]:
+            del self.positions[key]
+        positions = {key: astuple(position) for key, position in self.positions.items()}
+        return {"since": self.watcher.since, "places": positions}
 
     def look(self) -> None:
         for path, status in self.watcher.changed().items():
@@ -107,7 +109,7 @@ class Tails(Generic[Kind]):
     def earliest(self) -> Kind | None:
         """Of those that have more to read, the one that is furthest behind."""
         unread = (tail for tail in self.open.values() if not tail.is_idle)
-        return min(unread, key=lambda tail: tail.place.reached, default=None)
+        return min(unread, key=lambda tail: tail.position.reached, default=None)
 
     def close(self) -> None:
         for tail in self.open.values():
@@ -121,7 +123,7 @@ class Tails(Generic[Kind]):
         elif tail.is_complete() or tail.silence() > QUIET_SECONDS:
             if file and file.is_cut:
                 self.unread.append(f"{file.path}: is damaged or cut short; it was read up to there")
-            tail.place.size = tail.size
+            tail.position.size = tail.size
             self.open.pop(key).content.close()
 
     def _notice(self, path: Path, status: os.stat_result) -> None:
@@ -135,7 +137,7 @@ class Tails(Generic[Kind]):
             age = max(0.0, time.time() - status.st_ctime)
             tail.is_idle, tail.is_last_read, tail.size = False, False, status.st_size
             tail.changed_at = time.monotonic() - age
-            if not tail.place.offset and not tail.content.file:
+            if not tail.position.offset and not tail.content.file:
                 self.newest_arrival = max(self.newest_arrival, tail.changed_at)
 
     def _known_as(self, path: Path, status: os.stat_result) -> Kind | None:
@@ -146,18 +148,18 @@ class Tails(Generic[Kind]):
             wait_until_settled(path)
             raise
         key = self._keys[path] = hashlib.sha256(tail.content.beginning).hexdigest()[:20]
-        tail.place = self.places.setdefault(key, tail.place)
-        if tail.place.size == status.st_size:
+        tail.position = self.positions.setdefault(key, tail.position)
+        if tail.position.size == status.st_size:
             return None
         tail = self.open.setdefault(key, tail)
-        tail.place.size = -1
+        tail.position.size = -1
         tail.content.names.append(path)
         return tail
 
     def refuse_if_member(self, path: Path) -> None:
         """For a file that is not of their kind, but may have been meant to be."""
         wait_until_settled(path)  # by when the others have been seen
-        if is_damaged_member(path, {place.series for place in self.places.values()}):
+        if is_damaged_member(path, {position.series for position in self.positions.values()}):
             raise damaged_member(path)
 
 

@@ -16,9 +16,9 @@ _NO_ADDRESS = b"\xff" * 16
 def with_halves(frame: pl.DataFrame) -> pl.DataFrame:
     """Add `HALVES`, null where the text is no address."""
     for side in ("src", "dst"):
-        addresses, places = distinct(frame[f"{side}_ip"])
+        addresses, indexes = distinct(frame[f"{side}_ip"])
         halves = _halves(addresses.str.strip_chars())
-        frame = frame.hstack([half.gather(places).alias(f"{side}_{half.name}") for half in halves])
+        frame = frame.hstack([half.gather(indexes).alias(f"{side}_{half.name}") for half in halves])
     return frame
 
 
@@ -44,10 +44,10 @@ def _packed(text: str) -> bytes:
 
 def address_bytes(text: pl.Series) -> pl.Series:
     """Sixteen bytes in network order; null where the text is no address."""
-    spellings, places = distinct(text)
+    spellings, indexes = distinct(text)
     packed = [_packed(each if ":" in each else f"::ffff:{each}") for each in spellings]
     return pl.Series([None if p == _NO_ADDRESS else p for p in packed], dtype=pl.Binary).gather(
-        places
+        indexes
     )
 
 

@@ -161,7 +161,7 @@ class Cells:
 
 
 def distinct(text: pl.Series) -> tuple[pl.Series, pl.Series]:
-    """The different strings in a column, and the place among them of each row's."""
+    """The different strings in a column, and the index among them of each row's."""
     text = text.cast(pl.String)
     if not text.count():
         return text.clear(), pl.Series(dtype=pl.UInt32).clear(len(text))
@@ -174,9 +174,9 @@ def each_spelling(
     text: pl.Series, meaning: Callable[[str], int | None], kind: type[pl.DataType] = pl.UInt8
 ) -> pl.Series:
     """A number for each row, worked out once for each different string."""
-    spellings, places = distinct(text)
+    spellings, indexes = distinct(text)
     meanings = [meaning(spelling) for spelling in spellings]
-    return pl.Series(text.name, meanings, kind, strict=False).gather(places)
+    return pl.Series(text.name, meanings, kind, strict=False).gather(indexes)
 
 
 def _nanoseconds(seconds: pl.Series) -> pl.Series:

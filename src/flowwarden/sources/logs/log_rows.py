@@ -83,5 +83,7 @@ def _with_ticks(flows: pl.DataFrame, is_whole: bool) -> pl.DataFrame:
     return flows.with_columns(tick=pl.col("end").cast(pl.Int64) // SECOND)
 
 
-def _table(flows: pl.DataFrame, places: np.ndarray, columns: Set[str]) -> pl.DataFrame:
-    return flows.select(name for name in flows.columns if name in columns or name == "tick")[places]
+def _table(flows: pl.DataFrame, indexes: np.ndarray, columns: Set[str]) -> pl.DataFrame:
+    return flows.select(name for name in flows.columns if name in columns or name == "tick")[
+        indexes
+    ]

@@ -14,7 +14,7 @@ from flowwarden.protocols.mqtt.mqtt_state import MAX_CLIENT_ID, TOTALS
 from flowwarden.protocols.registry import PROTOCOLS
 from flowwarden.records import ANSWERED, MIDSTREAM, REFUSED, TCP, Application, Service
 from flowwarden.sources.pcap.name_columns import NAME_TEXTS, name_numbers, name_texts
-from flowwarden.sources.pcap.record_columns import ends, named, number, places, present, texts
+from flowwarden.sources.pcap.record_columns import ends, named, number, indexes, present, texts
 from flowwarden.sources.secrets.logins import secrets_of, without_secrets
 from flowwarden.text import SECOND
 
@@ -146,7 +146,7 @@ def _mqtt_totals(all_totals: np.ndarray, only: Set[str] | None) -> Columns:
     }
     if _wants(only, "mqtt_client_id"):
         columns["client_id"] = _client_ids(totals)
-    spread_out = pl.DataFrame(columns).select(pl.all().gather(places(seen)))
+    spread_out = pl.DataFrame(columns).select(pl.all().gather(indexes(seen)))
     return {f"mqtt_{column.name}": column for column in spread_out}
 
 

@@ -20,7 +20,7 @@ def number(values: np.ndarray) -> pl.Series:
     return present(values, values >= 0)
 
 
-def places(seen: np.ndarray) -> pl.Series:
+def indexes(seen: np.ndarray) -> pl.Series:
     """Where each row is among those seen, to spread their values out again."""
     return present(seen.cumsum(dtype=np.uint32) - 1, seen)
 
@@ -73,4 +73,4 @@ def texts(text: np.ndarray, starts: np.ndarray, sizes: np.ndarray) -> pl.Series:
         pieces = list(map(whole.decode().__getitem__, spans))
     else:
         pieces = [whole[span].decode(errors="backslashreplace") for span in spans]
-    return pl.Series(pieces, dtype=pl.String).gather(places(seen))
+    return pl.Series(pieces, dtype=pl.String).gather(indexes(seen))

@@ -69,11 +69,11 @@ class RowEngine(Engine):
         rows = (*self._held, *_parts(self._take_rows()))
         batch = super()._take()
 
-        def place(heads: np.ndarray) -> int:
+        def index(heads: np.ndarray) -> int:
             return int(heads["tick"].searchsorted(batch.watermark))
 
-        self._held = with_heads(rows, lambda heads: heads[place(heads) :])
-        due = with_heads(rows, lambda heads: heads[: place(heads)])
+        self._held = with_heads(rows, lambda heads: heads[index(heads) :])
+        due = with_heads(rows, lambda heads: heads[: index(heads)])
         return replace(batch, rows=(*due, *self._due_cic_flows(batch.watermark)))
 
 
@@ -98,19 +98,19 @@ def _heads(ticks: np.ndarray, first: np.ndarray, last: np.ndarray, ends: np.ndar
     return heads
 
 
-def _flow_table(rows: Exported, places: np.ndarray, columns: Set[str]) -> "pl.DataFrame":
+def _flow_table(rows: Exported, indexes: np.ndarray, columns: Set[str]) -> "pl.DataFrame":
     from flowwarden.sources.pcap.export_frames import flow_frame
 
-    return flow_frame(replace(rows, flows=taken(rows.flows, places)), columns)
+    return flow_frame(replace(rows, flows=taken(rows.flows, indexes)), columns)
 
 
-def _cic_table(flows: np.ndarray, places: np.ndarray, columns: Set[str]) -> "pl.DataFrame":
+def _cic_table(flows: np.ndarray, indexes: np.ndarray, columns: Set[str]) -> "pl.DataFrame":
     from flowwarden.sources.pcap.export_frames import cic_frame
 
-    return cic_frame(taken(flows, places))
+    return cic_frame(taken(flows, indexes))
 
 
-def _packet_table(rows: Exported, places: np.ndarray, columns: Set[str]) -> "pl.DataFrame":
+def _packet_table(rows: Exported, indexes: np.ndarray, columns: Set[str]) -> "pl.DataFrame":
     from flowwarden.sources.pcap.message_frames import packet_frame
 
-    return packet_frame(replace(rows, segments=taken(rows.segments, places)), columns)
+    return packet_frame(replace(rows, segments=taken(rows.segments, indexes)), columns)

@@ -31,13 +31,13 @@ from flowwarden.sources.timeline.flow_record import (
 from flowwarden.sources.timeline.record_marks import mark, plan_close
 from flowwarden.text import SECOND
 
-WAYS = 12  # places that a connection may have in the table
+WAYS = 12  # slots that a connection may have in the table
 FIRST_CONNECTIONS, MAX_CONNECTIONS = WAYS << 8, WAYS << 16
 _LOGIN = Service.LOGIN.value
 
 CONNECTION = np.dtype(
     [
-        ("key", "i8"),  # a hash of both ends, in either order; 0 in an empty place
+        ("key", "i8"),  # a hash of both ends, in either order; 0 in an empty slot
         ("client", "i8"),  # a hash of that end
         ("serial", "i8"),
         ("began", "i8"),
@@ -93,15 +93,15 @@ def _as_bytes(records: np.ndarray) -> np.ndarray:
 
 @kernel
 def _place(table: np.ndarray, key: int, now: int) -> int:
-    """Where the key is; or the first place that is free, or else the best to free."""
+    """Where the key is; or the first slot that is free, or else the best to free."""
     first = (key >> 8 & len(table) // WAYS - 1) * WAYS
     best, least = first, NEVER
-    for place in range(first, first + WAYS):
-        connection = table[place]
+    for index in range(first, first + WAYS):
+        connection = table[index]
         if connection["key"] == key:
-            return place
+            return index
         if least >= now and connection["expires"] < least:
-            best, least = place, connection["expires"]
+            best, least = index, connection["expires"]
         if not connection["key"]:
             break
     return best

@@ -71,13 +71,13 @@ def as_events(frame: pl.DataFrame) -> tuple[np.ndarray, np.ndarray]:
     distinct = pl.concat([frame["text"], frame["detail"]]).unique(maintain_order=True)
     encoded = distinct.to_list()
     sizes = distinct.bin.size().to_numpy()
-    places = {
+    spans = {
         name: frame[name].replace_strict(distinct, np.arange(len(distinct))).to_numpy()
         for name in ("text", "detail")
     }
-    for name, place in places.items():
-        events[f"{name}_start"] = (sizes.cumsum() - sizes)[place]
-        events[f"{name}_size"] = sizes[place]
+    for name, span in spans.items():
+        events[f"{name}_start"] = (sizes.cumsum() - sizes)[span]
+        events[f"{name}_size"] = sizes[span]
     hashes = b"".join(hashlib.blake2b(text, digest_size=8).digest() for text in encoded)
-    events["text_hash"] = np.frombuffer(hashes, "<i8")[places["text"]]
+    events["text_hash"] = np.frombuffer(hashes, "<i8")[spans["text"]]
     return events, np.frombuffer(bytearray().join(encoded), np.uint8)

@@ -19,7 +19,7 @@ _MAX_PACKETS = (1 << 32) - 1
 
 @kernel
 def _find(records: np.ndarray, index: int, serial: int) -> int:
-    """The place before `index` of the record with this serial, or -1 if it is finished."""
+    """The index before `index` of the record with this serial, or -1 if it is finished."""
     low = max(0, index - (records[index]["serial"] - serial))
     high = low if records[low]["serial"] == serial else index
     while low < high:
@@ -40,10 +40,10 @@ def join(records: np.ndarray, first_new: int, wait: int) -> None:
     """
     for index in range(first_new, len(records)):
         new = records[index]
-        place = _find(records, index, new["follows"]) if new["follows"] >= 0 else -1
-        if place < 0:
+        position = _find(records, index, new["follows"]) if new["follows"] >= 0 else -1
+        if position < 0:
             continue
-        old = records[place]
+        old = records[position]
         if new["closes"] != NEVER:
             old["closes"] = NEVER
         if old["turned"] == new["turned"] or old["pieces"] or new["start"] - old["start"] > wait:
