@@ -1,5 +1,7 @@
-"""Work that is repeated by the wall clock, between batches."""
+"""Upkeep between batches: work that is repeated by the wall clock, and giving back memory."""
 
+import ctypes
+import sys
 import time
 from collections.abc import Callable
 
@@ -22,3 +24,9 @@ class Chore:
         self._pause = min(1.5 * self._pause, self._longest)
         rest = (time.thread_time() - began) / MAX_SHARE_OF_TIME
         self._due = time.monotonic() + min(max(self._pause, rest), MAX_STRETCH * self._pause)
+
+
+def give_back_memory() -> None:
+    """glibc keeps what was freed in the middle of its heap, unless it is asked."""
+    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+        trim(0)

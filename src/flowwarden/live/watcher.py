@@ -7,10 +7,9 @@ from typing import Any
 
 from flowwarden.incidents.incident import Incident
 from flowwarden.io.progress import log, warn_of_unread
-from flowwarden.live.chores import Chore
+from flowwarden.live.chores import Chore, give_back_memory
 from flowwarden.live.health_reporting import Health
 from flowwarden.live.live_inputs import Input
-from flowwarden.live.memory import give_back_memory
 from flowwarden.live.packet_keeping import PacketKeeper
 from flowwarden.live.relearning import Learning
 from flowwarden.live.reporting import Outputs

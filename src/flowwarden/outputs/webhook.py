@@ -1,5 +1,7 @@
 """An HTTP POST for each revision: the incident as JSON, or a message shaped for Slack."""
 
+import html
+import json
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from typing import Annotated, Any, Literal, Self
@@ -7,6 +9,7 @@ from urllib.parse import urlsplit
 
 from pydantic import Field, model_validator
 
+from flowwarden.incidents.incident import MAX_LISTED
 from flowwarden.outputs.destination import (
     TIMEOUT,
     NetworkDestination,
@@ -17,10 +20,41 @@ from flowwarden.outputs.destination import (
     url_of,
 )
 from flowwarden.outputs.http_posts import connection_to, post, retry_after
-from flowwarden.outputs.line_formats import as_line
+from flowwarden.outputs.line_formats import as_line, text_line
 from flowwarden.outputs.own_traffic import OwnTraffic
-from flowwarden.outputs.slack import SECONDS_BETWEEN_POSTS, slack_message
 from flowwarden.store.outbox import Queued
+from flowwarden.text import first_few, printable
+
+SECONDS_BETWEEN_POSTS = 1.0  # Slack may drop what comes faster.
+_MAX_TEXT = 3000  # characters in a section
+
+
+def slack_message(queued: Queued) -> str:
+    """All plain text, so that a client id or topic cannot mention people or make a link."""
+    incident, headline = queued.incident, text_line(queued)
+    sides = (
+        ("Sources", [*queued.new_sources, *incident.sources], incident.source_count),
+        ("Targets", [*queued.new_targets, *incident.targets], incident.target_count),
+    )
+    details = [
+        f"{side}: {first_few(list(dict.fromkeys(addresses)), MAX_LISTED, count)}"
+        for side, addresses, count in sides
+        if count > 1
+    ]
+    details += [reason.text for reason in incident.reasons if reason.text not in incident.summary]
+    details += [f"Wireshark: {incident.filter}"] if incident.filter else []
+    text = "\n".join([headline, *map(printable, details)])[:_MAX_TEXT]
+    return json.dumps(
+        {
+            "text": html.escape(headline[:_MAX_TEXT], quote=False),
+            "mrkdwn": False,
+            "unfurl_links": False,
+            "blocks": [
+                {"type": "section", "text": {"type": "plain_text", "text": text, "emoji": False}}
+            ],
+        }
+    )
+
 
 _ABOUT_THE_BODY = (400, 403, 413, 422)  # 403 is how web firewalls refuse a text
 _MAX_REPLY = 1 << 16

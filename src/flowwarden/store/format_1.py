@@ -3,6 +3,7 @@
 import hashlib
 import json
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,14 +13,48 @@ from flowwarden.incidents.incident import with_fixed_keys
 from flowwarden.io.progress import log
 from flowwarden.learning.model_file import model_from_bytes
 from flowwarden.network.detections.catalogue import all_kinds
+from flowwarden.network.user_names import Tokens, hashed, new_key, without_quoted_user
 from flowwarden.packing import Packed
 from flowwarden.store.answers import withdraw_names
 from flowwarden.store.connection import Store
 from flowwarden.store.fingerprints import ANY, HASH_BITS, mark_counted
-from flowwarden.store.old_user_names import checkpoint_without_users, without_users
 from flowwarden.store.stored_devices import save_devices
 from flowwarden.store.stored_models import note_changes
 from flowwarden.store.traffic import FIND_PEAKS, HOUR, MINUTE, WHOLE_SITE
+
+_FEATURE = "user:"  # and then the name, with * for its numbers
+
+
+def without_users(value: Any, key: str = "") -> Any:
+    """For an incident's JSON, or a label's evidence."""
+    if isinstance(value, dict):
+        return {name: without_users(member, name) for name, member in value.items()}
+    if isinstance(value, list):
+        return [without_users(member, key) for member in value]
+    if isinstance(value, str):
+        is_feature = key == "feature" and value.startswith(_FEATURE)
+        return _FEATURE if is_feature else without_quoted_user(value)
+    return value
+
+
+def checkpoint_without_users(facts: dict[str, Any]) -> dict[str, Any]:
+    judge = facts["judge"]
+    judge["parts"] = []  # open cases, which are not carried over
+    key, tokens = new_key(repr(judge)), Tokens()
+    notes = judge.get("notes", {"names": [], "episodes": []})
+    for _, names in notes["names"]:
+        for user in names.get("users", ()):
+            tokens.note(user)
+    for _, names in notes["names"]:
+        for sort, ticks in names.items():
+            hidden = partial(hashed, key=key) if sort == "users" else tokens.masked
+            names[sort] = {hidden(name): times for name, times in ticks.items()}
+    for episode in notes["episodes"]:
+        episode["text"] = tokens.masked(without_quoted_user(episode["text"]))
+    hosts, clients = judge["names"]
+    judge["names"] = hosts, {address: tokens.masked(name) for address, name in clients.items()}
+    return facts
+
 
 _TABLES = (
     *("incident_records", "incident_addresses", "incidents", "outbox", "deliveries", "devices"),

@@ -1,6 +1,7 @@
 """A table made ready for learning: features, labels, and what a split must keep together."""
 
 import logging
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Self
@@ -9,19 +10,54 @@ import numpy as np
 import polars as pl
 
 from flowwarden.classify.rows.clocks import clocks_and_ids
-from flowwarden.classify.rows.label_copies import label_copies
 from flowwarden.errors import InputError
 from flowwarden.tables import feature_columns
 from flowwarden.tables.column_wording import listed
 from flowwarden.tables.label_columns import (
     LabelColumns,
     find_labels,
+    names_normal,
     normal_classes,
+    settles,
+    vaguely_named,
     with_one_spelling,
 )
 from flowwarden.tables.stated_columns import columns_called
 from flowwarden.tables.table_reading import Table, as_frame
 from flowwarden.tables.time_columns import read_times, start_column
+
+MAX_VALUES = 200
+MIN_ROWS = 10  # of a value; fewer agree by luck
+EXCEPTIONS = 0.001
+_ROWS_LOOKED_AT = 4000
+# By values alone, an honest `service` or `port` could not be told from these.
+_LABEL_NAME = re.compile(
+    r"label|(?<![a-z])(?:attack|malware|tool|family|scenario|technique|tactic|sub.?category)(?![a-z])"
+)
+
+
+def label_copies(frame: pl.DataFrame, labels: pl.Series, normal: list[str]) -> list[str]:
+    """Those that the label fixes, and finer labels: they fix it, and are named like labels."""
+    vague = vaguely_named(frame)
+    frame, labels = frame.filter(labels.is_not_null()), labels.drop_nulls()
+    is_normal = labels.is_in(normal)
+    some = frame.gather_every(frame.height // _ROWS_LOOKED_AT + 1)
+    few = [c.name for c in some if not c.dtype.is_nested() and c.n_unique() <= MAX_VALUES]
+    worded = [name for name in few if frame[name].dtype == pl.String and names_normal(some[name])]
+    worded += [name for name in few if _LABEL_NAME.search(name.lower())]
+    finer = [n for n in vague + worded if frame[n].n_unique() > 1 and settles(frame[n], is_normal)]
+    return finer + [name for name in few if _follows_from(frame[name], labels)]
+
+
+def _follows_from(column: pl.Series, labels: pl.Series) -> bool:
+    """Whether each class has one value, and not all the same."""
+    counts = pl.DataFrame({"value": column, "label": labels}).group_by("label", "value").len()
+    usual = counts.sort("len").unique("label", keep="last")
+    rows = usual.group_by("value").agg(pl.sum("len"))["len"].sort().to_numpy()
+    exceptions = len(labels) - rows.sum()
+    # Against the rarer values only, or any flag that is nearly always off would pass.
+    return len(rows) > 1 and rows[-2] >= MIN_ROWS and exceptions <= EXCEPTIONS * rows[:-1].sum()
+
 
 MAX_CLASSES = 200
 log = logging.getLogger("flowwarden")

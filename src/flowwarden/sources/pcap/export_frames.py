@@ -14,7 +14,7 @@ from flowwarden.protocols.mqtt.mqtt_state import MAX_CLIENT_ID, TOTALS
 from flowwarden.protocols.registry import PROTOCOLS
 from flowwarden.records import ANSWERED, MIDSTREAM, REFUSED, TCP, Application, Service
 from flowwarden.sources.pcap.name_columns import NAME_TEXTS, name_numbers, name_texts
-from flowwarden.sources.pcap.record_columns import ends, named, number, indexes, present, texts
+from flowwarden.sources.pcap.record_columns import ends, indexes, named, number, present, texts
 from flowwarden.sources.secrets.logins import secrets_of, without_secrets
 from flowwarden.text import SECOND
 
