@@ -92,6 +92,14 @@ def test_reading_first_does_not_make_an_intruder_a_master(scan):
     assert serious(found) == [("unauthorized-command", STRANGER)]
 
 
+@pytest.mark.parametrize("attacks", [False, True])
+def test_what_is_on_trial_is_withdrawn_when_its_source_attacks(scan, attacks):
+    reads = [asking(STRANGER, TANK, at, READ) for at in (400, 1900)]
+    found = scan(*reads, *[asking(STRANGER, WELL, 800, COIL)] * attacks, seconds=2000)
+    of_reads = [each for each in found if each.targets == [TANK]]
+    assert len(of_reads) == 1 + attacks
+
+
 def test_what_was_reported_is_reported_again(scan):
     writes = [asking(STRANGER, TANK, at, COIL) for at in (600, 1600, 2600)]
     assert serious(scan(*writes, seconds=2700)) == [("unauthorized-command", STRANGER)] * 3

@@ -23,12 +23,15 @@ from flowwarden.records import (
     EventKind,
     Service,
 )
+from flowwarden.sources.pcap.capture_source import CaptureSource
 from flowwarden.store import stored_blocks
 from flowwarden.store.database import open_store
 from flowwarden.text import SECOND
 from lab.blocking_trial import blocking_trial
 from lab.network import GATEWAY as GATEWAY_HOST
 from lab.network import SWITCH, Network, why_unavailable
+from tests.industrial import messages as m
+from tests.industrial.test_commands import TANK, asking, polling
 from tests.network.traffic import BROKER, CAPTURE, START, Traffic, sensor
 
 STRANGER, OTHER = "203.0.113.9", "203.0.113.10"
@@ -109,6 +112,23 @@ def test_after_expiry_another_sources_guesses_block_only_who_goes_on(site):
     assert site.sees(guesses(OTHER, start=60, traffic=traffic)).listed() == [OTHER]
     again = guesses(STRANGER, start=185, traffic=guesses(STRANGER, start=140))
     assert site.sees(again).listed() == [STRANGER]
+
+
+@pytest.mark.parametrize("is_vouched", [False, True])
+def test_a_habit_of_minutes_blocks_nobody_unless_it_was_vouched_for(site, tmp_path, is_vouched):
+    site.start()
+    if is_vouched:
+        site.judge.use(flowwarden.learn(m.saved(tmp_path, *polling(-700, 600))))
+    else:
+        site.judge = Judge(SiteModel.builtin(), CAPTURE, learning=True)
+    write = asking(STRANGER, TANK, 600, m.modbus(5, 7, 0xFF00))
+    capture, severities = m.saved(tmp_path, *polling(0, 620), write), set()
+    for batch in CaptureSource([capture]).batches():
+        site.second, revisions = batch.watermark - START, site.judge.feed(batch)
+        severities |= {each.severity for each in revisions}
+        site.outputs.follow(site.judge, batch, revisions)
+    assert "medium" in severities
+    assert site.listed() == [STRANGER] * is_vouched
 
 
 def test_a_lift_holds_while_the_incident_goes_on(site):
