@@ -4,6 +4,10 @@ import struct
 import pytest
 
 from flowwarden import read_operations
+from flowwarden.network.habit_table import OBJECT, HabitTable, Standing
+from flowwarden.network.operations.operation_notes import RequestKey, UsualRequests
+from flowwarden.records import Application
+from flowwarden.sources.secrets.key_shapes import without_keys
 from tests.industrial import messages as m
 from tests.industrial.messages import DATAGRAMS, EXCHANGES, exchanged, rows, saved, values
 from tests.packets.build import CLIENT, SERVER, Connection, publish
@@ -99,9 +103,29 @@ def test_replies_in_another_order_find_their_requests(tmp_path):
     assert values(path) == [("modbus unit 1 holding register 18", 22)]
 
 
-def test_a_token_in_a_coap_path_is_not_kept(tmp_path):
-    request = m.coap(2, b"api", b"A1b2C3d4E5f6G7h8I9j0", b"telemetry")
-    assert rows(saved(tmp_path, exchanged(5683, request, m.coap(0x41))))[0][3] == "/api/*/telemetry"
+def coap_object(tmp_path, part):
+    request = m.coap(2, b"api", part, b"telemetry")
+    return rows(saved(tmp_path, exchanged(5683, request, m.coap(0x41))))[0][3]
+
+
+def test_a_key_in_a_coap_path_gets_the_placeholder_that_it_has_in_a_topic(tmp_path):
+    keys = [b"A1b2C3d4E5f6G7h8I9j0", b"Zq7Kx2Lm9Pw4Rt8Vb3Nc"]
+    found = [coap_object(tmp_path, key) for key in keys]
+    assert found == [without_keys(b"/api/%b/telemetry" % key).decode() for key in keys]
+    assert len(set(found)) == 2 and all(path.startswith("/api/token0") for path in found)
+
+
+@pytest.mark.parametrize("name", ["boiler-room-temperature", "floor2-room14-valve"])
+def test_a_long_name_in_a_coap_path_is_kept(tmp_path, name):
+    assert coap_object(tmp_path, name.encode()) == f"/api/{name}/telemetry"
+
+
+def test_a_path_that_an_older_model_has_with_a_star_is_still_known():
+    habits, old = HabitTable(), RequestKey("a", "b", Application.COAP, 2, "/api/*/telemetry")
+    habits.note("a", OBJECT, old.object_key, 0).standing = Standing.VOUCHED
+    usual = UsualRequests(habits, 0, is_loose=False)
+    assert usual.has_object(old._replace(object="/api/token03151d453bb/telemetry"))
+    assert not usual.has_object(old._replace(object="/api/valve/telemetry"))
 
 
 def test_modbus_values(tmp_path):

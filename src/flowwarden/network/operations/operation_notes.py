@@ -1,5 +1,6 @@
 """Requests as habits: an operation is a server and a code, and an object is what it is about."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
@@ -9,7 +10,7 @@ from flowwarden.incidents.evidence_table import HOLD, Maturity
 from flowwarden.network.habit_table import OBJECT, OPERATION, SITE, Habit, HabitTable, Standing
 from flowwarden.protocols.vocabularies import vocabulary_of
 from flowwarden.protocols.vocabulary import VARIANT, Operation
-from flowwarden.records import Effect
+from flowwarden.records import Application, Effect
 
 MAX_OBJECTS = 256  # for one client, server and code; with more, any object is usual
 MANY = "many objects"
@@ -17,6 +18,8 @@ FEWEST_POLLS = 3  # times that one request has been noted, before its server cou
 SWEEP_SECONDS = 300
 MAX_DESCRIBED = 200
 _COMMANDS = Effect.WRITE, Effect.CONTROL, Effect.PROGRAM
+# A model of format 2 has `*` for such a part of a CoAP path.
+_STARRED = re.compile(r"(?<=/)(?:(?=[^/]*\d)[^/]{16,}|[^/]{20,})")
 
 
 class RequestKey(NamedTuple):
@@ -148,6 +151,9 @@ class UsualRequests:
 
     def has_object(self, request: RequestKey) -> bool:
         habit = self.habits.get(request.client, OBJECT, request.object_key)
+        if not (habit and habit.is_known) and request.application == Application.COAP:
+            starred = request._replace(object=_STARRED.sub("*", request.object))
+            habit = self.habits.get(request.client, OBJECT, starred.object_key)
         return self.is_loose or bool(habit and habit.is_known)
 
     def has_usual_object(self, request: RequestKey) -> bool:

@@ -18,8 +18,7 @@ _HEADER_SIZE, _VERSION, _LONGEST_TOKEN = 4, 1, 8
 _URI_PATH, _BODY_MARK = 11, 0xFF
 _BLOCK_OPTIONS = (23, 27)  # RFC 7959: of a reply that is fetched, and of a body that is sent
 _BROKEN = -1
-_SHORTEST_SECRET, _SHORTEST_SECRET_OF_LETTERS = 16, 20
-_SLASH, _STAR, _ZERO, _NINE, _SPACE, _TILDE = b"/*09 ~"
+_SLASH, _SPACE, _TILDE = b"/ ~"
 _EFFECTS = COAP_VOCABULARY.effects()
 _STATE = np.dtype(
     [("path", "u1", MAX_PATH), ("is_known", "?"), ("block", "i4"), ("last_block", "i4")]
@@ -45,13 +44,7 @@ def _put(state: Record, size: int, letter: int) -> int:
 
 @kernel
 def _add_segment(state: Record, size: int, segment: Bytes) -> int:
-    """Some platforms put a device's access token in the path, so what may be one becomes *."""
-    has_digit = False
-    for at in range(len(segment)):
-        has_digit |= _ZERO <= byte(segment, at) <= _NINE
     size = _put(state, size, _SLASH)
-    if len(segment) >= (_SHORTEST_SECRET if has_digit else _SHORTEST_SECRET_OF_LETTERS):
-        return _put(state, size, _STAR)
     for at in range(len(segment)):
         size = _put(state, size, byte(segment, at))
     return size
@@ -80,7 +73,7 @@ def _read_path(state: Record, options: Bytes) -> int:
 @kernel
 def _has_plain_path(state: Record, size: int) -> bool:
     for at in range(size):
-        if not _SPACE < state.path[at] <= _TILDE or (size < 4 and state.path[at] == _STAR):
+        if not _SPACE < state.path[at] <= _TILDE:
             return False
     return size > 2
 
