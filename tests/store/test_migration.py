@@ -12,7 +12,7 @@ import pytest
 from flowwarden.learning import model_file
 from flowwarden.live.lock import sole_watcher
 from flowwarden.live.relearning import starting_model
-from flowwarden.network.user_names import hashed
+from flowwarden.network.user_names import Tokens, hashed
 from flowwarden.packing import Packed
 from flowwarden.sources.secrets.key_shapes import without_keys
 from flowwarden.store import format_1, migration
@@ -145,15 +145,28 @@ def test_a_table_that_gains_a_column_keeps_its_rows_and_references(tmp_path, mon
 UUID, UBIDOTS = "5ec2e7aa-1b2c-4d3e-8f40-a1b2c3d4e5f6", "BBFF-x7Kq2Lm9_k-9Qz8xY7wV"
 
 
+@pytest.mark.parametrize(
+    "token", [UUID, "BBFF-3f9a1c7e5b2d8046af13ce57bd92e0c4", "k7x2m9q4w8z3j6v5"]
+)
+@pytest.mark.parametrize("as_user", [str, str.upper])
+@pytest.mark.parametrize("elsewhere", [str.lower, str.upper])
+def test_a_token_in_another_letter_case_is_wiped(token, as_user, elsewhere):
+    """Format 2 has only the hash of the user name."""
+    tokens, name = Tokens(), f"dev-{elsewhere(token)}"
+    tokens.search([hashed(as_user(token), "0" * 32), name])
+    assert token[-12:] not in tokens.masked(name).lower()
+
+
 @pytest.mark.parametrize("release", ["0.1.0", "0.2.0"])
-def test_tokens_that_were_kept_as_names_are_wiped(release, tmp_path):
+@pytest.mark.parametrize("spelled", [str.lower, str.upper])
+def test_tokens_that_were_kept_as_names_are_wiped(release, spelled, tmp_path):
     """A model's user name is the first token, and the second is a key in a topic."""
     saved = RELEASED.parents[1] / release / "store.sqlite.xz"
     (tmp_path / FILE_NAME).write_bytes(lzma.decompress(saved.read_bytes()))
     whole = Packed.from_bytes(ask(tmp_path, "SELECT file FROM models")[0][0])
     profile = whole.facts["model"]["profiles"][0]
     profile["name"] = UUID
-    user = UUID if release == "0.1.0" else hashed(UUID, "0" * 32)
+    user = spelled(UUID) if release == "0.1.0" else hashed(spelled(UUID), "0" * 32)
     profile.get("habits", profile).update(users=[user], client_ids=[UUID], topics=[f"v/{UBIDOTS}"])
     whole.facts["sha256"] = model_file._digest(whole.part("model"))
     ((id, record), *_) = ask(tmp_path, "SELECT id, record FROM incident_records")

@@ -77,7 +77,7 @@ class Tokens:
                 self.note_keys(word)
             if not hashes or _HASH.search(word) or not tokens_in(_raw(word)):
                 continue
-            for part in _parts(word):
+            for part in set().union(*map(_spellings, _parts(word))):
                 if any(hashed(part, key) in some for key, some in hashes.items()):
                     self.note(part)
 
@@ -100,6 +100,16 @@ def _parts(word: str) -> set[str]:
     marks = [mark.start() for mark in re.finditer(r"[\W_]", word)]
     starts, ends = [0, *(at + 1 for at in marks[:3])], [len(word), *marks[-3:]]
     return {word[start:end] for start in starts for end in ends if end - start >= SHORTEST_TOKEN}
+
+
+def _spellings(word: str) -> set[str]:
+    """The letter cases in which a hash may be of it. A prefix such as `BBFF-` has its own."""
+    prefix, dash, rest = word.partition("-")
+    return {word} | {
+        first + dash + second
+        for first in (prefix.lower(), prefix.upper())
+        for second in (rest.lower(), rest.upper())
+    }
 
 
 def _raw(text: str) -> bytes:
