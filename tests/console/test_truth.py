@@ -12,6 +12,10 @@ import flowwarden
 from flowwarden.console.app import create_app
 from flowwarden.console.guard import Guard
 from flowwarden.incidents.signatures import CELLS
+from flowwarden.network.operations import operation_inventory
+from flowwarden.store.stored_devices import MAX_ENTRIES
+from tests.industrial.messages import modbus, saved
+from tests.packets.build import SERVER, Connection
 
 DEMO = Path(flowwarden.__file__).parent / "data/demo"
 
@@ -25,6 +29,19 @@ def recording(request, tmp_path_factory):
     )
     with client_of(state) as api:
         yield capture, api
+
+
+def test_a_long_list_of_commands_says_how_long_it_is(tmp_path):
+    connection = Connection(502, at=1.7e9).open().send(modbus(5, 1, 0xFF00)).wait(5)
+    for function in (3, 4):
+        for address in range(150):
+            connection.send(modbus(function, 10 * address, 1))
+    flowwarden.scan(saved(tmp_path, connection), state=tmp_path / "state")
+    with client_of(tmp_path / "state") as api:
+        page = api.get("device", params={"address": SERVER}).json()
+    assert (len(page["operations"]), page["totals"]["operations"]) == (200, 301)
+    assert page["operations"][0]["effect"] == "write"
+    assert operation_inventory.MAX_LISTED >= MAX_ENTRIES  # or a cut list would not be a full one
 
 
 PUBLIC = (

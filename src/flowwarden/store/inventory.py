@@ -135,9 +135,15 @@ def seen_times(row: sqlite3.Row) -> dict[str, Any]:
 def device_entries(
     store: Store, table: str, device: int, scope: Scope, most: int = -1
 ) -> list[sqlite3.Row]:
-    """Its habits, conversations or operations: the newest first, and last those never seen."""
-    query = f"SELECT * FROM {table} WHERE {_entries_within(table, scope)} ORDER BY first_seen DESC"
-    return store.execute(f"{query} LIMIT ?", (device, most)).fetchall()
+    """Its habits, conversations or operations: the newest first, and last those never seen.
+
+    Operations that change something come before all reads, so that a scan cannot crowd them out.
+    """
+    order = "effect IN ('read', 'identify', 'none'), " if table == "operations" else ""
+    query = f"SELECT * FROM {table} WHERE {_entries_within(table, scope)}"
+    return store.execute(
+        f"{query} ORDER BY {order}first_seen DESC LIMIT ?", (device, most)
+    ).fetchall()
 
 
 def count_entries(store: Store, table: str, device: int, scope: Scope) -> int:

@@ -150,7 +150,8 @@ def _row(device: IdentifiedDevice, judge: NetworkJudge) -> dict[str, Any]:
         for key, value in judge.device_facts(address).items():
             if isinstance(value, list):
                 earlier = row.get(key, [])
-                row[key] = earlier + [each for each in value if each not in earlier]
+                seen = set(map(repr, earlier))
+                row[key] = earlier + [each for each in value if not (seen and repr(each) in seen)]
             else:
                 row[key] = row.get(key) or value
     return row

@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
-from heapq import nsmallest
 from typing import Any
 
 from flowwarden.network.operations.operation_notes import RequestKey
@@ -11,7 +10,9 @@ from flowwarden.protocols.vocabularies import vocabulary_of
 from flowwarden.records import Effect
 from flowwarden.text import SECOND
 
-MAX_LISTED = 200  # operations of one device; what changes something comes first
+# Operations of one device; what changes something comes first. It is as many as the store keeps,
+# so a list that is cut here is full there, and the device's page says so.
+MAX_LISTED = 10_000
 _READS = Effect.READ, Effect.IDENTIFY, Effect.NONE
 
 
@@ -36,9 +37,22 @@ def operations_by_device(
         entries[request.client].append((order, request, "out", request.server))
         entries[request.server].append((order, request, "in", request.client))
     return {
-        address: [
+        address: _listed(
             {"direction": direction, "peer": peer} | row_of(request)
-            for _, request, direction, peer in nsmallest(MAX_LISTED, own)
-        ]
+            for _, request, direction, peer in sorted(own)
+        )
         for address, own in entries.items()
     }
+
+
+def _listed(rows: Iterable[dict[str, Any]]) -> list[dict[str, Any]]:
+    """Codes that share a name are one entry in the store, so they count once."""
+    listed, entries = [], set()
+    for row in rows:
+        entries.add(
+            (row["direction"], row["peer"], row["protocol"], row["operation"], row["object"])
+        )
+        if len(entries) > MAX_LISTED:
+            break
+        listed.append(row)
+    return listed
