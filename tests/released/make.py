@@ -4,7 +4,6 @@ import json
 import lzma
 import tempfile
 from contextlib import closing
-from importlib.metadata import version
 from pathlib import Path
 
 import numpy as np
@@ -54,7 +53,7 @@ def write_rows(folder, random):
 
 
 if __name__ == "__main__":
-    release, chance = Path(__file__).parent / version("flowwarden"), np.random.default_rng(0)
+    release, chance = Path(__file__).parent / flowwarden.__version__, np.random.default_rng(0)
     release.mkdir()
     (release / "incidents.json").write_text(json.dumps(write_site(release)) + "\n")
     write_readings(release, chance)
