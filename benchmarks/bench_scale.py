@@ -19,7 +19,7 @@ from benchmarks.bench_captures import MILLION, START
 from benchmarks.measure import WORK, print_table
 from benchmarks.mixed_capture import named_mix
 from flowwarden.api.scan import find_incidents
-from flowwarden.cluster.connection import connect
+from flowwarden.cluster.dask_connection import connect
 from flowwarden.network.baselines.site_model import SiteModel
 from flowwarden.network.judge import Judge
 from flowwarden.records import ACTIVITY, ANSWERED, IPV4_PREFIX, OPENED, UDP, Batch, SourceInfo

@@ -17,7 +17,7 @@ class Workers:
     """A scheduler with two worker processes of ours, on loopback."""
 
     def __init__(self, stack):
-        from flowwarden.cluster.connection import connect
+        from flowwarden.cluster.dask_connection import connect
 
         self._stack = stack
         self.client = stack.enter_context(connect(2, None))
@@ -29,7 +29,7 @@ class Workers:
         self._killed = True
 
     def make_up_losses(self):
-        from flowwarden.cluster.connection import local_worker
+        from flowwarden.cluster.dask_connection import local_worker
 
         if self._killed:
             self._stack.enter_context(local_worker(self.address))

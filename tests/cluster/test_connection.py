@@ -35,7 +35,7 @@ def test_workers_use_no_address_but_loopback_and_end_with_the_run(workers, cli, 
 
 @pytest.mark.parametrize("listens", [False, True])
 def test_a_scheduler_that_does_not_answer(workers, monkeypatch, listens):
-    monkeypatch.setattr("flowwarden.cluster.connection.ANSWER_SECONDS", 0.3)
+    monkeypatch.setattr("flowwarden.cluster.dask_connection.ANSWER_SECONDS", 0.3)
     with socket.socket() as silent:
         silent.bind(("127.0.0.1", 0))
         if listens:

@@ -78,7 +78,7 @@ def test_each_site_may_have_its_own_site_file(today, tmp_path):
 
 
 def test_no_workers_start_where_they_cannot_pay(monkeypatch):
-    monkeypatch.setattr("flowwarden.cluster.connection.connect", None)
+    monkeypatch.setattr("flowwarden.cluster.dask_connection.connect", None)
     assert flowwarden.scan(DEMO / "attacked.pcap.zst", workers=2).height
 
 

@@ -39,7 +39,7 @@ def spreading(workers: int | None, scheduler: str | None) -> Iterator["Cluster |
     with ExitStack() as stack:
 
         def start() -> Any:
-            from flowwarden.cluster.connection import connect
+            from flowwarden.cluster.dask_connection import connect
 
             return stack.enter_context(connect(workers, scheduler))
 

@@ -62,7 +62,7 @@ class Name(NamedTuple):
 
 
 @dataclass
-class Streams:
+class RhythmStreams:
     rows: np.ndarray = field(default_factory=lambda: np.zeros(FIRST_STREAMS, STREAM))  # from 1 on
     clock: np.ndarray = field(default_factory=lambda: np.array([(1, 0, 0, 0)], beats.CLOCK))
     names: dict[int, Name] = field(default_factory=dict)  # of the regular ones, by key
@@ -73,7 +73,7 @@ class Rhythms(Detection):
     evidence = tuple(ROWS.values())
 
     def __init__(self) -> None:
-        self.state: Streams = Streams()
+        self.state: RhythmStreams = RhythmStreams()
         self._rules, self._seed = np.zeros(1, beats.RULES), secrets.randbits(62)
         self._shown = np.empty(MAX_SHOWN, beats.SHOWN)
         self._index: np.ndarray | None = None  # made when it is first needed
