@@ -84,6 +84,14 @@ def test_a_second_attacker_is_told_at_once(plant, earlier):
     assert any(reason.subject == OUTSIDE for reason in news.reasons)
 
 
+def test_a_flood_just_after_its_source_was_found_new_is_one_incident(plant, site):
+    for number in range(900):
+        plant.session(119.8 + number / 15, INTRUDER, BROKER, 1883)
+    (incident,) = plant.scan(site)
+    assert (incident.kind, incident.sources) == ("flood", [INTRUDER])
+    assert "new_device" in [reason.feature for reason in incident.reasons]
+
+
 def test_a_servers_odd_minute_joins_the_client_that_made_it_odd():
     """Else an attack that begins in a minute's last second is two incidents."""
     client = Finding(

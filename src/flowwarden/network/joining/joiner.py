@@ -216,6 +216,7 @@ def explains(major: Finding, minor: Finding) -> bool:
     is_named |= (
         major.is_attack and minor.evidence not in NAMES and bool(minor.footprint & major.footprint)
     )
+    is_named |= _is_newcomers_count(major, minor)
     is_recent = max(major.start, minor.start) <= min(major.end, minor.end) + SIDE_EFFECTS_LAST
     if not (
         is_named or (is_vague(minor) and rank(major) > rank(minor) and major.kind != minor.kind)
@@ -231,6 +232,12 @@ def explains(major: Finding, minor: Finding) -> bool:
     if minor.level == LOW and major.is_attack and not minor.is_classified:
         return True
     return _is_same_traffic(major, minor)
+
+
+def _is_newcomers_count(count: Finding, notice: Finding) -> bool:
+    """As two cases, only one of them could become the attack that the count grows into."""
+    is_lone = notice.evidence == "new_device" and is_vague(notice)
+    return is_lone and bool(count.measures) and count.sources.keys == notice.sources.keys
 
 
 def _is_alert_of(own: Finding, alert: Finding) -> bool:
