@@ -67,6 +67,13 @@ def test_a_master_that_writes_many_setpoints_in_each_cycle(serious, period, gap)
     assert serious(*(asking(MASTER, TANK, n * period, *COILS, gap=gap) for n in range(3))) == []
 
 
+@pytest.mark.parametrize(("until", "expected"), [(70, []), (600, [SWEEP])])
+def test_two_rounds_are_a_cycle_only_if_the_input_ends_there(serious, until, expected):
+    on_and_off = [m.modbus(5, n, value) for value in (0xFF00, 0) for n in range(30)]
+    found = serious(asking(STRANGER, TANK, 0, *on_and_off, gap=1), *polling(0, until))
+    assert verdicts(found) == expected
+
+
 def test_an_operator_who_works_one_output_after_another(serious):
     assert serious(asking(MASTER, TANK, 0, *COILS, gap=20)) == []
 

@@ -101,7 +101,11 @@ class Commands(Detection):
                 break
             self._queue.popleft()
         yield from self._sweeps.findings(tick, self.knowledge.rows)
-        yield from self.state.suspects.decide(tick, self.knowledge.rows[WRITE_SWEEP])
+        row = self.knowledge.rows[WRITE_SWEEP]
+        yield from self.state.suspects.decide(tick, row, self._last_heard)
+
+    def _last_heard(self) -> int:
+        return int(self.judge.windows.devices["last"].max())
 
     def _asked(self, seen: SeenRequest) -> RequestKey:
         client, server = map(self.judge.habits.device_of, (seen.client, seen.server))

@@ -23,8 +23,9 @@ from flowwarden.text import SECOND, counted, duration
 WRITE_SWEEP = Evidence(
     "write_sweep",
     "A client writes to `objects` of one server that are new for it, each within `gap` seconds of "
-    "the last. Until habits are established, it must not come back to them within `cycle` seconds; "
-    "and a master that polls the server may write up to `in_a_burst` at once, as for a recipe.",
+    "the last. Until habits are established, it must not keep coming back to them within `cycle` "
+    "seconds; and a master that polls the server may write up to `in_a_burst` at once, as for a "
+    "recipe.",
     UNAUTHORIZED_COMMAND,
     MEDIUM,
     thresholds={"objects": 12, "gap": 10, "cycle": 960, "in_a_burst": 256},
@@ -85,6 +86,14 @@ class Writes:
     previous: str = ""  # the object of the last write of all
     objects: dict[str, bool] = field(default_factory=dict)  # whether it came back to each
     steps: int = 1  # seconds in which it went on to another
+    returns: int = 0  # to any object
+    last_return: int = 0  # a tick
+
+    def is_cycle(self, heard: int, row: Evidence) -> bool:
+        """Two rounds and no more, though the site is `heard`, turned all on and then all off."""
+        count, length = len(self.objects), self.last_return - self.first.tick
+        has_stopped = self.returns <= count and heard - self.last_return > 2 * length + row["gap"]
+        return 2 * sum(self.objects.values()) >= count and not has_stopped
 
     def is_near(self, seen: SeenRequest, row: Evidence) -> bool:
         return 0 <= seen.tick - self.latest.tick <= row["gap"]
@@ -198,7 +207,8 @@ class SuspectCommands:
         name, pair = seen.object, seen.pair
         put_newest(self.writes, pair, run, MAX_KEPT)
         if name in run.objects:
-            run.objects[name] |= name != run.previous
+            if name != run.previous:
+                run.objects[name], run.returns, run.last_return = True, run.returns + 1, seen.tick
             run.previous = name
             return
         run.steps += run.is_near(seen, row) and seen.tick > run.latest.tick
@@ -215,7 +225,7 @@ class SuspectCommands:
     def next_tick(self) -> int | None:
         return next(iter(self.undecided.values()), None)
 
-    def decide(self, tick: int, row: Evidence) -> Iterator[Finding]:
+    def decide(self, tick: int, row: Evidence, last_heard: Callable[[], int]) -> Iterator[Finding]:
         """The sweeps that have grown, and those that have turned out not to be a cycle."""
         yield from (run.finding() for run in self.grown.values())
         self.grown.clear()
@@ -223,10 +233,8 @@ class SuspectCommands:
             del self.undecided[pair]
             if (run := self.writes.get(pair)) is None:
                 continue
-            count = len(run.objects)
-            is_cycle = 2 * sum(run.objects.values()) >= count
-            is_burst = run.steps < row["objects"] and count < row["in_a_burst"]
-            if is_cycle or (is_burst and pair in self.polled):
+            is_burst = run.steps < row["objects"] and len(run.objects) < row["in_a_burst"]
+            if run.is_cycle(last_heard(), row) or (is_burst and pair in self.polled):
                 del self.writes[pair]
                 continue
             run.is_certain, finding = True, run.finding()
