@@ -105,6 +105,51 @@ def test_an_address_that_serves_every_name_is_no_outage(model):
     assert "new-conversation" in kinds
 
 
+@pytest.mark.parametrize(("port", "kinds"), [(443, []), (4444, ["command-and-control"])])
+def test_a_router_that_answers_every_name_with_itself_and_serves_a_page(model, port, kinds):
+    home = Home().live(0, 600)
+    for at in range(600, 900, 10):
+        for number, device in enumerate(DEVICES):
+            home.lookup(at, device, f"cloud.maker{number}.com", RESOLVER)
+            home.session(at, device, RESOLVER, port if device == CAMERA else 443)
+    serious = sorted(each.kind for each in home.scan(model) if each.severity != "low")
+    assert serious == [*kinds, "outage"]
+
+
+@pytest.mark.parametrize(
+    ("failure", "port", "is_suspect"),
+    [
+        ("uplink", 8883, False),
+        ("resolver", 443, False),
+        ("resolver", 4444, True),
+        (None, 443, True),
+    ],
+)
+def test_retries_at_a_fallback_are_no_control_channel(model, failure, port, is_suspect):
+    home = Home().live(0, 600)
+    for at in range(600, 1200, 10):
+        if failure == "uplink":
+            home.lookup(at, CAMERA, "api.camera.example", CLOUD)
+            home.probe(at, CAMERA, CLOUD, 443)
+        for number, device in enumerate(DEVICES if failure == "resolver" else ()):
+            home.lookup(at, device, f"cloud.maker{number}.com", rcode=2)
+        home.probe(at + 3, CAMERA, CONTROLLER, port)
+    assert ("command-and-control" in [each.kind for each in home.scan(model)]) == is_suspect
+
+
+def test_conversations_that_a_long_outage_changes_are_its_side_effects():
+    def calls(home, start, end, is_down=False):
+        for at in range(start, end, 10 if is_down else 300):
+            for device in DEVICES:
+                (home.refused if is_down else home.session)(at, device, RTU, 1883)
+        return home
+
+    home = calls(calls(calls(Home(), 0, 900), 900, 2700, is_down=True), 2700, 3600)
+    (incident,) = home.scan(calls(Home(), -30 * 3600, 0).learn())
+    assert incident.kind == "outage"
+    assert any("in an unusual way" in reason.text for reason in incident.reasons)
+
+
 def test_a_controller_is_found_during_an_outage(model):
     incidents = misdirected().beacon(650, 20, 12).scan(model)
     assert ("command-and-control", "medium", [CAMERA], [CONTROLLER]) in brief(incidents)

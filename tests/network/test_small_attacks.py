@@ -34,6 +34,16 @@ def test_a_new_client_that_keeps_trying_a_closed_port(plant, site):
     assert "flood" not in [kind for kind, _ in serious(plant.scan(site))]
 
 
+@pytest.mark.parametrize(
+    ("client", "rate", "expected"),
+    [(sensor(0), 10, []), (sensor(0), 20, FLOOD), (INTRUDER, 10, FLOOD)],
+)
+def test_a_usual_client_that_retries_fast_is_no_flood(plant, site, client, rate, expected):
+    for attempt in range(120 * rate):
+        plant.refused(60 + attempt / rate, client, BROKER, 1883)
+    assert serious(plant.scan(site)) == expected
+
+
 @pytest.mark.parametrize(("at", "expected"), [(60, []), (900, FLOOD)])
 def test_a_crowd_calls_a_server_whose_callers_are_steady(plant, at, expected):
     for number in range(150):

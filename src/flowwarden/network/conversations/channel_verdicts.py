@@ -8,7 +8,12 @@ from flowwarden.incidents.evidence_table import LOW, Evidence, Maturity
 from flowwarden.incidents.incident import Reason
 from flowwarden.network.conversations import control_channels as control
 from flowwarden.network.conversations import new_conversations as news
-from flowwarden.network.conversations.channel import CONTROL_PORTS, Channel, service_text
+from flowwarden.network.conversations.channel import (
+    CLOUD_PORTS,
+    CONTROL_PORTS,
+    Channel,
+    service_text,
+)
 from flowwarden.network.conversations.channel_state import (
     BEACON,
     CLAIMED,
@@ -48,6 +53,7 @@ CALLING = BEACON | RECURRING
 MISSED_BEATS = 8  # A beacon with much jitter is not regular at every report.
 STRENGTH = 100  # A count that is out of range says less than a named peer does.
 OUTAGE_SECONDS = 900  # for which a usual peer's failure excuses retries elsewhere
+OFFLINE_SECONDS = 60  # with no answer from anything outside the site
 
 
 @dataclass
@@ -172,11 +178,11 @@ class ChannelJudge:
             if peer and maturity:
                 yield from self._new_control_channel(channel, peer, maturity)
             if not (peer and peer.standing == Standing.VOUCHED and not habits.is_vouching):
-                yield from self._suspect_channel(channel)
+                yield from self._suspect_channel(channel, peer)
         if peer and "is_unheard_of" in peer.traits:
             yield from self._inside_controller(channel, peer)
         if peer and maturity:
-            others = self._others(channel, peer)
+            others = self._others(channel)
             if channel.is_server_inside or control.is_surely_new(channel, others):
                 row, why = news.of_client(channel, habits)
                 if self._is_due(row, maturity, channel, peer, pause):
@@ -197,18 +203,17 @@ class ChannelJudge:
         is_recent = channel.tick - habit.first < DAY_SECONDS and pause < row.hold
         return not was_reported or (is_recent and not channel.is_server_inside)
 
-    def _others(self, channel: Channel, peer: Habit) -> list[Habit]:
+    def _others(self, channel: Channel) -> list[Habit]:
         """The client's usual outside peers of this service, any of which may have moved."""
-        rows = usual(
-            self.judge.habits, peer.device, PEER, service_name(*channel.service), channel.tick
-        )
+        habits, service = self.judge.habits, service_name(*channel.service)
+        rows = usual(habits, habits.device_of(channel.client), PEER, service, channel.tick)
         return [habit for habit in rows if habit.traits.get("is_outside")]
 
     def _new_control_channel(
         self, channel: Channel, peer: Habit, maturity: int
     ) -> Iterator[Finding]:
         habits, device, tick = self.judge.habits, peer.device, channel.tick
-        others, clock = self._others(channel, peer), habits.hear(device, tick)
+        others, clock = self._others(channel), habits.hear(device, tick)
         # A device that sleeps is heard for little of the time in which `learn` would have heard it.
         vouched = self.knowledge.model.origin.seconds * clock.is_vouched
         learned = max(min(peer.since, clock.learned), vouched)
@@ -224,17 +229,25 @@ class ChannelJudge:
             habits, device, PEER, f"with {channel.domain}", tick
         ):
             finding.circumstances.add(control.OWN_CLOUD.name)
-        if pattern == RETRYING and (others or channel.is_like_a_cloud):
-            failing = (
-                h
-                for h in habits.of(device, PEER)
-                if tick - h.traits.get("failed_at", 0) < OUTAGE_SECONDS
-            )
-            if any(not habit.is_new(tick) for habit in failing):
-                finding.circumstances.add(control.CUT_OFF.name)
+        if pattern == RETRYING and self._is_cut_off(channel, peer):
+            finding.circumstances.add(control.CUT_OFF.name)
         yield finding
 
-    def _suspect_channel(self, channel: Channel) -> Iterator[Finding]:
+    def _is_cut_off(self, channel: Channel, peer: Habit | None) -> bool:
+        """Whether its retries may be at a fallback, since what it needs has failed."""
+        habits, tick = self.judge.habits, channel.tick
+        device = habits.device_of(channel.client)
+        is_offline = tick - channel.online_at >= OFFLINE_SECONDS
+        is_plausible = channel.is_like_a_cloud or bool(self._others(channel))
+        if not (is_plausible or (is_offline and channel.dst_port in CLOUD_PORTS)):
+            return False
+        return self.outages.has_no_names(channel.client) or any(
+            tick - habit.traits.get("failed_at", 0) < OUTAGE_SECONDS and not habit.is_new(tick)
+            for habit in habits.of(device, PEER)
+            if habit is not peer
+        )
+
+    def _suspect_channel(self, channel: Channel, peer: Habit | None) -> Iterator[Finding]:
         rows = self.knowledge.rows
         weights = rows[control.SUSPECT_CHANNEL]
         since_attack = channel.tick - self.judge.last_attack.get(channel.client, -inf)
@@ -246,6 +259,9 @@ class ChannelJudge:
                 finding = self._control(channel, row, pattern, why)
                 if control.is_on_a_vendors_port(channel, pattern, signs):
                     finding.circumstances.add(control.VENDORS_PORT.name)
+                is_fallback = pattern == RETRYING and channel.dst_port in CLOUD_PORTS
+                if is_fallback and self._is_cut_off(channel, peer):
+                    finding.circumstances.add(control.CUT_OFF.name)
                 yield finding
 
     def _inside_controller(self, channel: Channel, peer: Habit) -> Iterator[Finding]:

@@ -53,7 +53,9 @@ VENDORS_PORT = Circumstance(
     "connection open.",
 )
 CUT_OFF = Circumstance(
-    "cut_off", "Retries on a usual port, or of a cloud by name, while a usual peer is failing too."
+    "cut_off",
+    "Retries on a usual port, or of a cloud by name, while the resolver or a usual peer is failing "
+    "too; and on any port of clouds, if nothing outside the site answers either.",
 )
 CONTROL_HOLD = 3600  # seconds; longer than the time between two reports of a channel
 CONTROL_CHANNEL = Evidence(
@@ -99,7 +101,7 @@ SUSPECT_CHANNEL = Evidence(
     thresholds={"points": 1, "no_lookup": 1, "odd_port": 1, "fast": 1, "dynamic_name": 2}
     | {"irc": 3, "attacker": 2, "beats": 12, "held_seconds": 3600, "fast_seconds": 30}
     | {"attack_seconds": 86_400},
-    unless=(DOWNLOAD, VENDORS_PORT),
+    unless=(DOWNLOAD, VENDORS_PORT, CUT_OFF),
 )
 MANY_SIGNS = Evidence(
     "many_signs",

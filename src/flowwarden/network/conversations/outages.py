@@ -17,7 +17,12 @@ from flowwarden.incidents.incident import MAX_LISTED, Reason
 from flowwarden.incidents.kinds import OUTAGE
 from flowwarden.network.addresses import Networks
 from flowwarden.network.conversations import resolver_runs
-from flowwarden.network.conversations.channel import NAME_SERVICE, Channel, service_text
+from flowwarden.network.conversations.channel import (
+    CLOUD_PORTS,
+    NAME_SERVICE,
+    Channel,
+    service_text,
+)
 from flowwarden.network.conversations.channel_state import BROKER_PORTS, FAILING
 from flowwarden.network.detections.facts import observed, parties
 from flowwarden.network.finding import Finding, Parties, Retries
@@ -43,8 +48,8 @@ def _row(name: str, doc: str, severity: int, devices: int) -> Evidence:
 RESOLVER_OUTAGE = _row(
     "resolver_outage",
     "For `seconds` a resolver fails all lookups of `devices`, or gives them no reply; or it "
-    "answers three domains in a row with one address, which they try in vain. In any outage, each "
-    "may retry `retries_a_second`.",
+    "answers three domains in a row with its own address, or with one that they try in vain. In "
+    "any outage, each may retry `retries_a_second`.",
     MEDIUM,
     devices=2,
 )
@@ -178,7 +183,8 @@ class Outages:
 
     def note(self, channel: Channel, has_worked: bool) -> None:
         is_failing = channel.patterns & FAILING and (has_worked or self._was_given(channel.server))
-        if is_failing and (channel.service == NAME_SERVICE or not channel.is_housekeeping):
+        is_failing = is_failing and (channel.service == NAME_SERVICE or not channel.is_housekeeping)
+        if is_failing or self._goes_to_error_page(channel):
             put_newest(self.failing, channel.key, channel, MAX_KEPT)
         else:
             self.failing.pop(channel.key, None)
@@ -186,7 +192,27 @@ class Outages:
     def may_explain(self, channel: Channel) -> bool:
         """A young attempt at an address that the resolver may turn out to give for every name."""
         is_young = not channel.is_answered and channel.tick - channel.first < AWAITED
-        return is_young and channel.is_server_inside and self._was_given(channel.server)
+        is_awaited = is_young and channel.is_server_inside and self._was_given(channel.server)
+        return is_awaited or self._goes_to_error_page(channel)
+
+    def _goes_to_error_page(self, channel: Channel) -> bool:
+        """A router that has lost its uplink may answer every name with itself, and serve a page."""
+        answer = self.answers.get(channel.server)
+        is_served = channel.is_answered and channel.dst_port in CLOUD_PORTS
+        if not (answer and answer.address == channel.server and is_served):
+            return False
+        is_current = answer.is_general or channel.tick - answer.first < AWAITED
+        return is_current and channel.client in self.misled[answer.resolver]
+
+    def has_no_names(self, client: str) -> bool:
+        """Whether its resolver fails all lookups, or gives it no reply."""
+        return any(
+            answer.is_general and not answer.address and client in self.misled[resolver]
+            for resolver, answer in self.answers.items()
+        ) or any(
+            (each.client, each.service) == (client, NAME_SERVICE) and each.served_at < each.tick
+            for each in self.failing.values()
+        )
 
     def _was_given(self, address: str) -> bool:
         return any(answer.address == address for answer in self.answers.values())
@@ -208,13 +234,14 @@ class Outages:
             if answer.is_general and not answer.address:
                 text = f"The resolver {resolver} has failed every lookup"
                 yield Cause(RESOLVER_OUTAGE, [resolver], clients, answer.first, answer.tick, text)
-            # An address that serves them is a portal, a proxy or a forger's, and no outage.
+            # Another address that serves them is a portal, a proxy or a forger's, and no outage.
             tried = [each for each in self.failing.values() if each.server == answer.address]
             if answer.is_general and len({each.client for each in tried}) > 1:
                 text = f"The resolver {resolver} has answered every name with {answer.address}"
-                since = max(min(each.failing_since for each in tried), answer.before)
+                began = min(each.failing_since or answer.first for each in tried)
+                since = max(began, answer.before)
                 clients = clients | {each.client for each in tried}
-                servers = [resolver, answer.address]
+                servers = list(dict.fromkeys([resolver, answer.address]))
                 latest = max(each.tick for each in tried)
                 yield Cause(RESOLVER_OUTAGE, servers, clients, since, latest, text, is_plain=True)
 

@@ -260,7 +260,11 @@ def is_side_effect(outage: Finding, minor: Finding) -> bool:
     if not (outage.retries and {minor.evidence, *counted} <= outage.explains):
         return False
     if not minor.measures:
-        is_during = outage.start - SIDE_EFFECTS_LAST <= minor.start
+        # A conversation is judged by whole periods, and the first may begin before the failure.
+        is_with_failed = bool(minor.targets) and minor.targets.keys <= outage.retries.spans.keys()
+        is_during = outage.start - SIDE_EFFECTS_LAST <= (
+            minor.end if is_with_failed else minor.start
+        )
         return minor.level == LOW and is_during and minor.start <= outage.end + OUTAGE_LINGERS
     retries, most = outage.retries, outage.retries.most_a_second * 60 * len(minor.sources)
     if not (minor.sources.keys <= retries.clients and minor.targets.keys <= retries.spans.keys()):

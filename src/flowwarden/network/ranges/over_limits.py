@@ -139,6 +139,8 @@ class OverLimits(Detection):
                 mark_background(finding, windows, self.knowledge, self.state.exposed)
                 if finding.level > LOW and not finding.is_attack and self._is_a_persons(finding):
                     finding.level = LOW
+                if finding.level > LOW and self._is_a_retry_loop(finding, side):
+                    finding.level = LOW
                 if finding.level == LOW and self._is_an_unusual_crowd(finding):
                     finding.level, finding.maturity = MEDIUM, Maturity.STEADY
                 if finding.lead == NAMES[PROBED_HOSTS] and finding.is_attack:
@@ -149,6 +151,20 @@ class OverLimits(Detection):
     def _is_a_persons(self, finding: Finding) -> bool:
         sources = finding.sources.listed
         return len(sources) == 1 and self.judge.habits.is_a_persons(sources[0])
+
+    def _is_a_retry_loop(self, finding: Finding, side: Side) -> bool:
+        """A quiet server's lower floors are not for its own clients, which retry when it fails."""
+        row = self.knowledge.features[UNANSWERED]
+        if finding.lead != row.name or side.role != SERVER:
+            return False
+        if any(m.level > LOW and m.feature != UNANSWERED for m in finding.measures):
+            return False
+        if (np.array(finding.measures[0].peak) > row.alarm * np.array(row.floor)).any():
+            return False
+        windows = self.judge.windows
+        links = windows.links(side)
+        rows = links.rows[windows.link_counts(links, UNANSWERED, MINUTE) > 0]
+        return len(rows) > 0 and bool(rows["is_usual_port"].all())
 
     def _is_an_unusual_crowd(self, finding: Finding) -> bool:
         """A server's callers are known long before its ranges are."""
