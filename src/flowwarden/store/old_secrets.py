@@ -10,7 +10,7 @@ from flowwarden.errors import InputError
 from flowwarden.learning.model_file import model_from_bytes
 from flowwarden.network.user_names import Tokens, quoted_users
 from flowwarden.packing import Packed
-from flowwarden.store.database import Store
+from flowwarden.store.connection import Store
 
 # Where names from the traffic are. The tables that are left hold numbers, or the user's own words.
 _COLUMNS = {
