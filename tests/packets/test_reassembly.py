@@ -8,7 +8,7 @@ from flowwarden import scan
 from flowwarden.errors import InputError
 from flowwarden.packets.packet_limits import MAX_WAITING_SEGMENTS, WAITING_SECONDS
 from flowwarden.records import OPENED, Effect, EventKind
-from tests.industrial.messages import BACNET_WRITE, S7_STOP, S7_WRITE, s7
+from tests.industrial.messages import BACNET_WRITE, S7_STOP, S7_WRITE, iec104, modbus, s7
 from tests.packets.build import ACK, CLIENT, SYN, Connection, ethernet, ip, pcap, udp
 
 WRITE_THEN_STOP = [Effect.WRITE, Effect.CONTROL]
@@ -98,6 +98,75 @@ def test_a_forged_syn_hides_no_command(read):
     connection.seq[0] += 5000
     connection.segment(0, SYN).seq[0] -= 5001
     assert effects(read(connection.send(S7_STOP))) == WRITE_THEN_STOP
+
+
+COMMANDS = {
+    "Modbus": (502, modbus(3, 0, 1), modbus(5, 1, 0xFF00)),
+    "Modbus registers": (502, modbus(3, 0, 1), modbus(16, 0, 2, data=b"\4\1\2\3\4")),
+    "S7": (102, S7_WRITE, S7_STOP),
+    "IEC 104": (2404, iec104(100, 6, 0, b"\x14"), iec104(45, 6, 1, b"\1")),
+}
+
+
+def requests(read, connections):
+    packets = sorted(packet for connection in connections for packet in connection.packets)
+    return sorted(read(packets).of(EventKind.OPERATION, "src_port", "code", "effect"))
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+@pytest.mark.parametrize("ahead", [None, -1, 0, 5000, -(10**6)])
+@pytest.mark.parametrize("is_one_sided", [False, True])
+def test_a_stray_syn_within_a_message(read, name, ahead, is_one_sided):
+    """None stands for the connection's own first number."""
+    port, poll, command = COMMANDS[name]
+    plain, found = [], []
+    for at in range(1, len(command)):
+        plain.append(Connection(port, client_port=40000 + at).open().send(poll, command))
+        connection = Connection(port, client_port=40000 + at)
+        first = connection.seq[0]
+        seq = connection.open().send(poll).wait(2).send(command[:at]).seq[0]
+        connection.seq[0] = first if ahead is None else seq + ahead
+        connection.segment(0, SYN).seq[0] = seq
+        found.append(connection.send(command[at:]))
+        if is_one_sided:
+            del connection.packets[1]
+    assert requests(read, found) == requests(read, plain) != []
+
+
+@pytest.mark.parametrize("lost", [(), (0,), (1,), (0, 1)], ids=str)
+@pytest.mark.parametrize("ahead", [0, -5000, 10**6])
+def test_a_reconnect_after_half_a_message(read, lost, ahead):
+    """`lost` names the connections whose server is not in the capture."""
+    first, again = Connection(102), Connection(102, at=9)
+    again.seq[0] += ahead
+    first.open().send(S7_WRITE, *[S7_WRITE[:9]] * (lost != (1,)))
+    again.open().send(S7_STOP[:9], S7_STOP[9:])
+    for index in lost:
+        del (first, again)[index].packets[1]
+    reading = read(first.packets + again.packets)
+    assert effects(reading) == WRITE_THEN_STOP
+    assert sum(marks & OPENED for marks in reading.marks) == 2
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+@pytest.mark.parametrize("junk", [b"\xff", b"\r\n", b"abc", b"\xde\xad\xbe\xef\x99\x98\x97"])
+@pytest.mark.parametrize("is_first", [False, True])
+def test_a_split_command_after_stray_bytes(read, name, junk, is_first):
+    port, poll, command = COMMANDS[name]
+    data, before = junk + command, [] if is_first else [poll]
+    splits = [[data[:at], data[at:]] for at in range(1, len(data))]
+    splits += [[junk, command[:at], command[at:]] for at in range(1, len(command))]
+    splits.append([bytes([each]) for each in data])
+    plain, found = [], []
+    for number, parts in enumerate(splits, 40000):
+        plain.append(Connection(port, client_port=number).open().send(*before, command, poll))
+        found.append(Connection(port, client_port=number).open().send(*before, *parts, poll))
+    assert requests(read, found) == requests(read, plain) != []
+
+
+def test_a_header_in_stray_bytes_swallows_no_command(read):
+    connection = polling().send(b"??\3\0\1\0\2", S7_STOP)
+    assert effects(read(connection)) == WRITE_THEN_STOP
 
 
 @pytest.mark.parametrize("size", [1, 10])

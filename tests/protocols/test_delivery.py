@@ -43,8 +43,17 @@ def fragments(chance, frame, number):
     return chance.sample(parts, len(parts))
 
 
+def stray_syn(chance, connection):
+    seq = connection.seq[0]
+    connection.seq[0] += chance.choice([-1, 0, 7, -5000, 5000, 10**9])
+    connection.segment(0, build.SYN).seq[0] = seq
+
+
 def scrambled_stream(chance, conversation, client):
-    """Each turn's bytes are cut anew, overlap, come in any order, and some come twice."""
+    """Each turn's bytes are cut anew, overlap, come in any order, and some come twice.
+
+    SYNs that the server ignores come between them.
+    """
     client_port, port = conversation.ports
     connection = build.Connection(port, client=client, client_port=client_port).open()
     for side, turn in groupby(conversation.messages, lambda message: message[0]):
@@ -54,6 +63,8 @@ def scrambled_stream(chance, conversation, client):
         if chance.random() < 0.7:
             chance.shuffle(spans)
         for start, end in spans:
+            if chance.random() < 0.15:
+                stray_syn(chance, connection)
             connection.seq[side] = first + start
             connection.send(data[start:end], side=side)
         connection.seq[side] = first + len(data)

@@ -23,6 +23,7 @@ SENT_DATA, HAS_SESSION, HIDDEN = 256, 512, 1024
 WAITS = 2048  # Segments wait for earlier bytes. Shift it left by their side.
 EITHER_WAITS = WAITS << CLIENT | WAITS << SERVER
 HAS_UNREAD = 8192  # A message could not be read.
+SYN_IN_DOUBT = 16384  # A SYN came while it was open, and may be stray or begin another connection.
 
 UNSEEN = -1  # the VLANs of a side that has sent nothing
 
@@ -58,7 +59,8 @@ _FRAMER = layout(
     hold=HOLD,
     size="i4",  # of the message that is held
     left="i4",  # bytes of it yet to come
-    header_size="i2",
+    header_size="i1",
+    is_guess="?",  # The message follows stray bytes, so it may be none.
     header=("u1", packet_limits.MAX_HEADER),
 )
 _RUN = layout(start="i4", size="i4")  # of sequence numbers
@@ -293,6 +295,7 @@ ENGINE = layout(
     copied=("u1", packet_limits.MAX_PAYLOAD),
     backlogs=(_BACKLOG, packet_limits.MAX_WAITING_STREAMS),
     last_segments=(layout(sides=(_LAST_SEGMENT, 2)), SLOTS),
+    doubted_seqs=("i4", SLOTS),  # with SYN_IN_DOUBT: the number that would follow that SYN
     rows=(ACTIVITY, _ROWS),
     events=(EVENT, MAX_BATCH_ROWS + MAX_TICK_EVENTS + 2 * SPARE_ROWS),
     text=("u1", MAX_BATCH_TEXT + MAX_TICK_TEXT + packet_limits.MAX_PAYLOAD),

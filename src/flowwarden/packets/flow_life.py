@@ -9,16 +9,22 @@ from flowwarden.packets.engine_state import (
     ENDED,
     ESTABLISHED,
     FINISHED,
+    HAS_SESSION,
+    IN_STEP,
     LINGERING,
+    NOT_READ,
     SENT,
     SENT_DATA,
     SENT_FIN,
     SENT_MORE,
     SENT_SYN,
+    SYN_IN_DOUBT,
+    UNDECIDED,
     UNPROVEN,
+    WAITS,
 )
 from flowwarden.packets.packet import ACK, CLIENT, ERROR, FIN, NO_PORT, RST, SERVER, SYN, Record
-from flowwarden.packets.wire import copy_record, fill_record
+from flowwarden.packets.wire import copy_record, fill_record, rarely
 from flowwarden.records import (
     ANSWERED,
     CLOSED,
@@ -34,6 +40,7 @@ from flowwarden.text import SECOND
 
 ONE_SIDED_PACKETS = 8
 _LATEST_COPY = SECOND // 2
+_USUAL_WINDOW = 1 << 16
 _BOTH_SENT = SENT << CLIENT | SENT << SERVER
 _EITHER_SYN = SENT_SYN << CLIENT | SENT_SYN << SERVER
 
@@ -69,8 +76,8 @@ def open_flow(engine: Record, packet: Record, side: int) -> int:
 
 
 @kernel
-def starts_anew(engine: Record, flow: Record, packet: Record, side: int) -> bool:
-    """Whether this is the SYN of another connection on the same ports, and not a repeat."""
+def _is_new_syn(engine: Record, flow: Record, packet: Record, side: int) -> bool:
+    """Whether this SYN asks for another connection on the same ports, and is not a repeat."""
     if packet.flags & (SYN | ACK | RST) != SYN:
         return False
     if side == SERVER:
@@ -83,6 +90,72 @@ def starts_anew(engine: Record, flow: Record, packet: Record, side: int) -> bool
 
 
 @kernel
+def _has_client_stream(engine: Record, flow: Record) -> bool:
+    return flow.shown & HAS_SESSION != 0 and engine.sessions[flow.slot].has_seq[CLIENT] != 0
+
+
+@kernel
+def _is_within_message(engine: Record, flow: Record) -> bool:
+    """Whether some of the client's bytes are kept until more come."""
+    if not _has_client_stream(engine, flow):
+        return False
+    session = engine.sessions[flow.slot]
+    if flow.shown & WAITS << CLIENT or session.positions[CLIENT] != IN_STEP:
+        return True
+    framer = session.framers.sides[CLIENT]
+    return flow.reader > UNDECIDED and (framer.left > 0 or framer.header_size > 0)
+
+
+@kernel
+def _outlasts_syn(engine: Record, flow: Record) -> bool:
+    """A server ignores a SYN on an open connection (RFC 5961), so reading must go on too."""
+    if flow.shown & FINISHED or flow.reader == NOT_READ:
+        return False
+    shows_answers = flow.marks & ANSWERED != 0 and flow.shown & SENT << SERVER != 0
+    return shows_answers or _is_within_message(engine, flow)
+
+
+@kernel
+def confirms_syn(engine: Record, flow: Record, packet: Record, side: int) -> bool:
+    """Whether it goes on with the handshake of a SYN that was in doubt."""
+    if not rarely(flow.shown & SYN_IN_DOUBT) or packet.fragmented:
+        return False  # A fragment that lacks the flags looks like a bare ACK.
+    flags = packet.flags & (SYN | ACK | RST | FIN)
+    if side == SERVER:
+        return flags == SYN | ACK
+    if flags != ACK or packet.payload_size or wrapped(packet.seq - engine.doubted_seqs[flow.slot]):
+        return False
+    # The capture lacks the SYN-ACK, or this ACK is stray as well.
+    next_seq = flow.first_seq[CLIENT]
+    if _has_client_stream(engine, flow):
+        next_seq = engine.sessions[flow.slot].next_seq[CLIENT]
+    if 0 <= wrapped(packet.seq - next_seq) < _USUAL_WINDOW:
+        return False
+    return not (flow.shown & SENT << SERVER and _is_within_message(engine, flow))
+
+
+@kernel
+def starts_anew(engine: Record, flow: Record, packet: Record, side: int) -> bool:
+    """Whether the packet belongs to another connection on the same ports."""
+    if not rarely(packet.flags & SYN or flow.shown & SYN_IN_DOUBT):
+        return False
+    if _is_new_syn(engine, flow, packet, side):
+        return not _outlasts_syn(engine, flow)
+    return confirms_syn(engine, flow, packet, side)
+
+
+@kernel
+def reopen(engine: Record, flow: Record, packet: Record, side: int) -> int:
+    """For a packet that `confirms_syn`. The SYN itself stays counted in the old flow."""
+    retire(engine, flow, True)
+    slot = open_flow(engine, packet, side)
+    if side == SERVER:
+        engine.flows[slot].shown = (SENT | SENT_SYN) << CLIENT
+        engine.flows[slot].first_seq[CLIENT] = packet.ack
+    return slot
+
+
+@kernel
 def _note_flags(flow: Record, packet: Record, side: int) -> None:
     flags = packet.flags
     if flags & (FIN | RST):
@@ -91,6 +164,8 @@ def _note_flags(flow: Record, packet: Record, side: int) -> None:
         return
     flow.shown |= SENT << side
     if flags & SYN:
+        if flow.shown & SENT_SYN << side and flow.shown & SENT_MORE << side:
+            return  # Its handshake is over.
         if not flow.marks & ANSWERED:
             flow.shown &= ~FINISHED  # a refused client tries again
         flow.shown |= SENT_SYN << side
@@ -119,6 +194,10 @@ def _completes_handshake(flow: Record, packet: Record) -> bool:
 @kernel
 def follow_tcp(engine: Record, flow: Record, packet: Record, side: int) -> int:
     """Note a packet, and return all the marks that the flow has earned."""
+    if rarely(packet.flags & SYN) and flow.packets > 1 and _is_new_syn(engine, flow, packet, side):
+        flow.shown |= SYN_IN_DOUBT
+        engine.doubted_seqs[flow.slot] = packet.seq + 1
+        return flow.marks
     _note_flags(flow, packet, side)
     shown, marks = flow.shown, flow.marks | OPENED
     if flow.packets == 1 and not packet.flags & SYN:

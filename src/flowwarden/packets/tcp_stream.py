@@ -18,6 +18,7 @@ from flowwarden.packets.engine_state import (
     IN_STEP,
     NOT_READ,
     SENT_SYN,
+    SYN_IN_DOUBT,
     UNDECIDED,
     UNKNOWN_GAP,
     WAITS,
@@ -131,6 +132,16 @@ def _describe(engine: Record, at: int, seen: int, start: int, end: int) -> None:
 
 
 @kernel
+def _take_alone(engine: Record, flow: Record, size: int, at: int, seen: int) -> None:
+    """Make a payload the engine's segment, and leave the stream where it is."""
+    segment = engine.segment
+    segment.gap, segment.alone = 0, True
+    segment.opens = segment.follows_put_back = False
+    segment.declined = engine.sessions[flow.slot].declined
+    _describe(engine, at, seen, 0, size)
+
+
+@kernel
 def _take(engine: Record, flow: Record, side: int, seq: int, size: int, at: int, seen: int) -> None:
     """Make what is new in a TCP segment the engine's segment, passing any gap before it."""
     session, segment = engine.sessions[flow.slot], engine.segment
@@ -167,9 +178,12 @@ def place_segment(engine: Record, data: Bytes, packet: Record, flow: Record, sid
         flow.shown |= HAS_SESSION
         session.has_seq[CLIENT] = session.has_seq[SERVER] = False
         session.declined = 0
+    segment.is_copy = False
+    if rarely(packet.flags & SYN) and flow.shown & SYN_IN_DOUBT:
+        _take_alone(engine, flow, size, at, seen)
+        return
     if not session.has_seq[side]:
         _begin_side(session, flow, side, seq)
-    segment.is_copy = False
     is_in_step = wrapped(seq - session.next_seq[side]) == 0 and session.positions[side] == IN_STEP
     if not rarely(not is_in_step or flow.shown & WAITS << side != 0):
         session.next_seq[side], segment.seq, segment.declined = seq + size, seq, session.declined
@@ -217,10 +231,7 @@ def release_segment(engine: Record, backlog: Record) -> bool:
     copy_bytes(engine.copied, 0, payload, 0, len(payload))
     segment.is_copy, segment.is_cut = True, entry.hold.room < entry.size
     if is_stray:
-        segment.gap, segment.alone = 0, True
-        segment.opens = segment.follows_put_back = False
-        segment.declined = session.declined
-        _describe(engine, 0, len(payload), 0, entry.size)
+        _take_alone(engine, flow, entry.size, 0, len(payload))
     else:
         _take(engine, flow, side, entry.seq, entry.size, 0, len(payload))
     backlog.count -= 1

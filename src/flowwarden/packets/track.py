@@ -78,6 +78,8 @@ def _flow_of(engine: Record, data: Bytes, packet: Record, slot: int, side: int) 
         return 0, side
     if slot and not flow_life.starts_anew(engine, engine.flows[slot], packet, side):
         return slot, side
+    if slot and flow_life.confirms_syn(engine, engine.flows[slot], packet, side):
+        return flow_life.reopen(engine, engine.flows[slot], packet, side), side
     if packet.role == ANNOUNCEMENT or (packet.protocol == ARP and packet.role == REPLY):
         return 0, side
     if not slot:
