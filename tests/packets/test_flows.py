@@ -80,7 +80,8 @@ def test_a_new_syn_on_the_same_ports_is_a_new_flow_but_a_repeated_one_is_not(rea
     connection = Connection(80).open().close().wait(1).open().wait(1).open()
     repeated = [*connection.packets, connection.packets[-3]]
     reading = read(repeated)
-    assert reading.flows["syn_packets"].to_list() == [2, 2, 3]
+    # The second flow was still open, so it counts the SYN of the third.
+    assert reading.flows["syn_packets"].to_list() == [2, 3, 2]
     opened = OPENED | ANSWERED | PROVEN
     assert reading.marks == [opened | CLOSED, opened, CLOSED, opened]
 
