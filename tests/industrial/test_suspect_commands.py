@@ -74,6 +74,11 @@ def test_two_rounds_are_a_cycle_only_if_the_input_ends_there(serious, until, exp
     assert verdicts(found) == expected
 
 
+def test_a_cycle_that_writes_each_object_twice_goes_on_unseen(serious):
+    twice = [write for write in COILS for _ in range(2)]
+    assert serious(asking(MASTER, TANK, 0, *twice * 10, gap=1)) == []
+
+
 def test_an_operator_who_works_one_output_after_another(serious):
     assert serious(asking(MASTER, TANK, 0, *COILS, gap=20)) == []
 

@@ -86,13 +86,13 @@ class Writes:
     previous: str = ""  # the object of the last write of all
     objects: dict[str, bool] = field(default_factory=dict)  # whether it came back to each
     steps: int = 1  # seconds in which it went on to another
-    returns: int = 0  # to any object
+    repeats: int = 0  # of any object; the sieve shows only the first few of each
     last_return: int = 0  # a tick
 
     def is_cycle(self, heard: int, row: Evidence) -> bool:
         """Two rounds and no more, though the site is `heard`, turned all on and then all off."""
         count, length = len(self.objects), self.last_return - self.first.tick
-        has_stopped = self.returns <= count and heard - self.last_return > 2 * length + row["gap"]
+        has_stopped = self.repeats <= count and heard - self.last_return > 2 * length + row["gap"]
         return 2 * sum(self.objects.values()) >= count and not has_stopped
 
     def is_near(self, seen: SeenRequest, row: Evidence) -> bool:
@@ -207,8 +207,9 @@ class SuspectCommands:
         name, pair = seen.object, seen.pair
         put_newest(self.writes, pair, run, MAX_KEPT)
         if name in run.objects:
+            run.repeats += 1
             if name != run.previous:
-                run.objects[name], run.returns, run.last_return = True, run.returns + 1, seen.tick
+                run.objects[name], run.last_return = True, seen.tick
             run.previous = name
             return
         run.steps += run.is_near(seen, row) and seen.tick > run.latest.tick
