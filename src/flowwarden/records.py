@@ -356,7 +356,7 @@ def end_to_end(*arrays: np.ndarray) -> np.ndarray:
 
 
 def taken(records: np.ndarray, indexes: np.ndarray) -> np.ndarray:
-    """`records[places]`, likewise as bytes."""
+    """`records[indexes]`, likewise as bytes."""
     whole = np.dtype((np.void, records.dtype.itemsize))
     return records.view(whole).take(indexes).view(records.dtype)
 

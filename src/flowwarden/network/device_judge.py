@@ -208,8 +208,8 @@ class NetworkJudge:
 
     def _take(self, batch: Batch) -> None:
         self._set_wake()
-        for turn in self.windows.take(batch):
-            self._judge_tick(turn)
+        for judged in self.windows.take(batch):
+            self._judge_tick(judged)
 
     def _run_out(self) -> None:
         if self.windows.tick == LONG_AGO:
@@ -222,18 +222,18 @@ class NetworkJudge:
         self._view.last_attack.clear()
         upkeep.rewind(self.windows.state)
 
-    def _judge_tick(self, turn: JudgedTick) -> None:
-        tick = turn.tick
-        if len(turn.closed):
-            self._judge_minutes(turn.closed)
+    def _judge_tick(self, judged: JudgedTick) -> None:
+        tick = judged.tick
+        if len(judged.closed):
+            self._judge_minutes(judged.closed)
         self._catch_up(tick - 1)
-        for seen in turn.sightings:
+        for seen in judged.sightings:
             self._judge_sighting(self.windows.tick, seen)
         for detection in self._with["next_tick"]:
             if (due := detection.next_tick()) is not None and due <= tick:
                 self._join(detection.on_tick(tick))
-        if turn.reports or turn.sightings:
-            self._join(self._ranges.examine(turn))
+        if judged.reports or judged.sightings:
+            self._join(self._ranges.examine(judged))
         while self._waiting and self._waiting[0][0] <= tick:
             self._join([heappop(self._waiting)[-1]])
         self._publish_news()

@@ -27,7 +27,7 @@ SYN_IN_DOUBT = 16384  # A SYN came while it was open, and may be stray or begin 
 
 UNSEEN = -1  # the VLANs of a side that has sent nothing
 
-# A flow's reader, unless it is a protocol's place among the engine's readers
+# A flow's reader, unless it is a protocol's index among the engine's readers
 UNDECIDED, NOT_READ = 0, -1
 
 FLOW = layout(

@@ -38,12 +38,12 @@ class Opening:
         first: bool = False,
         transports: tuple[int, ...] = (TCP,),
     ) -> None:
-        self.places: list[list[int]] = []
+        self.byte_values: list[list[int]] = []
         for part in parts:
             if isinstance(part, bytes):
-                self.places += [[value] for value in part]
+                self.byte_values += [[value] for value in part]
             else:
-                self.places.append([part] if isinstance(part, int) else list(part))
+                self.byte_values.append([part] if isinstance(part, int) else list(part))
         self.sender, self.first, self.transports = sender, first, transports
 
 

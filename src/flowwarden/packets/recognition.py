@@ -29,7 +29,11 @@ def check_protocols(protocols: Sequence[Protocol]) -> None:
         ("protocols", len(protocols), packet_limits.MAX_PROTOCOLS),
         ("openings", len(openings), packet_limits.MAX_OPENINGS),
         ("EtherTypes", sum(len(p.ethertypes) for p in protocols), packet_limits.MAX_ETHERTYPES),
-        ("bytes in an opening", max((len(o.places) for o in openings), default=0), OPENING_BYTES),
+        (
+            "bytes in an opening",
+            max((len(o.byte_values) for o in openings), default=0),
+            OPENING_BYTES,
+        ),
         (
             "bytes of state",
             max((protocol.state.itemsize for protocol in protocols), default=0),
@@ -84,12 +88,12 @@ def same_framing(protocols: Sequence[Protocol], index: int) -> list[int]:
 
 def _add_opening(tables: Record, opening: Opening, mask: int, has_kernels: bool) -> None:
     """A first segment may end within an opening, unless that is a loose one."""
-    is_loose = len(opening.places[0]) == len(ANY_BYTE)
+    is_loose = len(opening.byte_values[0]) == len(ANY_BYTE)
     may_be_split = has_kernels and not is_loose
     tables["loose"] |= mask if is_loose else 0
-    for fits, values in zip(tables["bytes"], opening.places, strict=False):
+    for fits, values in zip(tables["bytes"], opening.byte_values, strict=False):
         fits[np.array([*values, BYTE_MAY_FOLLOW] if may_be_split else values)] |= mask
-    tables["bytes"][len(opening.places) :] |= mask
+    tables["bytes"][len(opening.byte_values) :] |= mask
     sides = slice(None) if opening.sender is None else opening.sender
     for transport in opening.transports:
         tables["senders"][int(transport == TCP), sides, int(opening.first) :] |= mask
@@ -98,8 +102,8 @@ def _add_opening(tables: Record, opening: Opening, mask: int, has_kernels: bool)
 @kernel
 def _fitting_openings(engine: Record, payload: Bytes, past_end: int) -> int:
     fits, tables = -1, engine.recognition.bytes
-    for place in range(OPENING_BYTES):
-        fits &= tables[place, byte(payload, place) if place < len(payload) else past_end]
+    for offset in range(OPENING_BYTES):
+        fits &= tables[offset, byte(payload, offset) if offset < len(payload) else past_end]
     return fits
 
 

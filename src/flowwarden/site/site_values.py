@@ -113,8 +113,8 @@ def _zone(text: str) -> str:
         return ZoneInfo(text).key
     except (LookupError, ValueError, OSError):
         # Abbreviations that are spelled alike lie hours apart.
-        places = [name for name in available_timezones() if "/" in name]
-        close = difflib.get_close_matches(text, places, 1, cutoff=0.5)
+        zones = [name for name in available_timezones() if "/" in name]
+        close = difflib.get_close_matches(text, zones, 1, cutoff=0.5)
         raise ValueError(
             f"{text} is no time zone; write one such as {close[0] if close else 'Europe/Berlin'}"
         ) from None

@@ -21,7 +21,7 @@ MAX_CONTRADICTIONS = 10
 _OWN_KINDS_OFFERED = 3
 _ATTACKS = ("scan", "flood", "brute-force", "slow-dos", "publish-flood", "malformed")
 # Plots and flows are most of a record, and SQLite drops them faster than Python would read them.
-_BULK = ", ".join(["'$.flows'", *(f"'$.reasons[{place}].series'" for place in range(8))])
+_BULK = ", ".join(["'$.flows'", *(f"'$.reasons[{index}].series'" for index in range(8))])
 _POOL = f"""
 SELECT json_set(json_remove(record, {_BULK}), '$.kind', kind)
 FROM incidents INDEXED BY incidents_by_start CROSS JOIN incident_records USING (id)

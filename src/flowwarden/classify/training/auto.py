@@ -185,7 +185,7 @@ def _fit_scorers(
         _fit_classifier(examples, choice, seed) if examples.is_attack.any() else None,
         fit_contrast(examples.within(FIT_CELLS, seed), seed) if with_contrast else None,
         space,
-        PrototypeGroups.fit(space.place(normal), _prototype_count(normal), seed),
+        PrototypeGroups.fit(space.project(normal), _prototype_count(normal), seed),
     )
 
 

@@ -92,7 +92,7 @@ class Space:
             knots, weights, np.stack([numbers[0] - 0.5 / weights, numbers[-1] + 0.5 / weights])
         )
 
-    def place(self, rows: np.ndarray) -> np.ndarray:
+    def project(self, rows: np.ndarray) -> np.ndarray:
         numbers = np.ascontiguousarray(rows[:, : len(self.weights)].T)
         ranks = np.zeros(numbers.shape, np.uint8)
         for knot in np.concatenate([self.knots - TIE, self.knots + TIE]):
@@ -104,7 +104,7 @@ class Space:
 
     def novelty(self, normal: PrototypeGroups, rows: np.ndarray) -> np.ndarray:
         """The logarithm of a distance: to the nearest prototype, and beyond the normal range."""
-        gaps = self.place(rows)
+        gaps = self.project(rows)
         gaps -= normal.nearest(gaps)
         np.clip(gaps, -GAP, GAP, out=gaps)
         numbers = rows[:, : len(self.weights)]

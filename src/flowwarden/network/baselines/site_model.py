@@ -142,9 +142,9 @@ class SiteModel(Model):
         peaks = np.full((1 + len(profiles), len(ROLES), *SHAPE), np.nan, np.float32)
         if saved.shape[:2] != peaks.shape[:2] or tuple(facts["scales"]) != SCALES:
             raise ValueError("the ranges do not fit the devices")
-        for place, name in enumerate(facts["features"]):
+        for index, name in enumerate(facts["features"]):
             if name in NAMES:
-                peaks[:, :, NAMES.index(name)] = saved[:, :, place]
+                peaks[:, :, NAMES.index(name)] = saved[:, :, index]
         for profile in profiles:
             check_fields(profile)
             for address in (profile.address, *(peer.address for peer in profile.peers)):
@@ -202,15 +202,15 @@ class SiteModel(Model):
             "attack kinds": self.namer.kinds,
             "left out": origin.left_out,
             "suspect, but learned as normal": origin.learned_as_normal,
-            "devices": [self._device(place) for place in range(len(self.profiles))],
+            "devices": [self._device(index) for index in range(len(self.profiles))],
         }
         facts |= self._described_habits()
         facts = self.namesakes().with_vlans(facts)
         return facts | ({"sensors": self.sensors.describe()} if self.sensors else {})
 
-    def _device(self, place: int) -> dict[str, Any]:
-        profile = self.profiles[place]
-        minute = np.nan_to_num(self.peaks[place + 1, :, :, MINUTE]).max(axis=0)
+    def _device(self, index: int) -> dict[str, Any]:
+        profile = self.profiles[index]
+        minute = np.nan_to_num(self.peaks[index + 1, :, :, MINUTE]).max(axis=0)
         return {
             "address": profile.address,
             "id": profile.device_id,

@@ -20,7 +20,7 @@ from flowwarden.network.knowledge import Knowledge
 from flowwarden.network.ranges import range_wording
 from flowwarden.network.windows.windows import Side
 
-SUPPORTING = [place for place, feature in enumerate(FEATURES) if not feature.roles]
+SUPPORTING = [index for index, feature in enumerate(FEATURES) if not feature.roles]
 CELL_NAMES = [
     np.array([[cell_name(role, f, s) for s in range(SHAPE[1])] for f in range(SHAPE[0])], object)
     for role in range(len(ROLES))

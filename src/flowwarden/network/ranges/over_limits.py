@@ -95,12 +95,14 @@ class OverLimits(Detection):
         for side, trail in self.state.by_side.items():
             self._sides.setdefault(trail.case, set()).add(side)
 
-    def examine(self, turn: JudgedTick) -> Iterator[Finding]:
+    def examine(self, judged: JudgedTick) -> Iterator[Finding]:
         """The judge calls this last in each tick that has sightings, or sides over a limit."""
-        if turn.reports:
-            self._drop_idle(turn.tick)
+        if judged.reports:
+            self._drop_idle(judged.tick)
         # The strongest first, so that what merely echoes it finds it there.
-        found = sorted(self._examine(turn.reports), key=lambda f: (-f[0].level, not f[0].is_attack))
+        found = sorted(
+            self._examine(judged.reports), key=lambda f: (-f[0].level, not f[0].is_attack)
+        )
         for finding, side in found:
             trail = self.state.by_side[side]
             finding.hold = max(finding.hold, 2 * SCALES[trail.scale])
@@ -109,11 +111,11 @@ class OverLimits(Detection):
             self._sides.setdefault(finding.case, set()).add(side)
             for measure in finding.measures if finding.is_attack else ():
                 trail.measures[measure.feature].case = finding.case
-        for seen in turn.sightings:
+        for seen in judged.sightings:
             # The count decides whether it matters. The broken rule only explains.
             if seen.kind == EventKind.VIOLATION and self.judge.involves(seen.key):
                 deed = f"broke a rule of MQTT: {seen.text}"
-                finding = sighted(BROKEN_RULE, turn.tick, seen, f"violation:{seen.text}", deed)
+                finding = sighted(BROKEN_RULE, judged.tick, seen, f"violation:{seen.text}", deed)
                 own = self.state.by_side.get((seen.key, CLIENT), Trail())
                 finding.is_excused = VIOLATIONS in own.excused
                 yield finding

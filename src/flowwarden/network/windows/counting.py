@@ -6,7 +6,7 @@ from flowwarden.incidents.window_features import CLIENT, FEATURES, SERVER, SHAPE
 from flowwarden.jit import kernel
 from flowwarden.network.windows.window_state import State
 
-PER_SERVICE = sum(feature.per_service << place for place, feature in enumerate(FEATURES))
+PER_SERVICE = sum(feature.per_service << index for index, feature in enumerate(FEATURES))
 
 
 @kernel

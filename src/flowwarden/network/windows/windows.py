@@ -57,7 +57,7 @@ class Sighting(NamedTuple):
 
 @dataclass
 class JudgedTick:
-    """What has happened since the caller's last turn."""
+    """What has happened since the kernel last returned."""
 
     tick: int  # the latest that is complete
     closed: np.ndarray

@@ -27,7 +27,7 @@ _STATE = np.dtype(
 
 @kernel
 def _extended(data: Bytes, at: int, half: int) -> tuple[int, int]:
-    """An option's step or length, and the place after it."""
+    """An option's step or length, and the offset after it."""
     if half < 13:
         return half, at
     if half == 15 or at + half - 12 > len(data):
