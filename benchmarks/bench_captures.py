@@ -120,11 +120,11 @@ def mixes(packets: int = 5 * MILLION) -> None:
         for capture in (named_mix(name, packets) for name in MIXES):
             for title, script in OUR_COMMANDS.items():
                 shell = "sh", "-c", f'rm -rf "$2"; {script.format(ours)}'
-                result = run(*shell, capture, model, folder / "state", repeats=2)
+                result = run(*shell, capture, model, folder / "state", repeats=1)
                 results.setdefault(title, []).append(result)
             commands = _peer_commands(capture, folder, collector.getsockname()[1])
             for peer in ("softflowd", "Suricata"):
-                results.setdefault(peer, []).append(run(*commands[peer], repeats=2))
+                results.setdefault(peer, []).append(run(*commands[peer], repeats=1))
     header = [f"{name}: {what}" for name in MIXES for what in ("seconds", "CPU", "MB")]
     rows = [
         [
