@@ -1,24 +1,30 @@
 import gc
+import subprocess
+import sys
 from pathlib import Path
-
-import pytest
 
 import flowwarden
 
-DEMO = Path(flowwarden.__file__).parent / "data" / "demo"
+CAPTURE = Path(flowwarden.__file__).parent / "data" / "demo" / "attacked.pcap.zst"
 
 
-@pytest.mark.parametrize("command", [flowwarden.scan, flowwarden.learn])
-def test_a_finished_run_leaves_no_tables_for_the_collector(command):
-    """A drill makes hundreds of judges, and too few objects for the collector to come."""
-    command(DEMO / "attacked.pcap.zst")
+def left_for_the_collector(command):
+    command(CAPTURE)  # Importing and compiling leave cycles of their own.
     gc.collect()
     gc.set_debug(gc.DEBUG_SAVEALL)
-    try:
-        command(DEMO / "attacked.pcap.zst")
-        gc.collect()
-        left = {type(each) for each in gc.garbage}
-    finally:
-        gc.set_debug(0)
-        gc.garbage.clear()
-    assert [kind for kind in left if kind.__module__.startswith("flowwarden.")] == []
+    command(CAPTURE)
+    gc.collect()
+    gc.set_debug(0)
+    return {type(each) for each in gc.garbage if type(each).__module__.startswith("flowwarden.")}
+
+
+def test_a_finished_run_leaves_no_tables_for_the_collector():
+    """A drill makes hundreds of judges, and too few objects for the collector to come."""
+    # The collector is the whole process's, so here it would also find what other tests let go.
+    done = subprocess.run([sys.executable, "-P", __file__], capture_output=True, text=True)
+    assert done.stdout.splitlines() == ["set()", "set()"], done.stderr
+
+
+if __name__ == "__main__":
+    print(left_for_the_collector(flowwarden.scan))
+    print(left_for_the_collector(flowwarden.learn))
