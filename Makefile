@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test lint baselines lowest bench model lock
+.PHONY: install demo test lint docs baselines lowest bench model lock
 
 install: .venv/installed
 
@@ -23,6 +23,10 @@ lint: install
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(BIN)/python -m tests.import_cycles
+
+# Renews the pages of docs/reference that come from the code.
+docs: install
+	$(BIN)/python -m docs.generate
 
 # Renews tests/baselines, the pinned incidents of every recording.
 baselines: install

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from docs import generate
 from flowwarden.network.detections.catalogue import all_kinds
 
 ROOT = Path(__file__).parent.parent
@@ -42,9 +43,16 @@ def test_links_lead_to_a_file_and_a_heading(page):
     assert broken == []
 
 
-def test_the_readme_lists_every_page():
-    listed = {path.name for path, _ in relative_links(ROOT / "README.md")}
-    assert {page.name for page in ROOT.glob("docs/**/*.md")} - listed == set()
+def test_the_index_lists_every_page():
+    index = ROOT / "docs/README.md"
+    listed = {path for path, _ in relative_links(index)}
+    assert set(ROOT.resolve().glob("docs/**/*.md")) - listed == {index.resolve()}
+
+
+@pytest.mark.parametrize("name", generate.PAGES)
+def test_a_generated_page_is_current(name):
+    is_current = (generate.FOLDER / name).read_text("utf-8") == generate.text_of(name)
+    assert is_current, "run `make docs`"
 
 
 def test_the_guide_explains_each_kind_of_incident():

@@ -8,22 +8,18 @@ import mypy.api
 import pytest
 
 import flowwarden
-from docs import make_api
+from docs.generate import api
 from flowwarden import detectors
+from tests.conftest import ROOT
 
-PUBLIC = dict(make_api.public())
+PUBLIC = dict(api.public())
 
 
 @pytest.mark.parametrize("name", PUBLIC)
 def test_it_and_each_of_its_parameters_is_explained(name):
     thing = PUBLIC[name]
-    assert make_api.summary(thing)
-    assert set(make_api.explained(thing)) == {p.name for p in make_api.parameters(thing)}
-
-
-def test_the_reference_is_current():
-    is_current = make_api.PAGE.read_text(encoding="utf-8") == make_api.page()
-    assert is_current, "run `python docs/make_api.py`"
+    assert api.summary(thing)
+    assert set(api.explained(thing)) == {p.name for p in api.parameters(thing)}
 
 
 def test_mypy_sees_every_name(tmp_path, monkeypatch):
@@ -42,5 +38,5 @@ def test_mypy_sees_every_name(tmp_path, monkeypatch):
 
 def test_the_version(cli):
     assert cli("--version").stdout == f"flowwarden {flowwarden.__version__}\n"
-    changes = (make_api.PAGE.parents[1] / "CHANGELOG.md").read_text(encoding="utf-8")
+    changes = (ROOT / "CHANGELOG.md").read_text(encoding="utf-8")
     assert re.findall(r"(?m)^## (\S+)", changes)[0] == flowwarden.__version__

@@ -1,4 +1,4 @@
-# The public names. After a change, run `python docs/make_api.py`.
+# The public names. After a change, run `make docs`.
 from .api.blocking import allowed as allowed
 from .api.blocking import approve_block as approve_block
 from .api.blocking import blocks as blocks

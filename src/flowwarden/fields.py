@@ -1,4 +1,4 @@
-"""The columns of the exports, each declared once. `python -m flowwarden.fields` documents them."""
+"""The columns of the exports, each declared once. The manual's page of fields comes from here."""
 
 from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple
@@ -210,7 +210,12 @@ def _both_ways(fields_of: Callable[[str, str], Iterable[Field]]) -> list[Field]:
 # The corrected CICIDS2017's columns, in its order and its spelling.
 CIC_FIELDS = (
     Field("Flow ID", TEXT, "", "Both addresses, both ports and the protocol, with dashes between."),
-    Field("Src IP", TEXT, "", "Who sent the first packet; [forward](cic.md) is from there."),
+    Field(
+        "Src IP",
+        TEXT,
+        "",
+        "Who sent the first packet; forward packets come from there.",
+    ),
     Field("Src Port", SMALL, "", "0 unless it is TCP or UDP."),
     Field("Dst IP", TEXT, "", "The other end."),
     Field("Dst Port", SMALL, "", "0 unless it is TCP or UDP."),
@@ -252,14 +257,6 @@ CIC_FIELDS = (
     Field("Total TCP Flow Time", COUNT, "µs", "The TCP connection's age at the last packet, or 0."),
 )
 
-_EXPORTS = {
-    "Flows: `flowwarden flows`": FLOW_FIELDS,
-    "Flows, as in the corrected CICIDS2017: `flowwarden flows --fields cic`": CIC_FIELDS,
-    "MQTT messages: `flowwarden mqtt`": MQTT_FIELDS,
-    "TCP packets, as in MQTTset: `flowwarden mqtt --per-packet`": PACKET_FIELDS,
-    "Requests to controllers: `flowwarden operations`": OPERATION_FIELDS,
-}
-
 
 def schema(fields: Iterable[Field]) -> pl.Schema:
     return pl.Schema({field.name: field.dtype for field in fields})
@@ -272,24 +269,3 @@ def conform(
     known = {**{name: pl.col(name) for name in frame.columns}, **(values or {})}
     columns = [known.get(f.name, pl.lit(None)).cast(f.dtype).alias(f.name) for f in fields]
     return frame.lazy().with_columns(columns).select(field.name for field in fields).collect()
-
-
-def reference() -> str:
-    """The text of docs/fields.md."""
-    lines = [
-        "# Fields",
-        "",
-        "The source is always the connection's client. What was not seen, or does not apply, is",
-        "null. The CIC columns follow [rules of their own](cic.md).",
-        "`python -m flowwarden.fields > docs/fields.md` writes this page.",
-    ]
-    for title, fields in _EXPORTS.items():
-        lines += ["", f"## {title}", "", "| Field | Type | Unit | Meaning |", "|---|---|---|---|"]
-        lines += [
-            f"| `{f.name}` | {f.dtype.base_type()} | {f.unit} | {f.meaning} |" for f in fields
-        ]
-    return "\n".join(lines) + "\n"
-
-
-if __name__ == "__main__":
-    print(reference(), end="")

@@ -1,4 +1,4 @@
-"""The definitions in docs/cic.md, read plainly: cut packets into flows, then measure each."""
+"""The manual's CIC flows, computed plainly: cut packets into flows, then measure each."""
 
 import math
 import statistics

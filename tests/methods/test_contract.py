@@ -146,7 +146,7 @@ print(sorted({"sklearn", "scipy", "lightgbm", "numba", "polars"} & set(sys.modul
 
 
 def test_the_manuals_examples_run():
-    manual = (Path(__file__).parents[2] / "docs" / "methods.md").read_text(encoding="utf-8")
+    manual = (Path(__file__).parents[2] / "docs/reference/methods.md").read_text(encoding="utf-8")
     names = {}
     for example in re.findall(r"```python\n(.*?)```", manual, re.DOTALL):
         exec(example, names)

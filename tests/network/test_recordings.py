@@ -8,12 +8,10 @@ import pytest
 import flowwarden
 from flowwarden.api.scan import find_incidents
 from flowwarden.network.baselines.site_model import SiteModel
-from flowwarden.network.evidence_reference import reference
 from flowwarden.network.judge import Judge
 from flowwarden.sources.pcap.capture_source import CaptureSource
 from lab.build_model import KINDS, attack_windows
 from lab.plans import FOLDERS
-from tests.conftest import ROOT
 
 TRAIN, DEMO = FOLDERS["train"], FOLDERS["demo"]
 ATTACKS = {
@@ -127,7 +125,3 @@ def test_batches_and_files_do_not_matter(tmp_path, program):
 
 def test_the_built_in_model_knows_no_device():
     assert SiteModel.builtin().profiles == []
-
-
-def test_the_manual_lists_the_evidence_as_it_is():
-    assert (ROOT / "docs/evidence.md").read_text() == reference()

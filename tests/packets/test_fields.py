@@ -1,10 +1,5 @@
 from flowwarden import fields
-from tests.conftest import ROOT
 from tests.packets.build import Connection, publish
-
-
-def test_the_reference_is_current():
-    assert (ROOT / "docs/fields.md").read_text() == fields.reference()
 
 
 def test_exports_have_the_declared_columns(read):

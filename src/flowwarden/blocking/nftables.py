@@ -115,6 +115,6 @@ def _nft(script: str) -> None:
         raise InputError("blocking with nftables needs the program nft; install nftables")
     done = subprocess.run([program, "-f", "-"], input=script, capture_output=True, text=True)
     if "not permitted" in done.stderr:
-        raise InputError("changing nftables needs the right CAP_NET_ADMIN; see docs/blocking.md")
+        raise InputError("changing nftables needs CAP_NET_ADMIN; see docs/reference/blocking.md")
     if done.returncode:
         raise InputError(f"nft refused the rules: {done.stderr.strip().partition(chr(10))[0]}")

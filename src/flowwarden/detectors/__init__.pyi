@@ -1,4 +1,4 @@
-# The public names. After a change, run `python docs/make_api.py`.
+# The public names. After a change, run `make docs`.
 from .autoencoder import AutoencoderNB as AutoencoderNB
 from .autoencoder import ClosedFormAutoencoder as ClosedFormAutoencoder
 from .baselines import MLP as MLP
