@@ -2,16 +2,17 @@
 
 import json
 from dataclasses import dataclass, field
-from functools import cache
-from typing import Any, TypeVar, get_args, get_origin
+from typing import Annotated, Any, TypeVar
 
+import msgspec
 import numpy as np
 import safetensors
 import safetensors.numpy
 
-Record = TypeVar("Record")
+Records = TypeVar("Records")
+# For ticks, counts and ports that are read from a file, and must then fit in an array.
+Bounded = Annotated[int, msgspec.Meta(gt=-(1 << 34), lt=1 << 34)]
 _FACTS = "facts.json"
-_TOO_LARGE = 1 << 34  # for ticks, counts and ports
 
 
 @dataclass
@@ -43,33 +44,11 @@ class Packed:
             raise ValueError("not arrays and JSON of ours") from error
 
 
-def check_fields(record: Record) -> Record:
-    """Raises TypeError unless a dataclass or named tuple made from JSON has the declared types."""
-    for name, declared in type(record).__annotations__.items():
-        value = getattr(record, name)
-        is_plain = type(value) is declared and (declared is not int or abs(value) < _TOO_LARGE)
-        if not is_plain or isinstance(value, tuple):  # Nearly all are, and a model has a million.
-            _check(value, declared)
-    return record
+def json_array(records: object) -> np.ndarray:
+    """For what is too long to be among the facts. Its numbers must be finite."""
+    return np.frombuffer(msgspec.json.encode(records, enc_hook=np.generic.item), np.uint8)
 
 
-@cache
-def _parts_of(declared: Any) -> tuple[Any, tuple[Any, ...]]:
-    container = int | float if declared is float else get_origin(declared) or declared
-    return container, get_args(declared)
-
-
-def _check(value: Any, declared: Any) -> None:
-    container, members = _parts_of(declared)
-    if not isinstance(value, container):
-        raise TypeError(f"{value!r} is no {declared}")
-    if isinstance(value, list):
-        for member in value:
-            _check(member, *members)
-    elif isinstance(value, dict):
-        for member in value.values():
-            _check(member, members[1])
-    elif isinstance(value, tuple):
-        check_fields(value)
-    elif isinstance(value, int) and abs(value) >= _TOO_LARGE:
-        raise TypeError(f"{value} is too large")
+def from_json_array(array: np.ndarray, declared: type[Records]) -> Records:
+    """Raises ValueError unless it has the declared types."""
+    return msgspec.json.decode(np.ascontiguousarray(array).data, type=declared)

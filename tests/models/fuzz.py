@@ -101,7 +101,11 @@ def damaged(chance, model):
         damage_facts(chance, packed.facts)
     else:
         name = chance.choice(sorted(packed.arrays))
-        packed.arrays[name] = damage_array(chance, packed.arrays[name])
+        if name.endswith(".json") and (records := json.loads(packed.arrays[name].tobytes())):
+            damage_facts(chance, records)
+            packed.arrays[name] = np.frombuffer(json.dumps(records).encode(), np.uint8)
+        else:
+            packed.arrays[name] = damage_array(chance, packed.arrays[name])
     return Forged(model.kind, packed).to_bytes()
 
 

@@ -9,7 +9,6 @@ from flowwarden.network.baselines.site_model import SiteModel
 from flowwarden.network.detections.address_takeovers import MANY
 from flowwarden.network.habit_table import MAC
 from flowwarden.network.judge import Judge
-from flowwarden.packing import Packed
 from flowwarden.records import ARP, ICMPV6, UDP, Claim, EventKind
 from tests.network.test_recordings import DEMO
 from tests.network.traffic import BROKER, CAPTURE, INTRUDER, Traffic, brief, sensor
@@ -188,7 +187,7 @@ def test_no_user_name_is_kept_or_told(tmp_path):
     told = [each.to_json() for batch in later.batches() for each in judge.feed(batch)]
     assert "a user name that is new for it" in str(told)
     model.save(path := tmp_path / "site.fwm")
-    saved = Packed.from_bytes(judge.pack().to_bytes()).facts
+    saved = judge.pack().to_bytes()
     everything = str((told, saved, judge.devices(), path.read_bytes()))
     assert not any(secret in everything for secret in (TOKEN, rotated, "'plant'", '"plant"'))
     assert stat.S_IMODE(path.stat().st_mode) == 0o600

@@ -87,7 +87,7 @@ def test_what_watch_had_learned_goes_on(tmp_path):
     assert not any(model.habits.maturity(each.address, PEER) for each in model.profiles)
     users = [habit.key for habit in model.habits if habit.sort == USER.name]
     assert is_among("vibration", users)
-    assert "'vibration'" not in str(judge.pack().facts["habits"])
+    assert b'"vibration"' not in judge.pack().part("habits").to_bytes()
     assert flowwarden.scan(NORMAL, model).filter(pl.col("severity") != "low").is_empty()
     assert "brute-force" in flowwarden.scan(ATTACKED, model)["kind"]
 

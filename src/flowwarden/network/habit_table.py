@@ -6,14 +6,16 @@ sort of each device matures by itself.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from copy import copy
 from enum import IntEnum
 from itertools import islice
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
+
+from msgspec import Struct, field
 
 from flowwarden.incidents.evidence_table import Maturity
 from flowwarden.learning.calibration import DEFAULT_FALSE_ALERTS
-from flowwarden.packing import Packed, check_fields
+from flowwarden.packing import Bounded, Packed, from_json_array, json_array
 from flowwarden.records import Sight
 from flowwarden.text import DAY_SECONDS
 
@@ -59,23 +61,24 @@ class Standing(IntEnum):
 HabitKey = tuple[str, str, str]  # a device, the name of a sort, and a key
 
 
-@dataclass(eq=False)
-class Habit:
+class Habit(Struct, array_like=True, eq=False, gc=False):
+    """Its fields are saved in this order, so a new one goes last and has a default."""
+
     device: str
     sort: str
     key: str
     source: str  # who caused it: the device, or a caller of it
-    first: int  # ticks
-    last: int
-    since: int = 0  # the same two moments, in seconds of its device's time
-    until: int = 0
-    count: int = 1  # of the times that it was noted
+    first: Bounded  # ticks
+    last: Bounded
+    since: Bounded = 0  # the same two moments, in seconds of its device's time
+    until: Bounded = 0
+    count: Bounded = 1  # of the times that it was noted
     interval: float = 0  # the usual seconds between contacts; 0 if it has none
     standing: int = Standing.LEARNED
     surprise: int = Maturity.YOUNG  # the maturity that it met when it came
-    tags: list[str] = field(default_factory=list)  # what else it can be found by
-    traits: dict[str, float] = field(default_factory=dict)  # for its detection
-    shapes: list[list[float]] = field(default_factory=list)
+    tags: tuple[str, ...] = ()  # what else it can be found by
+    traits: dict[str, int | float] = field(default_factory=dict)  # for its detection
+    shapes: Sequence[list[float]] = ()  # replaced, never changed, so that copies can share them
 
     @property
     def id(self) -> HabitKey:
@@ -96,13 +99,12 @@ class Habit:
         return self.is_new(tick) or (is_brief and tick - self.first < TRIAL)
 
 
-@dataclass
-class Clock:
+class Clock(Struct, array_like=True, gc=False):
     """The time for which something has been heard."""
 
-    last: int  # the tick
-    heard: int = 0  # seconds
-    learned: int = 0  # those of them in which the judge was learning
+    last: Bounded  # the tick
+    heard: Bounded = 0  # seconds
+    learned: Bounded = 0  # those of them in which the judge was learning
     is_vouched: bool = False
 
     def advance(self, tick: int, is_learning: bool) -> None:
@@ -125,8 +127,9 @@ class HabitTable:
         self.watched: dict[str, tuple[int, bool]] = {}
         self.dropped = 0  # keys that found no room
         self._rows: dict[str, dict[str, dict[str, Habit]]] = {}  # by device, sort and key
-        self._tagged: dict[tuple[str, str], dict[str, list[Habit]]] = {}  # the known ones
-        self._of_callers: dict[str, set[HabitKey]] = {}  # by source, where that is not the device
+        self._of_callers: dict[str, set[Habit]] = {}  # by source, where that is not the device
+        # The known ones, by sort and tag. It is made when first needed, which for a model is rare.
+        self._tagged: dict[tuple[str, str], dict[str, list[Habit]]] | None = None
         self._count = self._thinned = 0
 
     def __len__(self) -> int:
@@ -157,6 +160,10 @@ class HabitTable:
 
     def holders(self, sort: Sort, tag: str) -> dict[str, list[Habit]]:
         """The same for all devices that have any."""
+        if self._tagged is None:
+            self._tagged = {}
+            for habit in self:
+                self._index(habit, habit.tags)
         return self._tagged.get((sort.name, tag), {})
 
     def set_budget(self, false_alerts_per_day: float) -> None:
@@ -257,7 +264,7 @@ class HabitTable:
         if habit is None:
             met = self.maturity(device, sort) if surprise is None else surprise
             habit = Habit(device, sort.name, key, source, tick, tick, now, now)
-            habit.standing, habit.surprise, habit.tags = standing, met, list(tags)
+            habit.standing, habit.surprise, habit.tags = standing, met, tuple(tags)
             self.add(habit)
             return habit
         habit.count, habit.last, habit.until = habit.count + 1, max(habit.last, tick), now
@@ -281,11 +288,14 @@ class HabitTable:
         if len(self._of(habit.device, habit.sort)) >= MAX_KEYS or self._count >= MAX_HABITS:
             self.dropped += 1
             return
+        self._insert(habit)
+        self._index(habit, habit.tags)
+
+    def _insert(self, habit: Habit) -> None:
         self._rows.setdefault(habit.device, {}).setdefault(habit.sort, {})[habit.key] = habit
         self._count += 1
         if habit.source != habit.device:
-            self._of_callers.setdefault(habit.source, set()).add(habit.id)
-        self._index(habit, habit.tags)
+            self._of_callers.setdefault(habit.source, set()).add(habit)
 
     def _drop_one_offs(self, tick: int) -> None:
         """Forged addresses come once, and must not keep real devices out."""
@@ -298,7 +308,7 @@ class HabitTable:
 
     def tag(self, habit: Habit, tags: Iterable[str]) -> None:
         if new := [tag for tag in tags if tag not in habit.tags][: MAX_TAGS - len(habit.tags)]:
-            habit.tags += new
+            habit.tags += tuple(new)
             if self._of(habit.device, habit.sort).get(habit.key) is habit:
                 self._index(habit, new)
 
@@ -316,7 +326,7 @@ class HabitTable:
         if was_suspect:
             return
         own = [habit for rows in self._rows.get(source, {}).values() for habit in rows.values()]
-        own += [self._of(*key[:2])[key[2]] for key in self._of_callers.get(source, ())]
+        own += self._of_callers.get(source, ())
         for habit in own:
             if (
                 habit.source == source
@@ -354,18 +364,20 @@ class HabitTable:
         return self._rows.get(device, _NO_SORTS).get(sort, _NO_ROWS)
 
     def _index(self, habit: Habit, tags: Iterable[str]) -> None:
-        for tag in tags if habit.is_known else ():
-            holders = self._tagged.setdefault((habit.sort, tag), {})
-            holders.setdefault(habit.device, []).append(habit)
+        if self._tagged is not None and habit.standing <= Standing.LEARNED:
+            for tag in tags:
+                holders = self._tagged.setdefault((habit.sort, tag), {})
+                holders.setdefault(habit.device, []).append(habit)
 
     def _demote(self, habit: Habit, standing: Standing) -> None:
-        for tag in habit.tags if habit.is_known else ():
-            holders = self._tagged[habit.sort, tag]
-            holders[habit.device].remove(habit)
-            if not holders[habit.device]:
-                del holders[habit.device]
-            if not holders:
-                del self._tagged[habit.sort, tag]
+        if self._tagged is not None and habit.is_known:
+            for tag in habit.tags:
+                holders = self._tagged[habit.sort, tag]
+                holders[habit.device].remove(habit)
+                if not holders[habit.device]:
+                    del holders[habit.device]
+                if not holders:
+                    del self._tagged[habit.sort, tag]
         habit.standing = standing
 
     def _remove(self, habit: Habit) -> None:
@@ -375,38 +387,37 @@ class HabitTable:
         if not any(sorts.values()):
             del self._rows[habit.device]
         if callees := self._of_callers.get(habit.source):
-            callees.discard(habit.id)
+            callees.discard(habit)
             if not callees:
                 del self._of_callers[habit.source]
         self._count -= 1
 
     def copy(self) -> Self:
         table = type(self)()
-        for habit in self:
-            table.add(Habit(*_row_of(habit)))
-        table.clocks = {name: replace(clock) for name, clock in self.clocks.items()}
+        for habit in map(copy, self):
+            habit.traits = habit.traits.copy()
+            table._insert(habit)
+        table.clocks = {name: copy(clock) for name, clock in self.clocks.items()}
         table.watched, table.ids = dict(self.watched), dict(self.ids)
         table.suspects = dict(self.suspects)
         return table
 
     def pack(self) -> Packed:
+        facts = {"watched": self.watched, "ids": self.ids, "suspects": self.suspects}
         return Packed(
-            {
-                "rows": [_row_of(habit) for habit in self],
-                "clocks": {name: list(vars(clock).values()) for name, clock in self.clocks.items()},
-                "watched": dict(self.watched),
-                "ids": dict(self.ids),
-                "suspects": dict(self.suspects),
-            }
+            {name: dict(members) for name, members in facts.items()},
+            {"rows.json": json_array(list(self)), "clocks.json": json_array(self.clocks)},
         )
 
     @classmethod
     def unpack(cls, packed: Packed) -> Self:
         """Raises ValueError, LookupError or TypeError unless `pack` made it."""
         table, facts = cls(), packed.facts
-        for row in facts["rows"]:
-            table.add(check_fields(Habit(*row)))
-        table.clocks = {name: check_fields(Clock(*row)) for name, row in facts["clocks"].items()}
+        for habit in from_json_array(packed.arrays["rows.json"], list[Habit]):
+            if habit.key in table._of(habit.device, habit.sort):
+                raise ValueError("a habit is listed twice")
+            table._insert(habit)
+        table.clocks = from_json_array(packed.arrays["clocks.json"], dict[str, Clock])
         table.watched = {name: (int(at), bool(by)) for name, (at, by) in facts["watched"].items()}
         table.ids = {address: str(device) for address, device in facts["ids"].items()}
         table.suspects = {device: int(until) for device, until in facts["suspects"].items()}
@@ -415,8 +426,3 @@ class HabitTable:
 
 _NO_ROWS: dict[str, Habit] = {}
 _NO_SORTS: dict[str, dict[str, Habit]] = {}
-
-
-def _row_of(habit: Habit) -> list[Any]:
-    *plain, tags, traits, shapes = vars(habit).values()
-    return [*plain, list(tags), dict(traits), list(shapes)]

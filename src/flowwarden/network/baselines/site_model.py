@@ -5,6 +5,7 @@ from functools import cache
 from ipaddress import ip_network
 from typing import TYPE_CHECKING, Any, Self, cast
 
+import msgspec
 import numpy as np
 
 from flowwarden.incidents.window_features import MINUTE, NAMES, ROLES, SCALES, SHAPE
@@ -18,7 +19,7 @@ from flowwarden.network.identities.namesakes import Namesakes
 from flowwarden.network.name_patterns import names_in_short
 from flowwarden.network.operations import operation_notes
 from flowwarden.network.windows.windows import Peer
-from flowwarden.packing import Packed, check_fields
+from flowwarden.packing import Bounded, Packed
 from flowwarden.records import address_halves
 from flowwarden.text import DAY_SECONDS, SECOND, duration, rfc3339
 
@@ -32,12 +33,12 @@ class Profile:
 
     address: str
     name: str = ""
-    first: int = 0  # ticks
-    last: int = 0
-    patience: int = 0  # minutes of silence that are too many; 0 if it is not a regular device
+    first: Bounded = 0  # ticks
+    last: Bounded = 0
+    patience: Bounded = 0  # minutes of silence that are too many; 0 if it is not a regular device
     peers: list[Peer] = field(default_factory=list)  # whose silence is no sign of a scan
     device: str = ""  # The profiles of one device's addresses have the same id here.
-    vlan: int = 0  # 0 for none, or several
+    vlan: Bounded = 0  # 0 for none, or several
     is_mature: bool = True  # `learn` vouched for its ranges, or it was heard for a day.
 
     @property
@@ -53,9 +54,9 @@ class Origin:
     sees: list[str]
     inputs: list[str]
     created: str
-    start: int  # ticks
-    end: int
-    seconds: int  # of traffic, gaps aside
+    start: Bounded  # ticks
+    end: Bounded
+    seconds: Bounded  # of traffic, gaps aside
     false_alerts_per_day: float
     left_out: list[str] = field(default_factory=list)  # episodes that stood out
     learned_as_normal: list[str] = field(default_factory=list)  # suspect, but there throughout
@@ -135,10 +136,7 @@ class SiteModel(Model):
     @classmethod
     def unpack(cls, packed: Packed) -> Self:
         facts, saved = packed.facts, packed.arrays["peaks"]
-        profiles = [
-            Profile(**row | {"peers": [Peer(*peer) for peer in row["peers"]]})
-            for row in facts["profiles"]
-        ]
+        profiles = msgspec.convert(facts["profiles"], list[Profile])
         peaks = np.full((1 + len(profiles), len(ROLES), *SHAPE), np.nan, np.float32)
         if saved.shape[:2] != peaks.shape[:2] or tuple(facts["scales"]) != SCALES:
             raise ValueError("the ranges do not fit the devices")
@@ -146,12 +144,13 @@ class SiteModel(Model):
             if name in NAMES:
                 peaks[:, :, NAMES.index(name)] = saved[:, :, index]
         for profile in profiles:
-            check_fields(profile)
             for address in (profile.address, *(peer.address for peer in profile.peers)):
                 address_halves(address)
+            if any(peer.protocol >> 8 or peer.port >> 16 for peer in profile.peers):
+                raise ValueError("a service is impossible")
         if len({profile.address for profile in profiles}) < len(profiles):
             raise ValueError("a device is listed twice")
-        origin = check_fields(Origin(**facts["origin"]))
+        origin = msgspec.convert(facts["origin"], Origin)
         if not (1 <= facts["margin"] < np.inf) or (peaks < 0).any() or np.isinf(peaks).any():
             raise ValueError("a range is impossible")
         parts = packed.part("parts")

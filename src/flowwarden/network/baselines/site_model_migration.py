@@ -94,7 +94,9 @@ def from_format_2(packed: Packed) -> Packed:
 def name_habit(device: str, sort: str, name: str, span: Sequence[int], standing: Standing) -> Habit:
     """`sort` is in the plural, as format 2 has it."""
     tags = [] if sort == "users" else name_tags(name)
-    return Habit(device, sort[:-1], name, device, span[0], span[1], standing=standing, tags=tags)
+    return Habit(
+        device, sort[:-1], name, device, span[0], span[1], standing=standing, tags=tuple(tags)
+    )
 
 
 def conversation_habit(device: str, sort: Sort, old: dict[str, Any]) -> Habit:
@@ -104,7 +106,7 @@ def conversation_habit(device: str, sort: Sort, old: dict[str, Any]) -> Habit:
     traits = {name: int(old[name]) for name in _TRAITS if old[name]}
     traits |= {"is_outside": 1} if networks or old["peer"] == ANY_PEER else {}
     habit = Habit(device, sort.name, far.key(service), device, old["first"], old["last"], count=2)
-    habit.interval, habit.tags, habit.shapes = old["interval"], tags, old["shapes"]
+    habit.interval, habit.tags, habit.shapes = old["interval"], tuple(tags), old["shapes"]
     habit.traits = dict(traits)
     return habit
 
@@ -116,7 +118,7 @@ def add_request(
     table.clocks.setdefault(client, Clock(last, is_vouched=standing == Standing.VOUCHED))
     if not (kind := table.get(client, OPERATION, request.key)):
         kind = Habit(client, OPERATION.name, request.key, client, first, last, standing=standing)
-        kind.tags = request.tags
+        kind.tags = tuple(request.tags)
         table.add(kind)
     kind.traits["objects"] = kind.traits.get("objects", 0) + 1
     table.add(

@@ -4,6 +4,7 @@ A shape is what a channel did in one period, as logarithms. A conversation keeps
 and a shape is strange when it is well above each of them. Less of everything is no news.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from math import dist, expm1, hypot
 
@@ -36,7 +37,7 @@ _WORDS = (
 )
 
 
-def with_shapes(prototypes: list[Shape], shapes: list[Shape]) -> list[Shape]:
+def with_shapes(prototypes: Sequence[Shape], shapes: list[Shape]) -> Sequence[Shape]:
     """One more than the most stands for a conversation of every shape."""
     for shape in shapes:
         if len(prototypes) <= MAX_PROTOTYPES and all(dist(shape, p) > ALIKE for p in prototypes):
@@ -53,7 +54,7 @@ class StrangeRuns:
         """Whether it has been strange for under a day. After that its new shape is learned."""
         return 0 < self.runs.get(channel.key, (0, 0))[1] * PERIOD < DAY_SECONDS
 
-    def change(self, channel: Channel, prototypes: list[Shape], row: Evidence) -> str:
+    def change(self, channel: Channel, prototypes: Sequence[Shape], row: Evidence) -> str:
         """What has changed for long enough, in words; or nothing."""
         key, period, shape = channel.key, channel.last_period, channel.shape
         if not 0 < len(prototypes) <= MAX_PROTOTYPES:
