@@ -168,9 +168,9 @@ class Watcher:
         }
 
     def _save_site(self) -> None:
-        devices = self.judge.devices()
+        changed, unchanged = self.judge.changed_devices()
         with self.store.transaction():
-            save_devices(self.store, devices)
+            save_devices(self.store, changed, unchanged)
             self._traffic.write(self.store)
         self._traffic.clear()
 

@@ -21,7 +21,7 @@ from flowwarden.network.detections.clients_behind import ClientsBehind
 from flowwarden.network.detections.proxies import Proxies
 from flowwarden.network.device_judge import CHECKPOINT_FORMAT, NetworkJudge
 from flowwarden.network.habit_table import HabitTable
-from flowwarden.network.inventory.device_rows import device_rows
+from flowwarden.network.inventory.device_rows import DeviceListing, InventoryChanges
 from flowwarden.network.judge_options import JudgeOptions, Progress
 from flowwarden.packing import Packed
 from flowwarden.records import ACTIVITY, Batch, Sight, SourceInfo
@@ -50,6 +50,7 @@ class Judge:
         weakref.finalize(self, vars(self._network).clear).atexit = False
         self._readings: ReadingJudge | None = None
         self._reading_learner: ReadingLearner | None = None
+        self._listing = DeviceListing()
         self.progress = Progress()
         # Given each model that the schedule brings, it says whether to judge by it.
         self.on_version: Callable[[SiteModel], bool] = lambda model: True
@@ -149,7 +150,11 @@ class Judge:
         ]
 
     def devices(self) -> list[dict[str, Any]]:
-        return self._network.namesakes.plain(device_rows(self._network))
+        return DeviceListing().changes(self._network).rows
+
+    def changed_devices(self) -> InventoryChanges:
+        """Those whose rows may have changed since the last call."""
+        return self._listing.changes(self._network)
 
     def blind_spots(self) -> list[str]:
         """What could not be judged, in sentences."""

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 from typing import Any, NamedTuple
 
+from flowwarden.packing import json_array
 from flowwarden.store.connection import Store
 
 Row = Mapping[str, Any]
@@ -58,15 +59,15 @@ class Lease(NamedTuple):
     last: int
 
 
-def save_devices(store: Store, devices: Iterable[Row]) -> None:
-    """Add or update the rows that `Judge.devices` gives."""
+def save_devices(store: Store, devices: Iterable[Row], others: Iterable[str] = ()) -> None:
+    """Add or update the rows that `Judge.devices` gives. `others` are the ids of the rest."""
     rows = list(devices)
-    ids = {row["id"] for row in rows}
+    ids = {row["id"] for row in rows}.union(others)
     with store.transaction():
         query = "SELECT id, checksum FROM devices WHERE site = ?"
         checksums = dict(store.execute(query, (store.site,)).fetchall())
         for row in rows:
-            checksum = zlib.crc32(repr(row).encode())
+            checksum = zlib.crc32(json_array(row).data)
             if checksums.get(row["id"]) != checksum:
                 _save(store, {**row, "checksum": checksum}, ids)
 

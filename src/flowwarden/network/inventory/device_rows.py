@@ -1,6 +1,6 @@
 """The devices of the site that a judge has met, as rows for the inventory."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from flowwarden.network.identities.device_ids import (
 )
 from flowwarden.network.inventory.device_changes import DeviceChanges, InventoryNotes
 from flowwarden.network.inventory.heard_hosts import OwnInterface
-from flowwarden.network.knowledge import seen_networks
+from flowwarden.network.knowledge import Knowledge, seen_networks
 from flowwarden.network.windows.window_state import LONG_AGO
 from flowwarden.network.windows.windows import Windows
 from flowwarden.protocols.registry import PROTOCOLS
@@ -24,12 +24,48 @@ from flowwarden.text import SECOND
 
 MAX_ADDRESSES = 20_000  # the learned ones first, and then those seen last
 MAX_ANNOUNCED = 20  # protocols that one address sends to groups
+SETTLING = 600  # seconds after a packet in which its conversation may still be judged and learned
 _MAKER = slice(8)  # of a MAC address
 
 
-def device_rows(judge: NetworkJudge) -> list[dict[str, Any]]:
+class InventoryChanges(NamedTuple):
+    rows: list[dict[str, Any]]
+    unchanged: list[str]  # the ids of the other devices
+
+
+class DeviceListing:
+    """Remembers what it has listed, so that devices that have been idle since cost nothing."""
+
+    def __init__(self) -> None:
+        self._listed: dict[str, tuple[IdentifiedDevice, list[str]]] = {}  # by id, with its names
+        self._knowledge: Knowledge | None = None
+        self._tick = LONG_AGO
+
+    def changes(self, judge: NetworkJudge) -> InventoryChanges:
+        """All devices at first, and again under each new model or site file."""
+        windows, notes = judge.windows, _notes_of(judge)
+        before = self._listed if judge.knowledge is self._knowledge else {}
+        since = min(self._tick, windows.tick) - SETTLING
+        busy = set(map(windows.address, np.flatnonzero(windows.devices["last"] >= since).tolist()))
+        announced, changes = _announced(windows, notes), InventoryChanges([], [])
+        self._listed, self._knowledge, self._tick = {}, judge.knowledge, windows.tick
+        for device in _devices(judge, notes):
+            names = [judge.name_of(span.address) for span in device.spans]
+            self._listed[device.id] = device, names
+            is_idle = not any(span.last >= since or span.address in busy for span in device.spans)
+            if is_idle and before.get(device.id) == (device, names):
+                changes.unchanged.append(device.id)
+            else:
+                changes.rows.append(_described(_row(device, judge), notes, announced))
+        return InventoryChanges(*map(judge.namesakes.plain, changes))
+
+
+def _notes_of(judge: NetworkJudge) -> InventoryNotes:
+    return next(each for each in judge.detections if isinstance(each, DeviceChanges)).state
+
+
+def _devices(judge: NetworkJudge, notes: InventoryNotes) -> list[IdentifiedDevice]:
     knowledge, windows = judge.knowledge, judge.windows
-    notes = next(each for each in judge.detections if isinstance(each, DeviceChanges)).state
     inside = seen_networks(knowledge, windows)
     spans = {span.address: span for span in _proven_spans(windows, inside)}
     interfaces = notes.hosts.own_interfaces(spans.keys())
@@ -43,9 +79,7 @@ def device_rows(judge: NetworkJudge) -> list[dict[str, Any]]:
     on_tcp = set(map(windows.address, _ends_of_tcp(windows)))
     spans = {a: span for a, span in spans.items() if a in on_tcp or not inside.is_group(a, a, UDP)}
     _join_mac_parties(spans, interfaces, notes, judge, inside)
-    announced = _announced(windows, notes)
-    devices = identify(spans.values(), judge.addresses, knowledge, interfaces)
-    return [_described(_row(device, judge), notes, announced) for device in devices]
+    return identify(spans.values(), judge.addresses, knowledge, interfaces)
 
 
 def _proven_spans(windows: Windows, inside: Networks) -> list[AddressSpan]:
@@ -149,9 +183,8 @@ def _row(device: IdentifiedDevice, judge: NetworkJudge) -> dict[str, Any]:
     for address in addresses:
         for key, value in judge.device_facts(address).items():
             if isinstance(value, list):
-                earlier = row.get(key, [])
-                seen = set(map(repr, earlier))
-                row[key] = earlier + [each for each in value if not (seen and repr(each) in seen)]
+                seen = set(map(repr, earlier := row.get(key, [])))
+                row[key] = earlier + [e for e in value if repr(e) not in seen] if seen else value
             else:
                 row[key] = row.get(key) or value
     return row

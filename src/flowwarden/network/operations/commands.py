@@ -13,7 +13,7 @@ from flowwarden.network.finding import Finding
 from flowwarden.network.habit_table import MAX_HABITS, OPERATION, SITE, Standing
 from flowwarden.network.operations import command_rules, suspect_commands, sweeps
 from flowwarden.network.operations.command_rules import CHANGES, LOOKS, Addressee, Ruling, ruling
-from flowwarden.network.operations.operation_inventory import operations_by_device
+from flowwarden.network.operations.operation_inventory import OperationRows
 from flowwarden.network.operations.operation_notes import (
     MAX_OBJECTS,
     RequestKey,
@@ -56,7 +56,7 @@ class Commands(Detection):
         self._spans: dict[int, list[int]] = {}  # those of the state, by the sieve's key
         self._alarming: dict[int, None] = {}  # keys of the requests whose repeats are reported too
         self._unjudged: set[str] = set()
-        self._inventory: dict[str, list[dict[str, Any]]] | None = None
+        self._inventory: OperationRows | None = None
         self._sweeps = SweepTracker()
         # By client, server and kind of request: the latest tick, and the objects in their order.
         self._runs: dict[tuple, tuple[int, dict[str, None]]] = {}
@@ -247,10 +247,8 @@ class Commands(Detection):
             for key, last in self._sieve.last_ticks() if self._sieve else ():
                 if span := self._spans.get(key):
                     span[1] = max(span[1], last)
-            self._inventory = operations_by_device(
-                self.state.spans, routine_requests(self.judge.habits)
-            )
-        return {"operations": self._inventory.get(address, [])}
+            self._inventory = OperationRows(self.state.spans, routine_requests(self.judge.habits))
+        return {"operations": self._inventory.of(address)}
 
     def blind_spots(self) -> list[str]:
         titles = ", ".join(sorted(self._unjudged))

@@ -3,6 +3,8 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import lru_cache
+from heapq import nsmallest
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -65,12 +67,15 @@ class RequestKey(NamedTuple):
         return f"{self.feature}, {self.object}"
 
     def row(self) -> dict[str, Any]:
-        return {
-            "protocol": vocabulary_of(self.application).name,
-            "operation": self.operation.name,
-            "effect": Effect(self.operation.effect).name.lower(),
-            "object": self.object,
-        }
+        return {**_named(self.application, self.code), "object": self.object}
+
+
+@lru_cache(maxsize=1 << 12)
+def _named(application: int, code: int) -> dict[str, str]:
+    words = vocabulary_of(application)
+    operation = words.operation(code)
+    effect = Effect(operation.effect).name.lower()
+    return {"protocol": words.name, "operation": operation.name, "effect": effect}
 
 
 def as_kept(habits: HabitTable, request: RequestKey) -> RequestKey:
@@ -222,8 +227,9 @@ def routine_requests(habits: HabitTable) -> Iterator[RequestKey]:
 
 def described(habits: HabitTable) -> dict[str, object]:
     """For `inspect`. What changes something comes first."""
-    requests = sorted(
-        known_requests(habits), key=lambda r: (r.operation.effect not in _COMMANDS, r)
+    requests = list(known_requests(habits))
+    first = nsmallest(
+        MAX_DESCRIBED, requests, key=lambda r: (r.operation.effect not in _COMMANDS, r)
     )
-    rows = [{"client": r.client, "server": r.server} | r.row() for r in requests[:MAX_DESCRIBED]]
+    rows = [{"client": r.client, "server": r.server} | r.row() for r in first]
     return {"operations": len(requests), "each operation": rows} if rows else {}
