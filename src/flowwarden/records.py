@@ -10,7 +10,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sequence, Set
 from dataclasses import dataclass, field, replace
 from enum import IntEnum, StrEnum
-from functools import lru_cache
+from functools import cached_property, lru_cache, reduce
 from ipaddress import IPv6Address, ip_address
 from socket import inet_ntoa
 from typing import TYPE_CHECKING
@@ -199,7 +199,8 @@ class EventKind(IntEnum):
         23  # a request: code, effect; its object in numbers or text; value: how many items, or 0
     )
     RESULT = 24  # the reply: code and effect as in the request; value: the error, or 0
-    POLLED_VALUE = 25  # the point in numbers or text; value: a float64, see `polled_values`
+    # The values of points with consecutive addresses, from `address` on. detail: one `POLLED` each
+    POLLED_VALUE = 25
     # text: the name of a protocol that is seen but not read. Outside IP `protocol` is 0, and
     # the value is the sender's MAC address. code: 1 if the protocol is one that is read, and this
     # connection had a message that could not be
@@ -264,6 +265,8 @@ SESSION_SHAPE = np.dtype(
     ]
 )
 
+
+POLLED = np.dtype([("value", "f8")])
 
 # `text` and `detail` are spans of the batch's `text`.
 EVENT = np.dtype(
@@ -343,10 +346,20 @@ class Batch:
     text: np.ndarray = field(default_factory=lambda: np.empty(0, np.uint8))
     rows: tuple[RowsToJudge, ...] = ()  # only of the kinds that the source was asked for
 
+    def indexes_of(self, *kinds: int) -> np.ndarray:
+        """Those of the events of these kinds. Asking for an absent kind costs next to nothing."""
+        column = np.frombuffer(self._kinds, np.uint8)
+        masks = [column == int(kind) for kind in kinds if kind in self._kinds]
+        return reduce(np.logical_or, masks).nonzero()[0] if masks else np.empty(0, np.intp)
 
-def polled_values(events: np.ndarray) -> np.ndarray:
-    """The numbers of POLLED_VALUE events."""
-    return events["value"].view(np.float64)
+    def events_of(self, *kinds: int) -> np.ndarray:
+        """A copy of them."""
+        return self.events.take(self.indexes_of(*kinds))
+
+    @cached_property
+    def _kinds(self) -> bytes:
+        """Read once, since that passes through all the memory of the events."""
+        return self.events["kind"].tobytes()
 
 
 def end_to_end(*arrays: np.ndarray) -> np.ndarray:

@@ -123,15 +123,21 @@ def test_what_was_learned_by_alias_is_still_judged_after_a_birth():
 
 def polled(words, start=0, written=False):
     """From (seconds, registers)."""
-    events = np.zeros(words.shape, EVENT)
-    events["tick"] = START + start + np.arange(len(words))[:, None]
-    events["time"], events["address"] = events["tick"] * 10**9, np.arange(words.shape[1])
-    events["value"] = words.astype(np.float64).view(np.int64)
+    events = np.zeros(len(words), EVENT)
+    events["tick"] = START + start + np.arange(len(words))
+    events["time"], text = (
+        events["tick"] * 10**9,
+        words.astype(np.float64, order="C").view(np.uint8),
+    )
+    events["detail_size"], events["detail_start"] = (
+        text.shape[1],
+        range(0, text.size, text.shape[1]),
+    )
     events["kind"], events["application"] = EventKind.POLLED_VALUE, Application.MODBUS
     events["area"], events["from_client"] = 3, written
     events["src_high"], events["src_low"], events["src_port"] = *address_halves("10.0.0.1"), 40000
     events["dst_high"], events["dst_low"], events["dst_port"] = *address_halves("10.0.0.2"), 502
-    return Batch(int(events["tick"].max()) + 1, events=events.ravel())
+    return Batch(int(events["tick"].max()) + 1, events=events, text=text.ravel())
 
 
 def noise(mean, deviation, shape=(400, 1), seed=0):

@@ -1,7 +1,5 @@
 """Writing activity rows, events and their text."""
 
-import numpy as np
-
 from flowwarden.jit import kernel
 from flowwarden.kernels.hashing import mix
 from flowwarden.packets.engine_state import (
@@ -14,11 +12,19 @@ from flowwarden.packets.engine_state import (
 from flowwarden.packets.lines import lower
 from flowwarden.packets.packet import CLIENT, SERVER, Bytes, Record
 from flowwarden.packets.packet_limits import MAX_TEXT
-from flowwarden.packets.wire import be64, byte, copy_bytes, copy_record, fill_record, prefetch
-from flowwarden.records import ACTIVITY, MAX_TICK_ROWS, EventKind
+from flowwarden.packets.wire import (
+    as_record,
+    be64,
+    byte,
+    copy_bytes,
+    copy_record,
+    fill_record,
+    prefetch,
+)
+from flowwarden.records import ACTIVITY, MAX_TICK_ROWS, POLLED, EventKind
 
 _UNREAD_PROTOCOL, _DOT = EventKind.UNREAD_PROTOCOL.value, ord(".")
-_ROW_BYTES = ACTIVITY.itemsize
+_ROW_BYTES, _VALUE_BYTES = ACTIVITY.itemsize, POLLED.itemsize
 
 
 @kernel
@@ -131,9 +137,13 @@ def reverse(event: Record) -> None:
 
 
 @kernel
-def float_bits(number: float) -> int:
-    """The value of a POLLED_VALUE event."""
-    return np.float64(number).view(np.int64)  # type: ignore[return-value]
+def append_value(engine: Record, event: Record, value: float) -> None:
+    """Add the next point's value to the newest event, which is a POLLED_VALUE."""
+    start = engine.filled.text
+    if start + _VALUE_BYTES <= engine.sealed.text + MAX_TICK_TEXT:
+        as_record(engine.text[start : start + _VALUE_BYTES], POLLED).value = value
+        engine.filled.text = start + _VALUE_BYTES
+        event.detail_size += _VALUE_BYTES
 
 
 @kernel

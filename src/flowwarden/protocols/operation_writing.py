@@ -7,7 +7,7 @@ not matter who opened the connection, or that its start was missed.
 import numpy as np
 
 from flowwarden.jit import kernel
-from flowwarden.packets.batch_writing import add_event, float_bits, reverse
+from flowwarden.packets.batch_writing import add_event, append_value, reverse
 from flowwarden.packets.packet import CLIENT, Record
 from flowwarden.protocols.vocabulary import VARIANT
 from flowwarden.records import Effect, EventKind
@@ -74,5 +74,7 @@ def add_result(engine: Record, flow: Record, side: int, error: int) -> Record:
 
 @kernel
 def add_value(engine: Record, flow: Record, side: int, is_written: bool, value: float) -> Record:
-    """A value that the server gave, or that the client wrote."""
-    return _add(engine, flow, _POLLED_VALUE, side, is_written, float_bits(value))
+    """A value that the server gave, or that the client wrote. `append_value` adds the next ones."""
+    event = _add(engine, flow, _POLLED_VALUE, side, is_written, 0)
+    append_value(engine, event, value)
+    return event

@@ -12,6 +12,7 @@ NAME, VENDOR, MODEL, FIRMWARE, SERIAL, DESCRIPTION, ROLE, ADDRESS, MAC = map(int
 CONTROLLER, HMI, FIELD_DEVICE = map(constant, (b"controller", b"HMI", b"field device"))
 SWITCH, ROUTER, ACCESS_POINT = map(constant, (b"switch", b"router", b"access point"))
 PHONE, PRINTER, ENGINEERING = map(constant, (b"phone", b"printer", b"engineering station"))
+NO_ROLE = constant(b"")
 
 _STATEMENT = EventKind.STATEMENT.value
 _DIGITS, _DOT = constant(b"0123456789abcdef"), constant(b".")
@@ -32,6 +33,16 @@ def state_text(engine: Record, flow: Record, side: int, field: int, text: Bytes)
     event = add_statement(engine, flow, side, field)
     append_text(engine, event, text[:MAX_STATED])
     return event
+
+
+@kernel
+def state_role(engine: Record, flow: Record, side: int, bits: int, roles: tuple) -> None:
+    """`roles` pairs a bit with a role. The first whose bit is set is stated, unless it is none."""
+    for bit, role in roles:
+        if bits & bit:
+            if len(role):
+                state_text(engine, flow, side, ROLE, role)
+            return
 
 
 @kernel

@@ -11,18 +11,8 @@ from flowwarden.records import Application
 _SNAP_TYPE, _HEADER_SIZE = 0x2000, 4
 _DEVICE_ID, _ADDRESSES, _CAPABILITIES, _SOFTWARE, _PLATFORM = 1, 2, 4, 5, 6
 _IPV4 = 0x0101CC00  # an NLPID of one byte, which is IP's; and the first byte of the length
-_ROUTER, _SWITCH, _PHONE = 0x01, 0x08, 0x80
-
-
-@kernel
-def _state_role(engine: Record, flow: Record, side: int, capabilities: int) -> None:
-    """Cisco's routers also claim to be switches."""
-    if capabilities & _PHONE:
-        state_text(engine, flow, side, stated.ROLE, stated.PHONE)
-    elif capabilities & _ROUTER:
-        state_text(engine, flow, side, stated.ROLE, stated.ROUTER)
-    elif capabilities & _SWITCH:
-        state_text(engine, flow, side, stated.ROLE, stated.SWITCH)
+# By capability. Cisco's routers also claim to be switches.
+_ROLES = ((0x80, stated.PHONE), (0x01, stated.ROUTER), (0x08, stated.SWITCH))
 
 
 @kernel
@@ -42,7 +32,7 @@ def read(engine: Record, flow: Record, state: Record, frame: Bytes, side: int) -
         elif kind == _PLATFORM:
             state_text(engine, flow, side, stated.MODEL, value)
         elif kind == _CAPABILITIES and len(value) == 4:
-            _state_role(engine, flow, side, be32(value, 0))
+            stated.state_role(engine, flow, side, be32(value, 0), _ROLES)
         elif kind == _ADDRESSES and len(value) >= 13 and be32(value, 4) == _IPV4:
             add_statement(engine, flow, side, stated.ADDRESS).value = be32(value, 9)
     return KEEP_READING

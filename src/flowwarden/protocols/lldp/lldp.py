@@ -10,25 +10,17 @@ from flowwarden.records import Application
 
 _END, _CHASSIS, _NAME, _DESCRIPTION, _CAPABILITIES, _MANAGEMENT, _OWN = 0, 1, 5, 6, 7, 8, 127
 _CHASSIS_IS_MAC, _IPV4_ADDRESS = 4, 0x0501  # the latter with its length
-_BRIDGE, _ACCESS_POINT, _ROUTER, _TELEPHONE, _STATION = 0x04, 0x08, 0x10, 0x20, 0x80
+# By capability. A phone, or a station such as a controller with two ports, is a bridge too.
+_ROLES = (
+    (0x20, stated.PHONE),
+    (0x80, stated.NO_ROLE),
+    (0x08, stated.ACCESS_POINT),
+    (0x10, stated.ROUTER),
+    (0x04, stated.SWITCH),
+)
 # An organisation's number and its subtype
 _PROFINET_CHASSIS = 0x000ECF05
 _FIRMWARE, _SOFTWARE, _SERIAL, _MAKER, _MODEL = range(0x0012BB06, 0x0012BB0B)
-
-
-@kernel
-def _state_role(engine: Record, flow: Record, side: int, enabled: int) -> None:
-    """A phone or a controller with two ports is a bridge too."""
-    if enabled & _TELEPHONE:
-        state_text(engine, flow, side, stated.ROLE, stated.PHONE)
-    elif enabled & _STATION:
-        return
-    elif enabled & _ACCESS_POINT:
-        state_text(engine, flow, side, stated.ROLE, stated.ACCESS_POINT)
-    elif enabled & _ROUTER:
-        state_text(engine, flow, side, stated.ROLE, stated.ROUTER)
-    elif enabled & _BRIDGE:
-        state_text(engine, flow, side, stated.ROLE, stated.SWITCH)
 
 
 @kernel
@@ -60,7 +52,7 @@ def read(engine: Record, flow: Record, state: Record, frame: Bytes, side: int) -
             field = stated.NAME if kind == _NAME else stated.DESCRIPTION
             state_text(engine, flow, side, field, value)
         elif kind == _CAPABILITIES and size == 4:
-            _state_role(engine, flow, side, be16(value, 2))
+            stated.state_role(engine, flow, side, be16(value, 2), _ROLES)
         elif kind == _MANAGEMENT and size >= 6 and be16(value, 0) == _IPV4_ADDRESS:
             add_statement(engine, flow, side, stated.ADDRESS).value = be32(value, 2)
         elif kind == _OWN and size > 4:

@@ -3,6 +3,7 @@
 import numpy as np
 
 from flowwarden.jit import kernel
+from flowwarden.packets.batch_writing import append_value
 from flowwarden.packets.packet import CLIENT, Bytes, Record
 from flowwarden.packets.protocol import (
     ANY_BYTE,
@@ -122,6 +123,13 @@ def _error(state: Record, pdu: Bytes) -> int:
 
 
 @kernel
+def _value(pdu: Bytes, at: int, item: int, are_bits: bool) -> float:
+    return float(
+        byte(pdu, at + item // 8) >> item % 8 & 1 if are_bits else be16(pdu, at + 2 * item)
+    )
+
+
+@kernel
 def _add_values(
     engine: Record,
     flow: Record,
@@ -135,10 +143,13 @@ def _add_values(
     area = _AREAS[byte(pdu, _FUNCTION)]
     are_bits = area <= codes.DISCRETE_INPUTS
     seen = (len(pdu) - at) * 8 if are_bits else (len(pdu) - at) // 2
-    for item in range(min(items, seen, MAX_VALUES)):
-        value = byte(pdu, at + item // 8) >> item % 8 & 1 if are_bits else be16(pdu, at + 2 * item)
-        event = add_value(engine, flow, side, is_written, float(value))
-        set_subject(event, byte(pdu, _UNIT), area, address + item)
+    count = min(items, seen, MAX_VALUES)
+    if count <= 0:
+        return
+    event = add_value(engine, flow, side, is_written, _value(pdu, at, 0, are_bits))
+    set_subject(event, byte(pdu, _UNIT), area, address)
+    for item in range(1, count):
+        append_value(engine, event, _value(pdu, at, item, are_bits))
 
 
 @kernel

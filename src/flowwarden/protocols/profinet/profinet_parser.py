@@ -14,7 +14,8 @@ from flowwarden.records import Application
 _HEADER_SIZE, _FRAME_IDS = 12, range(0xFEFC, 0xFF00)
 _IS_RESPONSE, _IS_NOT_SUPPORTED = 1, 4
 _QUALIFIER = 2  # bytes before a block's value, except in a request to identify
-_IO_DEVICE, _IO_CONTROLLER, _SUPERVISOR = 1, 2, 8
+# An IO controller, a supervisor and an IO device
+_ROLES = ((2, stated.CONTROLLER), (8, stated.ENGINEERING), (1, stated.FIELD_DEVICE))
 _EFFECTS = codes.PROFINET_VOCABULARY.effects()
 
 
@@ -42,16 +43,6 @@ def _read_set(engine: Record, flow: Record, side: int, blocks: Bytes, transactio
 
 
 @kernel
-def _state_role(engine: Record, flow: Record, side: int, roles: int) -> None:
-    if roles & _IO_CONTROLLER:
-        state_text(engine, flow, side, stated.ROLE, stated.CONTROLLER)
-    elif roles & _SUPERVISOR:
-        state_text(engine, flow, side, stated.ROLE, stated.ENGINEERING)
-    elif roles & _IO_DEVICE:
-        state_text(engine, flow, side, stated.ROLE, stated.FIELD_DEVICE)
-
-
-@kernel
 def _read_description(engine: Record, flow: Record, side: int, blocks: Bytes) -> int:
     """What the sender says of itself. Returns the first error among the blocks, or 0."""
     at = error = 0
@@ -67,7 +58,7 @@ def _read_description(engine: Record, flow: Record, side: int, blocks: Bytes) ->
         elif option == codes.NAME_OF_STATION:
             state_text(engine, flow, side, stated.NAME, value)
         elif option == codes.DEVICE_ROLE:
-            _state_role(engine, flow, side, byte(value, 0))
+            stated.state_role(engine, flow, side, byte(value, 0), _ROLES)
         elif option in (codes.IP_ADDRESS, codes.FULL_IP_SUITE) and len(value) >= 4:
             stated.add_statement(engine, flow, side, stated.ADDRESS).value = be32(value, 0)
     return error

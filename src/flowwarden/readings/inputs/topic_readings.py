@@ -6,7 +6,9 @@ import numpy as np
 
 from flowwarden.jit import entry, kernel
 from flowwarden.kernels.hashing import mix
+from flowwarden.packets.wire import as_record
 from flowwarden.protocols.number_formats import wide
+from flowwarden.protocols.operation_writing import MAX_VALUES
 from flowwarden.readings.inputs.message_bodies import (
     LEVEL,
     MAX_DEPTH,
@@ -25,13 +27,15 @@ from flowwarden.readings.inputs.sparkplug_metrics import (
     next_metric,
 )
 from flowwarden.readings.readings import LARGEST, Readings, Record
-from flowwarden.records import Batch, EventKind, polled_values
+from flowwarden.records import POLLED, Batch, EventKind
 from flowwarden.text import SECOND
 
 MAX_NAME = 256  # bytes
 _SLOTS = 1 << 17
 _NEW_NAMES = 1024  # handed to Python at a time
 _FULL = _SLOTS // 2
+_MOST_READINGS = max(MAX_NUMBERS, MAX_VALUES)  # of one event
+_VALUE_BYTES = POLLED.itemsize
 _SLOT = np.dtype([("key", "i8"), ("number", "i4"), ("used", "?")], align=True)  # 0: no number yet
 _TALLY = np.dtype([("used", "i8"), ("known", "i8"), ("wary", "?")], align=True)
 _FIELD_MARK, _PATH_MARK, _ZERO = b"#.0"
@@ -52,7 +56,7 @@ class Topics:
             str, int
         ] = {}  # the numbers of Sparkplug's names, which a birth may change
         self._slots = np.zeros(_SLOTS, _SLOT)
-        self._sensors = np.full(_FULL + MAX_NUMBERS + 1, -1, np.int32)
+        self._sensors = np.full(_FULL + _MOST_READINGS + 1, -1, np.int32)
         self._tally = np.array([(0, 0, wary)], _TALLY)
         self._new = np.zeros((_NEW_NAMES, MAX_NAME), np.uint8), np.zeros(_NEW_NAMES, np.int64)
         self._path = np.zeros(MAX_DEPTH, LEVEL)
@@ -72,10 +76,11 @@ class Topics:
         if tally["used"] >= _FULL:
             self._slots[:], tally["used"], tally["known"] = 0, 0, 0
             self._cached.clear()
-        size = 2 * min(len(batch.events) - start, 1 << 16) + MAX_NUMBERS
+        likely = 2 * (len(batch.events) - start) + len(batch.text) // _VALUE_BYTES
+        size = min(likely, 1 << 18) + _MOST_READINGS
         out = tuple(np.empty(size, kind) for kind in ("i8", "i4", "f8", "i4"))
         cache = self._slots, self._tally, *self._new
-        given = batch.events, batch.text, np.ascontiguousarray(polled_values(batch.events))
+        given = batch.events, batch.text
         start, count, new, is_birth = _read(given, start, (cache, self._path), out)
         if new:
             first, tally["known"] = tally["known"] + 1, tally["known"] + new
@@ -89,7 +94,10 @@ class Topics:
 
     def _new_sensors(self, events: np.ndarray, first: int, count: int) -> Iterator[int]:
         names, lengths = self._new[0], self._new[1][:count]
-        points = point_names(events.take(~lengths[lengths < 0]))
+        indexes, items = np.divmod(~lengths[lengths < 0], MAX_VALUES)
+        polled = events.take(indexes)
+        polled["address"] += items.astype(np.uint32)
+        points = point_names(polled)
         for row, size in enumerate(lengths.tolist()):
             name = next(points) if size < 0 else str(names[row, :size].data, errors="replace")
             if name.startswith("spBv1.0/") and size <= MAX_NAME:
@@ -113,7 +121,7 @@ def _read(given: tuple, start: int, state: tuple, out: tuple) -> tuple:
 
     Returns the next event, how many readings and new names there are, and whether it was a birth.
     """
-    (events, text, polled), (cache, path) = given, state
+    (events, text), (cache, path) = given, state
     times, numbers, values, indexes = out
     count = new = 0
     for index in range(start, len(events)):
@@ -122,16 +130,19 @@ def _read(given: tuple, start: int, state: tuple, out: tuple) -> tuple:
         if not (is_polled or (event.kind == EventKind.PUBLISH.value and event.from_client)):
             continue
         room = min(len(values) - count, _NEW_NAMES - new)
-        if room < MAX_NUMBERS or cache[1][0].used >= _FULL:
+        if room < _MOST_READINGS or cache[1][0].used >= _FULL:
             return index, count, new, False
         time = min(max(event.time, event.tick * SECOND), (event.tick + 1) * SECOND - 1)
-        if is_polled:
-            numbers[count], new = _number_of_point(event, index, cache, new)
-            times[count], values[count], indexes[count] = time, _bounded(polled[index]), index
-            count += 1
-            continue
         at, depth = event.detail_start + 0, 0
         end = at + event.detail_size
+        if is_polled:
+            server = mix(mix(wide(event.application), event.dst_high), event.dst_low)
+            for item in range(event.detail_size // _VALUE_BYTES):
+                value = as_record(text[at + item * _VALUE_BYTES : end], POLLED).value
+                numbers[count], new = _number_of_point(event, server, (index, item), cache, new)
+                times[count], values[count], indexes[count] = time, _bounded(value), index
+                count += 1
+            continue
         sparkplug = is_sparkplug(text, event)
         if sparkplug and message_type(text, event) != DATA:
             if message_type(text, event) == BIRTH:
@@ -159,13 +170,13 @@ def _bounded(value: float) -> float:
 
 
 @kernel
-def _number_of_point(event: Record, index: int, cache: tuple, new: int) -> tuple:
-    """As `_number_of`. Python spells the name, from the event that a negative length points to."""
-    point = wide(event.unit) << 48 | wide(event.area) << 32 | wide(event.address)
-    key = mix(mix(mix(wide(event.application), event.dst_high), event.dst_low), point)
-    number, is_new = _cached_number(key, event.from_client, cache, new)
+def _number_of_point(event: Record, server: int, at: tuple, cache: tuple, new: int) -> tuple:
+    """As `_number_of`. Python spells the name, from the value that a negative length points to."""
+    index, item = at
+    point = wide(event.unit) << 48 | wide(event.area) << 32 | wide(event.address) + item
+    number, is_new = _cached_number(mix(server, point), event.from_client, cache, new)
     if is_new:
-        cache[3][new] = ~index
+        cache[3][new] = ~(index * MAX_VALUES + item)
     return number, new + is_new
 
 
