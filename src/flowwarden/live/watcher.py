@@ -78,7 +78,8 @@ class Watcher:
             Chore(self._save_state, *CHECKPOINTS),
             Chore(self._prune, PRUNING),
         )
-        self._save_state()
+        if self.watched.can_go_on:  # so that a crash in the first seconds skips nothing
+            self._save_state()
         self._follow_changes()
         for batch in self.watched.batches:
             if batch is not NOTHING_YET:

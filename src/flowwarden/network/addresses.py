@@ -29,6 +29,7 @@ def address_number(address: str) -> int:
     return high << 64 | low if high else low & ~_VLAN_BITS
 
 
+@lru_cache(maxsize=1 << 12)
 def network_prefix(text: str) -> tuple[int, int]:
     network = ip_network(text)
     bits = network.max_prefixlen - network.prefixlen

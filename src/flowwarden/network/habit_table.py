@@ -6,9 +6,8 @@ sort of each device matures by itself.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from copy import copy
 from enum import IntEnum
-from itertools import islice
+from itertools import chain, islice
 from typing import NamedTuple, Self
 
 from msgspec import Struct, field
@@ -77,7 +76,7 @@ class Habit(Struct, array_like=True, eq=False, gc=False):
     standing: int = Standing.LEARNED
     surprise: int = Maturity.YOUNG  # the maturity that it met when it came
     tags: tuple[str, ...] = ()  # what else it can be found by
-    traits: dict[str, int | float] = field(default_factory=dict)  # for its detection
+    traits: dict[str, float | int] = field(default_factory=dict)  # for its detection
     shapes: Sequence[list[float]] = ()  # replaced, never changed, so that copies can share them
 
     @property
@@ -136,9 +135,8 @@ class HabitTable:
         return self._count
 
     def __iter__(self) -> Iterator[Habit]:
-        for sorts in self._rows.values():
-            for rows in sorts.values():
-                yield from rows.values()
+        groups = (rows.values() for sorts in self._rows.values() for rows in sorts.values())
+        return chain.from_iterable(groups)
 
     def device_of(self, address: str) -> str:
         """A device's id is the address at which it was first heard."""
@@ -150,6 +148,10 @@ class HabitTable:
     def of(self, device: str, sort: Sort) -> Iterable[Habit]:
         """Whatever their standing, oldest first."""
         return self._of(device, sort.name).values()
+
+    def all_of(self, sort: Sort) -> Iterator[Habit]:
+        """The same for all devices."""
+        return chain.from_iterable(self.of(device, sort) for device in self._rows)
 
     def keys(self, device: str, sort: Sort) -> list[str]:
         return sorted(habit.key for habit in self.of(device, sort) if habit.is_known)
@@ -394,18 +396,17 @@ class HabitTable:
 
     def copy(self) -> Self:
         table = type(self)()
-        for habit in map(copy, self):
+        for habit in map(Habit.__copy__, self):
             habit.traits = habit.traits.copy()
             table._insert(habit)
-        table.clocks = {name: copy(clock) for name, clock in self.clocks.items()}
+        table.clocks = {name: clock.__copy__() for name, clock in self.clocks.items()}
         table.watched, table.ids = dict(self.watched), dict(self.ids)
         table.suspects = dict(self.suspects)
         return table
 
     def pack(self) -> Packed:
-        facts = {"watched": self.watched, "ids": self.ids, "suspects": self.suspects}
         return Packed(
-            {name: dict(members) for name, members in facts.items()},
+            {"watched": dict(self.watched), "ids": dict(self.ids), "suspects": dict(self.suspects)},
             {"rows.json": json_array(list(self)), "clocks.json": json_array(self.clocks)},
         )
 
@@ -414,9 +415,9 @@ class HabitTable:
         """Raises ValueError, LookupError or TypeError unless `pack` made it."""
         table, facts = cls(), packed.facts
         for habit in from_json_array(packed.arrays["rows.json"], list[Habit]):
-            if habit.key in table._of(habit.device, habit.sort):
-                raise ValueError("a habit is listed twice")
             table._insert(habit)
+        if len(list(table)) < len(table):
+            raise ValueError("a habit is listed twice")
         table.clocks = from_json_array(packed.arrays["clocks.json"], dict[str, Clock])
         table.watched = {name: (int(at), bool(by)) for name, (at, by) in facts["watched"].items()}
         table.ids = {address: str(device) for address, device in facts["ids"].items()}

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from dataclasses import fields, is_dataclass
 from enum import Enum
 from functools import cache
+from operator import attrgetter
 from types import NoneType, UnionType
 from typing import Any, TypeVar, get_args, get_origin, get_type_hints
 
@@ -17,6 +18,7 @@ from flowwarden.packing import Packed
 
 Saved = TypeVar("Saved")
 UNSAVED = {"is_saved": False}  # as a field's metadata
+_AS_THEY_ARE = {str, int, float, bool, NoneType}
 
 
 def pack_state(state: Any) -> Packed:
@@ -71,15 +73,23 @@ _types: Callable[[Any], dict[str, Any]] = cache(_declared_types)
 
 
 def _plain(value: Any) -> Any:
-    if isinstance(value, Enum):
-        return value.value
-    if value is None or isinstance(value, str | int | float):
-        return value
-    if isinstance(value, np.generic):
-        return value.item()
-    if is_dataclass(value) or hasattr(value, "_fields"):
-        return {name: _plain(getattr(value, name)) for name in _types(type(value))}
-    return [_plain(member) for member in (value.items() if isinstance(value, dict) else value)]
+    return value if type(value) in _AS_THEY_ARE else _converter(type(value))(value)
+
+
+@cache
+def _converter(kind: Any) -> Callable[[Any], Any]:
+    """Chosen once for each class, since a checkpoint may have a million values."""
+    if issubclass(kind, Enum):
+        return attrgetter("value")
+    if issubclass(kind, np.generic):
+        return kind.item
+    if issubclass(kind, str | int | float):
+        return lambda value: value
+    if is_dataclass(kind) or hasattr(kind, "_fields"):
+        return lambda value: {name: _plain(getattr(value, name)) for name in _types(kind)}
+    if issubclass(kind, dict):
+        return lambda value: [[_plain(key), _plain(member)] for key, member in value.items()]
+    return lambda value: list(map(_plain, value))
 
 
 def _members(record: Any, saved: dict[str, Any]) -> dict[str, Any]:

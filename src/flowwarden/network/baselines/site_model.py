@@ -177,7 +177,7 @@ class SiteModel(Model):
     def _described_habits(self) -> dict[str, object]:
         habits = self.habits
         addresses = [profile.address for profile in self.profiles]
-        accepted = [f"{each.device} {each.key}" for each in habits if each.sort == ACCEPTED.name]
+        accepted = [f"{each.device} {each.key}" for each in habits.all_of(ACCEPTED)]
         facts: dict[str, object] = {
             "conversations": list(conversation_habits.described(habits, addresses))
         }

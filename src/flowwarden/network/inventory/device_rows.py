@@ -57,7 +57,8 @@ class DeviceListing:
                 changes.unchanged.append(device.id)
             else:
                 changes.rows.append(_described(_row(device, judge), notes, announced))
-        return InventoryChanges(*map(judge.namesakes.plain, changes))
+        plain = judge.namesakes.plain
+        return InventoryChanges(plain(changes.rows), plain(changes.unchanged))
 
 
 def _notes_of(judge: NetworkJudge) -> InventoryNotes:

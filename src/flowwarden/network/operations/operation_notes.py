@@ -215,21 +215,21 @@ class UsualRequests:
 
 
 def known_requests(habits: HabitTable) -> Iterator[RequestKey]:
-    return (RequestKey.of(each) for each in habits if each.sort == OBJECT.name and each.is_known)
+    return (RequestKey.of(each) for each in habits.all_of(OBJECT) if each.is_known)
 
 
 def routine_requests(habits: HabitTable) -> Iterator[RequestKey]:
     """The known ones, less those that came as a surprise and are still on trial."""
     tick = habits.clocks[SITE].last if SITE in habits.clocks else 0
-    rows = (each for each in habits if each.sort == OBJECT.name and not each.is_new(tick))
+    rows = (each for each in habits.all_of(OBJECT) if not each.is_new(tick))
     return map(RequestKey.of, rows)
 
 
 def described(habits: HabitTable) -> dict[str, object]:
     """For `inspect`. What changes something comes first."""
     requests = list(known_requests(habits))
-    first = nsmallest(
-        MAX_DESCRIBED, requests, key=lambda r: (r.operation.effect not in _COMMANDS, r)
-    )
+    kinds = {request[2:4]: request for request in requests}
+    commands = {kind for kind, request in kinds.items() if request.operation.effect in _COMMANDS}
+    first = nsmallest(MAX_DESCRIBED, requests, key=lambda r: (r[2:4] not in commands, r))
     rows = [{"client": r.client, "server": r.server} | r.row() for r in first]
     return {"operations": len(requests), "each operation": rows} if rows else {}

@@ -92,8 +92,8 @@ class Rhythms(Detection):
         )
         used = self._used()
         known, learned = set(used["key"].tolist()), {}
-        for habit in self.knowledge.model.habits if self.knowledge.is_alike else ():
-            if habit.sort == RHYTHM.name and habit.is_known and int(habit.key) not in known:
+        for habit in self.knowledge.model.habits.all_of(RHYTHM) if self.knowledge.is_alike else ():
+            if habit.is_known and int(habit.key) not in known:
                 learned[int(habit.key)] = habit
         added = np.zeros(len(learned), STREAM)
         added["key"], added["interval"] = list(learned), [h.interval for h in learned.values()]
