@@ -6,6 +6,7 @@ sort of each device matures by itself.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from copy import copy
 from enum import IntEnum
 from itertools import chain, islice
 from typing import NamedTuple, Self
@@ -396,10 +397,10 @@ class HabitTable:
 
     def copy(self) -> Self:
         table = type(self)()
-        for habit in map(Habit.__copy__, self):
+        for habit in map(copy, self):
             habit.traits = habit.traits.copy()
             table._insert(habit)
-        table.clocks = {name: clock.__copy__() for name, clock in self.clocks.items()}
+        table.clocks = {name: copy(clock) for name, clock in self.clocks.items()}
         table.watched, table.ids = dict(self.watched), dict(self.ids)
         table.suspects = dict(self.suspects)
         return table

@@ -73,7 +73,8 @@ _types: Callable[[Any], dict[str, Any]] = cache(_declared_types)
 
 
 def _plain(value: Any) -> Any:
-    return value if type(value) in _AS_THEY_ARE else _converter(type(value))(value)
+    kind: Any = type(value)
+    return value if kind in _AS_THEY_ARE else _converter(kind)(value)
 
 
 @cache

@@ -166,7 +166,8 @@ class Rhythms(Detection):
                 habit.standing = Standing.VOUCHED if habits.is_vouching else Standing.LEARNED
                 habits.add(habit)
             habit.last, habit.interval = last, float(stream["interval"])
-            habit.traits = {name: float(stream[name]) for name in _NUMBERS} | {
+            habit.traits = {name: float(stream[name]) for name in _NUMBERS}
+            habit.traits |= {
                 f"{name}.{way}": float(stream[name][way]) for name in _BY_WAY for way in range(2)
             }
 

@@ -4,7 +4,7 @@ A Modbus register is 16 bits with no type, so whether it is signed, or half of a
 """
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 import numpy as np
 
@@ -29,6 +29,11 @@ def point_names(events: np.ndarray) -> Iterator[str]:
     for high, low, application, unit, area, address in events[fields].tolist():
         words, subject = vocabulary_of(application), Subject(unit, area, address, items=1)
         yield f"{address_text(high, low)} {words.name} {words.spell(subject)}"
+
+
+def controllers_of(sensors: Iterable[str]) -> set[str]:
+    """With the first words of topics too, which cannot be told from another package's points."""
+    return {sensor.partition(" ")[0] for sensor in sensors}
 
 
 def is_point(sensor: str) -> bool:

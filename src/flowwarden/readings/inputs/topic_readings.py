@@ -1,6 +1,7 @@
 """Events as readings. A sensor is a topic, `topic#field` for a field or metric, or a point."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+from itertools import starmap
 
 import numpy as np
 
@@ -27,7 +28,7 @@ from flowwarden.readings.inputs.sparkplug_metrics import (
     next_metric,
 )
 from flowwarden.readings.readings import LARGEST, Readings, Record
-from flowwarden.records import POLLED, Batch, EventKind
+from flowwarden.records import POLLED, Batch, EventKind, address_text
 from flowwarden.text import SECOND
 
 MAX_NAME = 256  # bytes
@@ -44,17 +45,21 @@ _FIELD_MARK, _PATH_MARK, _ZERO = b"#.0"
 class Topics:
     """Reads polled values, and what clients publish: the broker's copies would only repeat that."""
 
-    def __init__(self, sensor_of: Callable[[str], int], wary: bool = False) -> None:
+    def __init__(
+        self,
+        sensor_of: Callable[[str], int],
+        may_have_points: Callable[[str], bool] = lambda address: True,
+        wary: bool = False,
+    ) -> None:
         """`sensor_of` gives a name's sensor, or -1. Its answers are cached, in bounded memory.
 
+        It is not asked about a controller that cannot have any, since one reply has hundreds.
         If `wary`, a name counts only from its second use: some topics are new in every message.
         """
-        self._sensor_of = sensor_of
+        self._sensor_of, self._may_have_points = sensor_of, may_have_points
         self.aliases = Aliases({})
         self.learned_by_alias: set[str] = set()  # judged so, if a birth gives them unknown names
-        self._cached: dict[
-            str, int
-        ] = {}  # the numbers of Sparkplug's names, which a birth may change
+        self._cached: dict[str, int] = {}  # Sparkplug's names, whose sensors a birth may change
         self._slots = np.zeros(_SLOTS, _SLOT)
         self._sensors = np.full(_FULL + _MOST_READINGS + 1, -1, np.int32)
         self._tally = np.array([(0, 0, wary)], _TALLY)
@@ -84,7 +89,8 @@ class Topics:
         start, count, new, is_birth = _read(given, start, (cache, self._path), out)
         if new:
             first, tally["known"] = tally["known"] + 1, tally["known"] + new
-            self._sensors[first : first + new] = list(self._new_sensors(batch.events, first, new))
+            self._sensors[first : first + new] = -1
+            self._name_sensors(batch.events, first, new)
         time, number, value, event = (column[:count] for column in out)
         sensor = self._sensors[number]
         kept = np.flatnonzero(sensor >= 0)
@@ -92,17 +98,23 @@ class Topics:
             self._take_birth(batch.events[start - 1], batch.text)
         return start, [column[kept] for column in (time, sensor, value, event)]
 
-    def _new_sensors(self, events: np.ndarray, first: int, count: int) -> Iterator[int]:
+    def _name_sensors(self, events: np.ndarray, first: int, count: int) -> None:
         names, lengths = self._new[0], self._new[1][:count]
-        indexes, items = np.divmod(~lengths[lengths < 0], MAX_VALUES)
-        polled = events.take(indexes)
-        polled["address"] += items.astype(np.uint32)
-        points = point_names(polled)
-        for row, size in enumerate(lengths.tolist()):
+        is_point, is_wanted = lengths < 0, lengths <= MAX_NAME
+        indexes, items = np.divmod(~lengths[is_point], MAX_VALUES)
+        messages, message_of = np.unique(indexes, return_inverse=True)
+        servers = starmap(address_text, events.take(messages)[["dst_high", "dst_low"]].tolist())
+        is_wanted[is_point] = kept = np.fromiter(map(self._may_have_points, servers), bool)[
+            message_of
+        ]
+        polled = events.take(indexes[kept])
+        polled["address"] += items[kept].astype(np.uint32)
+        points, rows = point_names(polled), np.flatnonzero(is_wanted)
+        for row, size in zip(rows.tolist(), lengths[rows].tolist(), strict=True):
             name = next(points) if size < 0 else str(names[row, :size].data, errors="replace")
-            if name.startswith("spBv1.0/") and size <= MAX_NAME:
+            if name.startswith("spBv1.0/"):
                 self._cached[name] = first + row
-            yield self._resolve(name) if size <= MAX_NAME else -1
+            self._sensors[first + row] = self._resolve(name)
 
     def _take_birth(self, event: np.void, text: np.ndarray) -> None:
         topic = str(text[event["text_start"] :][: event["text_size"]].data, errors="replace")

@@ -13,7 +13,13 @@ import numpy as np
 from flowwarden.incidents.incident import Incident
 from flowwarden.packing import Packed
 from flowwarden.readings.inputs.aligned_rows import MAX_RELATED, NEVER, Aligner, RowSample
-from flowwarden.readings.inputs.polled_points import Registers, find_floats, halves_of, is_register
+from flowwarden.readings.inputs.polled_points import (
+    Registers,
+    controllers_of,
+    find_floats,
+    halves_of,
+    is_register,
+)
 from flowwarden.readings.inputs.publishers import Publishers, undivided
 from flowwarden.readings.inputs.sparkplug_metrics import Aliases
 from flowwarden.readings.inputs.topic_readings import Topics
@@ -63,10 +69,16 @@ class ReadingLearner:
         self._met, self._sensors = SensorNames(names), SensorNames(names)
         self._renumbered = np.full(MAX_SENSORS, -1, np.int32)
         self._renumbered[: len(names)] = range(len(names))
-        self._topics = Topics(partial(ReadingLearner._admit, weakref.proxy(self)), wary=True)
+        proxy = weakref.proxy(self)
+        self._topics = Topics(
+            partial(ReadingLearner._admit, proxy),
+            partial(ReadingLearner._may_have_points, proxy),
+            wary=True,
+        )
         self._publishers = Publishers(self._met, learning=True)
         self._registers = Registers(self._met, learning=True)
         self._full = False
+        self._controllers: set[str] = set()  # that have sensors; needed only once it is full
         _resume(self._topics, self._publishers, sessions)
 
     def feed(self, batch: Batch, without: frozenset[str] = frozenset()) -> None:
@@ -156,12 +168,15 @@ class ReadingLearner:
     def _written(self) -> list[str]:
         return list(compress(self._sensors.names, self._is_written))
 
+    def _may_have_points(self, address: str) -> bool:
+        return not self._full or address in self._controllers
+
     def _admit(self, name: str) -> int:
-        if name in self._met.numbers or is_bookkeeping(name):
+        if self._full or name in self._met.numbers or is_bookkeeping(name):
             return self._met.numbers.get(name, -1)
         number = self._met.add(name)
-        if number < 0 and not self._full:
-            self._full = True
+        if number < 0:
+            self._full, self._controllers = True, controllers_of(self._met.names)
             log.warning("Only the first %s sensors are learned.", f"{MAX_SENSORS:,}")
         if number >= 0 and is_register(name):
             self._registers.add_signed(name)
@@ -225,7 +240,9 @@ class ReadingJudge:
     def __init__(self, model: SensorModel) -> None:
         self._model = model
         names = SensorNames(model.names)  # and after them, the halves of floats
-        self._topics = Topics(lambda name: names.numbers.get(name, -1))
+        self._topics = Topics(
+            lambda name: names.numbers.get(name, -1), controllers_of(model.names).__contains__
+        )
         self._publishers = Publishers(names, learning=False)
         self._registers = Registers(names, learning=False)
         for name, limit in zip(model.names, model.limits, strict=True):
