@@ -2,12 +2,15 @@
 
 import json
 import lzma
+import subprocess
+import sys
 import tempfile
 from contextlib import closing
 from pathlib import Path
 
 import numpy as np
 import polars as pl
+from xopen import xopen
 
 import flowwarden
 from flowwarden.api.scan import find_incidents
@@ -16,6 +19,7 @@ from flowwarden.store.database import FILE_NAME, open_store
 from lab.plans import FOLDERS
 
 NORMAL, ATTACKED = (FOLDERS["demo"] / f"{name}.pcap.zst" for name in ("normal", "attacked"))
+WATERWORKS = NORMAL.with_name("water-normal.pcap.zst")
 DETECTORS = ("auto", "rbm", "dbn", "mayfly-elm", "online-elm", "autoencoder-nb", "svm")
 
 
@@ -30,6 +34,15 @@ def write_site(folder):
             give_answer(store, [incidents["scan"].id], "inventory", "release")
         (folder / "store.sqlite.xz").write_bytes(lzma.compress(Path(state, FILE_NAME).read_bytes()))
     return [each.to_json() for each in incidents.values()]
+
+
+def write_learning(folder):
+    """The store of a `watch` that has not yet made a model, so all is in its checkpoint."""
+    with tempfile.TemporaryDirectory() as state, xopen(WATERWORKS, "rb") as capture:
+        command = [sys.executable, "-m", "flowwarden", "watch", "-", "--state", state]
+        subprocess.run(command, input=capture.read(), check=True)
+        saved = lzma.compress(Path(state, FILE_NAME).read_bytes())
+        (folder / "learning.sqlite.xz").write_bytes(saved)
 
 
 def write_readings(folder, random):
@@ -56,5 +69,6 @@ if __name__ == "__main__":
     release, chance = Path(__file__).parent / flowwarden.__version__, np.random.default_rng(0)
     release.mkdir()
     (release / "incidents.json").write_text(json.dumps(write_site(release)) + "\n")
+    write_learning(release)
     write_readings(release, chance)
     write_rows(release, chance)

@@ -19,10 +19,11 @@ from flowwarden.store.checkpoint import read_checkpoint
 from flowwarden.store.database import FILE_NAME, open_store
 from flowwarden.store.stored_incidents import read_incident
 from flowwarden.store.stored_models import load_model
-from tests.released.make import ATTACKED, NORMAL
+from tests.released.make import ATTACKED, NORMAL, WATERWORKS
 
 HERE = Path(__file__).parent
-each_release = pytest.mark.parametrize("release", sorted(HERE.glob("[0-9]*")), ids=lambda p: p.name)
+RELEASES = sorted(HERE.glob("[0-9]*"))
+each_release = pytest.mark.parametrize("release", RELEASES, ids=lambda p: p.name)
 
 
 @each_release
@@ -99,16 +100,17 @@ def test_a_migrated_model_holds_no_user_name():
     assert is_among("vibration", [each.key for each in model.habits if each.sort == USER.name])
 
 
-def test_the_requests_that_watch_had_noted_go_on(tmp_path):
-    """Release 0.2.0 had watched the ordinary waterworks, and had not yet made a model of it."""
-    saved = (HERE / "0.2.0/learning.sqlite.xz").read_bytes()
+@pytest.mark.parametrize("release", RELEASES[1:], ids=lambda p: p.name)
+def test_the_requests_that_watch_had_noted_go_on(release, tmp_path):
+    """It had watched the ordinary waterworks, and had not yet made a model of it."""
+    saved = (release / "learning.sqlite.xz").read_bytes()
     (tmp_path / FILE_NAME).write_bytes(lzma.decompress(saved))
     with closing(open_store(tmp_path)) as store:
         checkpoint = read_checkpoint(store)
     judge = Judge(SiteModel.builtin(), CaptureSource.info, learning=True)
     judge.restore(checkpoint.part("judge"))
     judge.finish()
-    model, ordinary = judge.learned_model(), NORMAL.with_name("water-normal.pcap.zst")
+    model, ordinary = judge.learned_model(), WATERWORKS
     requests = [
         {habit.id for habit in each.habits if habit.sort == OBJECT.name and habit.is_known}
         for each in (model, flowwarden.learn(ordinary))
