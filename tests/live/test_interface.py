@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 from flowwarden.errors import InputError
+from flowwarden.live import live_inputs
 from flowwarden.sources.interface import ring
 from flowwarden.sources.interface.interface_source import InterfaceSource
 from flowwarden.store.database import open_store
@@ -83,6 +84,31 @@ def test_what_a_full_ring_drops_is_counted(wire):
     source, _ = captured(wire, [frame(size=1400)] * 60_000)
     assert source.dropped > 0
     assert source.summary.read + source.dropped == 60_000
+
+
+def test_a_judge_that_stalls_costs_counted_packets_and_no_memory(wire, monkeypatch):
+    weighed = []
+
+    def too_large(batch):
+        weighed.append(batch)
+        return live_inputs.MAX_WAITING_BYTES + 1
+
+    monkeypatch.setattr(live_inputs, "memory_of", too_large)
+
+    def run():
+        watched = live_inputs.opener_of("watch", None)(
+            live_inputs.Request("watch", stop := Event())
+        )
+        next(watched.batches)
+        wait_for(lambda: len(weighed) == 2)  # One is taken, and one fills the queue.
+        send([frame(size=1400)] * (sent := 60_000))
+        stop.set()
+        return watched, sent, sum(batch.activity["src_packets"].sum() for batch in watched.batches)
+
+    watched, sent, judged = wire.call(SWITCH, run).result()
+    dropped = watched.vitals().dropped
+    assert 0 < dropped == sent - judged
+    assert f"The kernel dropped {dropped:,}." in watched.source.summary.lines()
 
 
 def test_a_missing_right_is_explained(wire, program, tmp_path):

@@ -5,7 +5,7 @@ import lzma
 import sys
 import zlib
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO, cast
 
@@ -19,6 +19,7 @@ HEAD_BYTES = 1 << 16
 MAX_EXPANSION = 500  # times a compressed file's size ...
 FREE_EXPANSION = 256 << 20  # ... once it has given this many bytes
 _UNPACKED_BYTES = 1 << 16  # at a time, because a read that meets damage gives nothing
+_PIPE_BYTES = 1 << 20  # the most that Linux gives an ordinary user
 DAMAGE: tuple[type[Exception], ...] = (
     *(EOFError, OSError, lzma.LZMAError, zlib.error, zstd.ZstdError),
     cast(type[Exception], IsalError),
@@ -33,13 +34,21 @@ class _Pipe(io.RawIOBase):
         # Not `sys.stdin.buffer`: a thread that is blocked in it makes Python abort at exit.
         name = sys.stdin.fileno() if path == STDIN else path
         raw = open(name, "rb", closefd=path != STDIN)  # noqa: SIM115 (lasts as long as the run)
+        with suppress(OSError, AttributeError, ImportError):  # A larger pipe is quicker, on Linux.
+            import fcntl
+
+            fcntl.fcntl(raw, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
         self.stream: Any = xopen(raw, "rb", threads=0)
-        self.head = b""
+        # Plain bytes go straight to the caller's buffer, after those that `xopen` has peeked at.
+        self._plain = raw.raw if self.stream is raw else None
+        self.head = raw.read1(HEAD_BYTES) if self._plain else b""
 
     def readable(self) -> bool:
         return True
 
     def readinto(self, buffer: Any) -> int:
+        if self._plain and not self.head:
+            return self._plain.readinto(buffer) or 0
         data = self.head[: len(buffer)] or self.stream.read1(len(buffer))
         self.head = self.head[len(data) :]
         buffer[: len(data)] = data

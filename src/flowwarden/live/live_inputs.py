@@ -3,7 +3,6 @@
 import socket
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from threading import Event
@@ -15,13 +14,10 @@ from flowwarden.io.read_ahead import read_ahead
 from flowwarden.io.streams import is_pipe, name_of
 from flowwarden.live.blindness import Vitals
 from flowwarden.records import NO_ROWS, Batch, RowKind
-from flowwarden.sources.source import Source
+from flowwarden.sources.source import MAX_WAITING_BYTES, Source, memory_of
 
 if TYPE_CHECKING:
     from flowwarden.packets.engine import Engine
-
-_BATCHES_IN_A_BURST = 12  # An interface cannot wait while a checkpoint is written.
-_PIPE_BYTES = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -105,7 +101,7 @@ def _interface(request: Request) -> Input:
     from flowwarden.sources.interface.interface_source import InterfaceSource
 
     source = InterfaceSource(ring, request.stop, request.bodies, request.rows)
-    return Input(request.source, source, read_ahead(source.batches(), _BATCHES_IN_A_BURST))
+    return Input(request.source, source, read_ahead(source.batches(), MAX_WAITING_BYTES, memory_of))
 
 
 def _pipe(request: Request) -> Input:
@@ -113,15 +109,10 @@ def _pipe(request: Request) -> Input:
     from flowwarden.sources.recognise import is_capture_file
 
     path = Path(request.source).expanduser()
-    if path == STDIN:
-        with suppress(OSError, AttributeError, ImportError):  # A larger pipe is quicker, on Linux.
-            import fcntl
-
-            fcntl.fcntl(sys.stdin, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
     if not is_capture_file(path):
         return _followed(request)
     source = PipeSource(path, request.stop, request.bodies, request.rows)
-    return Input(name_of(path), source, read_ahead(source.batches()))
+    return Input(name_of(path), source, source.batches())
 
 
 def _followed(request: Request) -> Input:

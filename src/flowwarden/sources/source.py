@@ -5,6 +5,9 @@ from typing import Protocol
 
 from flowwarden.records import Batch, SourceInfo, Summary
 
+MAX_WAITING_BYTES = 1 << 25  # of the batches that a live source has read ahead of the judge
+_BATCH_BYTES, _ROW_BYTES = 1 << 12, 1 << 10  # about: an empty batch, and a trained detector's row
+
 
 class Source(Protocol):
     @property
@@ -15,3 +18,8 @@ class Source(Protocol):
     def info(self) -> SourceInfo: ...
 
     def batches(self) -> Iterator[Batch]: ...
+
+
+def memory_of(batch: Batch) -> int:
+    rows = _ROW_BYTES * sum(len(part.heads) for part in batch.rows)
+    return _BATCH_BYTES + batch.activity.nbytes + batch.events.nbytes + batch.text.nbytes + rows

@@ -13,7 +13,7 @@ from flowwarden.packets.magic import PCAP_MAGICS, SECTION_MAGIC, is_capture
 from flowwarden.packets.packet import FRAME
 from flowwarden.packets.packet_limits import MAX_BLOCK, MAX_INTERFACES
 
-BUFFER_BYTES = 1 << 19  # small enough to stay in the processor's cache until it is decoded
+BUFFER_BYTES = 1 << 20  # small enough to stay in the processor's cache until it is decoded
 _FRAMES_AT_ONCE = 8192
 _BYTE_ORDERS = {b"\x1a\x2b\x3c\x4d": ">", b"\x4d\x3c\x2b\x1a": "<"}
 _RESOLUTION_OPTION, _OFFSET_OPTION = 9, 14

@@ -2,15 +2,15 @@
 
 import time
 from collections.abc import Iterator, Set
-from concurrent.futures import Future
 from pathlib import Path
-from queue import SimpleQueue
-from threading import Event, Thread
+from threading import Event, Lock
 
+from flowwarden.io.read_ahead import ReadAhead
 from flowwarden.records import NO_ROWS, Batch, RowKind
 from flowwarden.sources.pcap.capture_file import Chunk
 from flowwarden.sources.pcap.capture_source import CaptureSource
 from flowwarden.sources.pcap.row_engine import detecting_engine
+from flowwarden.sources.source import MAX_WAITING_BYTES, memory_of
 from flowwarden.text import SECOND
 
 NOTHING_YET = Batch(0)  # lets the reader's loop turn; it is not to be judged
@@ -20,7 +20,11 @@ _LOOK_EVERY = 0.25  # seconds
 
 
 class PipeSource:
-    """Ends with the pipe, or once `stop` is set."""
+    """Ends with the pipe, or once `stop` is set.
+
+    A second thread reads the pipe and feeds the engine. It pauses when the caller falls behind,
+    which holds the writer back. While it waits for the pipe, the caller's thread keeps the clock.
+    """
 
     info = CaptureSource.info
 
@@ -30,32 +34,32 @@ class PipeSource:
         self._capture, self._stop = CaptureSource([path]), stop
         self.summary = self._capture.summary
         self.engine = detecting_engine(bodies, rows)
+        self._ahead = ReadAhead(self._read(), MAX_WAITING_BYTES, memory_of)
+        self._engine_in_use, self._has_ended = Lock(), False
         self._latest: int | None = None  # the last packet's time
         self._clock, self._patience = 0, FIRST_PATIENCE
+        self._fed_at = self._flushed_at = -SECOND  # by the monotonic clock
 
     def batches(self) -> Iterator[Batch]:
-        orders: SimpleQueue[Future | None] = SimpleQueue()
-        Thread(target=_fetch, args=(self._capture.chunks(), orders), daemon=True).start()
-        try:
-            while not self._stop.is_set():
-                orders.put(order := Future[Chunk | None]())
-                yield from self._heartbeats(order)
-                if not order.done() or (chunk := order.result()) is None:
+        with self._ahead:
+            while not self._has_ended:
+                if not self._ahead.wait(_LOOK_EVERY):
+                    yield from self._in_silence()
+                    yield NOTHING_YET
+                elif (batch := next(self._ahead, None)) is not None:
+                    yield batch
+                else:
                     break
-                yield from self._feed(chunk)
-        finally:
-            orders.put(None)
         yield from self.engine.finish()
         self._capture.conclude(self.engine)
 
-    def _heartbeats(self, order: Future) -> Iterator[Batch]:
-        began = time.monotonic_ns()
-        while not _is_done_soon(order) and not self._stop.is_set():
-            silence = time.monotonic_ns() - began
-            if self._latest is not None and silence > self._patience:
-                self._clock = self._latest + silence - self._patience
-                yield from self.engine.heartbeat(self._clock)
-            yield NOTHING_YET
+    def _read(self) -> Iterator[Batch]:
+        for chunk in self._capture.chunks():
+            with self._engine_in_use:
+                if not self._has_ended:
+                    yield from self._feed(chunk)
+            if self._stop.is_set():
+                return
 
     def _feed(self, chunk: Chunk) -> Iterator[Batch]:
         times = chunk.frames["time"]
@@ -63,22 +67,29 @@ class PipeSource:
             # The writer buffers, or its line stalled. Wait longer, or its bursts look like floods.
             self._patience = min(self._patience + lateness + SECOND, LONGEST_PATIENCE)
         self._latest, self._clock = int(times[-1]), 0
-        yield from self.engine.feed(*chunk)
-        yield from self.engine.flush()
+        for batch in self.engine.feed(*chunk):
+            yield batch
+            self._flushed_at = time.monotonic_ns()
+        self._fed_at = time.monotonic_ns()
+        # The judge pays a price for each batch. Live traffic completes one tick a second, which
+        # goes out at once; faster input, or any while the judge is behind, fills whole batches.
+        if self._fed_at - self._flushed_at > _LOOK_EVERY * SECOND and not self._ahead.wait():
+            for batch in self.engine.flush():
+                yield batch
+                self._flushed_at = self._fed_at
 
-
-def _is_done_soon(order: Future) -> bool:
-    try:
-        order.exception(_LOOK_EVERY)
-    except TimeoutError:
-        return False
-    return True
-
-
-def _fetch(chunks: Iterator[Chunk], orders: SimpleQueue) -> None:
-    """A chunk is read only when it is ordered, since that overwrites the one before."""
-    while order := orders.get():
+    def _in_silence(self) -> list[Batch]:
+        """The ticks that are complete, unless the other thread has the engine or earlier ticks."""
+        if not self._engine_in_use.acquire(blocking=False):
+            return []
         try:
-            order.set_result(next(chunks, None))
-        except Exception as error:  # noqa: BLE001 (raised again by `result`)
-            order.set_exception(error)
+            if self._ahead.wait():
+                return []
+            self._has_ended = self._stop.is_set()
+            silence = time.monotonic_ns() - self._fed_at
+            if self._latest is None or silence <= self._patience or self._has_ended:
+                return list(self.engine.flush())
+            self._clock = self._latest + silence - self._patience
+            return list(self.engine.heartbeat(self._clock))
+        finally:
+            self._engine_in_use.release()
