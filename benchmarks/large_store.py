@@ -15,7 +15,7 @@ from flowwarden.store.connection import Store
 from flowwarden.store.database import open_store
 from flowwarden.store.stored_devices import save_devices
 from flowwarden.store.stored_incidents import save_incidents
-from flowwarden.store.traffic import WHOLE_SITE
+from flowwarden.store.total_tables import WHOLE_SITE
 from flowwarden.text import SECOND, rfc3339
 
 INCIDENTS, DEVICES, LABELS, DAYS = 100_000, 5_000, 2_000, 30

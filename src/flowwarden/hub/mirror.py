@@ -30,7 +30,7 @@ from flowwarden.store.rescans import move_work
 from flowwarden.store.stored_incidents import save_incidents
 from flowwarden.store.stored_labels import show_label
 from flowwarden.store.stored_packets import ASKED_FOR, AT_THE_SITE, describe_packets, packets_path
-from flowwarden.store.traffic import HOUR, MINUTE
+from flowwarden.store.total_tables import HOUR, MINUTE
 
 MAX_SITE_BYTES = 2_000_000_000  # as much as a site keeps for itself by default
 MAX_RECORD_BYTES = 256 << 10

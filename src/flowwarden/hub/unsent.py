@@ -14,7 +14,7 @@ from flowwarden.store.connection import Store
 from flowwarden.store.rescans import replaced_by
 from flowwarden.store.stored_incidents import incident_parties, read_incident
 from flowwarden.store.stored_packets import AT_THE_SITE, describe_packets
-from flowwarden.store.traffic import HOUR, WHOLE_SITE
+from flowwarden.store.total_tables import HOUR, WHOLE_SITE
 
 MAX_LIST_ROWS = 1000  # of each of a device's lists
 SERIAL = "hub serial"  # in the store's facts

@@ -39,6 +39,7 @@ from flowwarden.sources import proxied_clients
 from flowwarden.sources.interface import interface_source
 from flowwarden.sources.pcap.capture_source import CaptureSource
 from flowwarden.sources.recognise import open_source
+from flowwarden.store import traffic
 from flowwarden.text import SECOND
 
 _PACKAGE = Path(__file__).parent.parent
@@ -58,6 +59,7 @@ def compile_ahead(with_evidence: bool, with_detectors: bool) -> None:
 
 def compile_for_logs() -> None:
     """A log needs no parsers, and would wait meanwhile; but its first alert must not."""
+    traffic.warm_up()
     with tempfile.TemporaryDirectory(prefix="flowwarden-") as folder:
         (path := Path(folder, "mosquitto.log")).write_text(_GUESS * 30)
         source = open_source([path])
@@ -89,6 +91,7 @@ def rehearse() -> None:
     """Learn and judge a recording, and then some readings that move together."""
     interface_source.warm_up()
     proxied_clients.warm_up()
+    traffic.warm_up()
     Engine(PROTOCOLS).warm_up()
     RequestSieve().sift(np.empty(0, EVENT))
     _rehearse_rare_readings()

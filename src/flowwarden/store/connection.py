@@ -3,8 +3,9 @@
 import json
 import sqlite3
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path
 from threading import Event
 from typing import Any
@@ -21,6 +22,7 @@ FORMAT_VERSION = 3
 SCHEMA = Path(__file__).with_name("schema.sql")
 SECONDS_TO_WAIT_FOR_A_WRITER = 30
 SECONDS_A_TRY = 0.25  # SQLite's own wait is deaf to Ctrl-C
+_ROWS_AT_ONCE = (256, 16, 1)  # few sizes, so that their statements stay prepared
 
 
 class _Rows(sqlite3.Cursor):
@@ -57,6 +59,20 @@ class Store(sqlite3.Connection):
 
     def executemany(self, query: str, rows: Iterable[Any], /) -> sqlite3.Cursor:
         return self.guarded(super().executemany, self.rewrite(query), rows)
+
+    def execute_rows(self, query: str, columns: Sequence[Sequence[Any]]) -> None:
+        """Run a statement that says `VALUES {rows}` for all the rows of these columns.
+
+        It takes many rows at a time. `executemany` begins anew, and waits for the GIL, for each.
+        """
+        values, width = list(chain.from_iterable(zip(*columns, strict=True))), len(columns)
+        done, row = 0, f"({', '.join('?' * width)})"
+        for count in _ROWS_AT_ONCE:
+            statement, size = query.replace("{rows}", ", ".join([row] * count)), count * width
+            starts = range(done, len(values) - size + 1, size)
+            if starts:
+                self.executemany(statement, (values[start : start + size] for start in starts))
+                done = starts[-1] + size
 
     def guarded(self, step: Callable[..., Any], *arguments: object) -> Any:
         began, has_warned = time.monotonic(), False

@@ -15,7 +15,7 @@ from flowwarden.store.connection import Store
 from flowwarden.store.device_roles import service_name
 from flowwarden.store.inventory import MAX_UNANSWERED, device_entries, peer_name, seen_times
 from flowwarden.store.scope import Scope
-from flowwarden.store.traffic import HOUR
+from flowwarden.store.total_tables import HOUR
 from flowwarden.text import counted, is_address, moment
 
 MAX_MEMBERS = 20  # that are listed under one group: the largest

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from flowwarden.jit import entry, kernel
 from flowwarden.store.connection import Store
 
 HASH_BITS = 26
@@ -18,15 +19,28 @@ _ODD = np.uint64(0x9E3779B97F4A7C15)
 
 def fingerprints(activity: np.ndarray) -> np.ndarray:
     """One for each tick, in order."""
-    ticks = activity["tick"]
-    firsts = np.flatnonzero(np.diff(ticks, prepend=ticks[:1] - 1))
-    hashes = np.zeros(len(activity), np.uint64)
-    for side in ("src", "dst"):
-        sender = (activity[f"{side}_high"] * _ODD + activity[f"{side}_low"]) * _ODD
-        sent = activity[f"{side}_bytes"] * 31 + activity[f"{side}_packets"] + 1
-        hashes += (sender ^ sender >> np.uint64(29)) * _ODD * sent.view(np.uint64)
-    sums = (np.add.reduceat(hashes, firsts) >> np.uint64(64 - HASH_BITS)).view(np.int64)
-    return ticks[firsts] << HASH_BITS | np.maximum(sums, ANY + 1)
+    found = np.empty(len(activity), np.int64)
+    return found[: _hash_ticks(activity, found)].copy()
+
+
+@kernel
+def _hash_sent(high: np.uint64, low: np.uint64, size: int, packets: int) -> np.uint64:
+    sender = (high * _ODD + low) * _ODD
+    return (sender ^ sender >> np.uint64(29)) * _ODD * np.uint64(size * 31 + packets + 1)
+
+
+@entry
+def _hash_ticks(activity: np.ndarray, found: np.ndarray) -> int:
+    count, total = 0, np.uint64(0)
+    for index in range(len(activity)):
+        flow = activity[index]
+        total += _hash_sent(flow.src_high, flow.src_low, flow.src_bytes, flow.src_packets)
+        total += _hash_sent(flow.dst_high, flow.dst_low, flow.dst_bytes, flow.dst_packets)
+        if index + 1 == len(activity) or activity[index + 1].tick != flow.tick:
+            hashed = np.int64(total >> np.uint64(64 - HASH_BITS))
+            found[count] = flow.tick << HASH_BITS | (hashed or ANY + 1)
+            count, total = count + 1, np.uint64(0)
+    return count
 
 
 def read_counted(store: Store, lowest: int = 0, highest: int = 1 << 62) -> np.ndarray:
@@ -40,15 +54,26 @@ def read_counted(store: Store, lowest: int = 0, highest: int = 1 << 62) -> np.nd
     return np.sort(np.concatenate([np.empty(0, np.int64), *parts]))
 
 
-def are_counted(counted: Store | np.ndarray, wanted: np.ndarray) -> np.ndarray:
-    """`counted` is a store, or what `read_counted` gave."""
-    lowest, highest = int(wanted.min()), int(wanted.max())
-    if isinstance(counted, Store):
-        counted = read_counted(counted, lowest, highest)
-    near = counted[slice(*counted.searchsorted([lowest - _A_MINUTE, highest + 1]))]
-    if not len(near):
-        return np.zeros(len(wanted), bool)
-    return np.isin(wanted, near) | np.isin(wanted >> HASH_BITS << HASH_BITS | ANY, near)
+class CountedSeconds:
+    """What earlier runs stored, from a store or from what `read_counted` gave."""
+
+    def __init__(self, counted: Store | np.ndarray) -> None:
+        self._counted = counted
+        self._minutes, self._near = (0, -1), np.empty(0, np.int64)  # those last asked for
+
+    def among(self, wanted: np.ndarray) -> np.ndarray:
+        """Those of these fingerprints, which are in order, that are counted."""
+        minutes = int(wanted[0]) // _A_MINUTE, int(wanted[-1]) // _A_MINUTE
+        if minutes != self._minutes:
+            lowest, highest = minutes[0] * _A_MINUTE, (minutes[1] + 1) * _A_MINUTE - 1
+            if isinstance(counted := self._counted, Store):
+                counted = read_counted(counted, lowest, highest)
+            self._near = counted[slice(*counted.searchsorted([lowest, highest + 1]))]
+            self._minutes = minutes
+        if not len(self._near):
+            return wanted[:0]
+        unhashed = wanted >> HASH_BITS << HASH_BITS | ANY
+        return wanted[np.isin(wanted, self._near) | np.isin(unhashed, self._near)]
 
 
 def mark_counted(store: Store, counted: np.ndarray) -> None:

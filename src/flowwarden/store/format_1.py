@@ -20,7 +20,7 @@ from flowwarden.store.connection import Store
 from flowwarden.store.fingerprints import ANY, HASH_BITS, mark_counted
 from flowwarden.store.stored_devices import save_devices
 from flowwarden.store.stored_models import note_changes
-from flowwarden.store.traffic import FIND_PEAKS, HOUR, MINUTE, WHOLE_SITE
+from flowwarden.store.total_tables import FIND_PEAKS, HOUR, MINUTE, WHOLE_SITE
 
 _FEATURE = "user:"  # and then the name, with * for its numbers
 

@@ -12,7 +12,7 @@ from flowwarden.store.device_roles import service_name
 from flowwarden.store.inventory import peer_name
 from flowwarden.store.scope import Scope
 from flowwarden.store.stored_devices import holder_at, leases
-from flowwarden.store.traffic import WHOLE_SITE
+from flowwarden.store.total_tables import WHOLE_SITE
 from flowwarden.store.traffic_history import read_timeline
 from flowwarden.text import SECOND, nanoseconds
 

@@ -1,64 +1,49 @@
-"""Traffic over time, for the site and for each device, totalled from batches."""
-
-from collections.abc import Iterator
+"""Totals of traffic that are not stored yet: over time, by link and by topic."""
 
 import numpy as np
 
-from flowwarden.records import (
-    ANSWERED,
-    OPENED,
-    Batch,
-    EventKind,
-    address_halves,
-    address_text,
-    is_mac,
-)
+from flowwarden.records import ACTIVITY, EVENT, Batch
 from flowwarden.store.connection import Store
-from flowwarden.store.fingerprints import HASH_BITS, are_counted, fingerprints, mark_counted
-from flowwarden.store.link_totals import LinkTally
-from flowwarden.store.stored_devices import Lease, holder_at, leases
-from flowwarden.text import SECOND, is_address
-
-MINUTE, HOUR = 60, 3600
-WHOLE_SITE = 0  # in place of a device's number
-MAX_ADDRESSES_A_MINUTE = 10_000  # the busiest; forged sources are many, and each sends little
-_ROWS_BEFORE_MERGING = 1 << 15
-_TOTAL = np.dtype([("minute", "i8"), ("high", "u8"), ("low", "u8"), ("counts", "i8", 5)])
-_ADD = """
-INSERT INTO traffic (site, span, device, start, packets, bytes, connections, publishes, sent)
-VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9)
-ON CONFLICT (site, span, device, start) DO UPDATE SET
-    packets = packets + ?5,
-    bytes = bytes + ?6,
-    connections = connections + ?7,
-    publishes = publishes + ?8,
-    sent = sent + ?9
-"""
-# An old hour's other minutes may have been dropped, so its peaks only ever rise.
-FIND_PEAKS = f"""
-UPDATE traffic SET (peak_packets, peak_connections) = (
-    SELECT max(coalesce(max(m.packets), 0), coalesce(traffic.peak_packets, 0)),
-           max(coalesce(max(m.connections), 0), coalesce(traffic.peak_connections, 0))
-    FROM traffic m WHERE m.site = traffic.site AND m.span = {MINUTE} AND m.device = traffic.device
-    AND m.start >= traffic.start AND m.start < traffic.start + {HOUR * SECOND}
+from flowwarden.store.fingerprints import HASH_BITS, CountedSeconds, fingerprints, mark_counted
+from flowwarden.store.sum_tables import Table, Texts
+from flowwarden.store.tally_kernels import (
+    LINK_SUMS,
+    MAX_NAMES,
+    MINUTE_SUMS,
+    WHAT,
+    add_activity,
+    add_events,
 )
-"""
+from flowwarden.store.total_tables import Owners, add_links, add_topics, add_traffic
+
+MAX_ADDRESSES_A_MINUTE = 10_000  # the busiest; forged sources are many, and each sends little
+MAX_ROWS = 200_000  # of links, and of topics, between two writes; the smallest give way
+MAX_NAME_BYTES = 8 << 20  # of servers
+_LARGE = 200_000  # rows of minutes
+_SLACK = 1.25  # A table may grow so far past its limit, so that it is seldom sorted.
 _NO_FINGERPRINTS = np.empty(0, np.int64)
-_SITE_HALF = np.uint64((1 << 64) - 1)  # both halves: a multicast address that nothing uses
 
 
 class TrafficTally:
-    """Totals that are not stored yet. Traffic that an earlier run stored is left out."""
+    """Traffic that an earlier run stored is left out."""
 
     def __init__(self, counted: Store | np.ndarray) -> None:
-        self._counted, self._links = counted, LinkTally()
-        self._parts = [np.empty(0, _TOTAL)]  # the first one is merged
+        self._counted = CountedSeconds(counted)
+        # The older and the newer ones. They outlast `clear`, since a look-up may come long before
+        # the call.
+        self._server_names = Texts(), Texts()
+        self.clear()
+
+    def clear(self) -> None:
+        self._minutes, self._minutes_kept = Table(MINUTE_SUMS), 0  # by the latest trimming
+        self._links, self._topics = Table(LINK_SUMS), Table(LINK_SUMS)
+        self._topic_names = Texts()
         self._seen, self._new = [_NO_FINGERPRINTS], [_NO_FINGERPRINTS]
 
     @property
     def is_large(self) -> bool:
         """Whether it should be written now, by a run that has no end."""
-        return len(self._parts[0]) > _ROWS_BEFORE_MERGING
+        return self._minutes_kept > _LARGE
 
     @property
     def seen(self) -> np.ndarray:
@@ -66,103 +51,58 @@ class TrafficTally:
         return np.unique(np.concatenate(self._seen))
 
     def add(self, batch: Batch) -> None:
-        activity, publishes = batch.activity, batch.events
+        activity, events = batch.activity, batch.events
         if len(activity):
-            seconds = fingerprints(activity)
-            is_old = are_counted(self._counted, seconds)
-            self._seen.append(seconds)
-            self._new.append(seconds[~is_old])
-            if is_old.any():
-                old = seconds[is_old] >> HASH_BITS
-                activity, publishes = (a[~np.isin(a["tick"], old)] for a in (activity, publishes))
-        if len(activity):
-            packets = activity["src_packets"].astype(np.int64) + activity["dst_packets"]
-            size = activity["src_bytes"] + activity["dst_bytes"]
-            marks = activity["marks"]  # Some logs count no packets.
-            sent = {
-                "src": (activity["src_packets"] > 0) | (marks & OPENED > 0),
-                "dst": (activity["dst_packets"] > 0) | (marks & ANSWERED > 0),
-            }
-            self._count(activity, {0: packets, 1: size, 2: marks & OPENED}, sent)
-        self._links.add(activity, publishes, batch.text)
-        if len(publishes):
-            self._count(publishes, {3: publishes["kind"] == EventKind.PUBLISH}, {})
-        if sum(map(len, self._parts[1:])) > max(_ROWS_BEFORE_MERGING, len(self._parts[0])):
-            self._parts = [_merged(self._parts)]
+            self._seen.append(seconds := fingerprints(activity))
+            if len(old := self._counted.among(seconds)):
+                seconds, ticks = np.setdiff1d(seconds, old), old >> HASH_BITS
+                activity, events = (a[~np.isin(a["tick"], ticks)] for a in (activity, events))
+            self._new.append(seconds)
+        if count := len(activity):
+            add_activity(activity, *self._minutes.reserve(3 * count), *self._links.reserve(count))
+        while len(events):
+            events = events[self._add_events(events, batch.text) :]
+        self._trim(_SLACK)
+        if len(self._minutes) > max(_LARGE, 2 * self._minutes_kept):
+            self._trim_minutes()
 
     def write(self, store: Store) -> None:
         """Add the totals of the site and of stored devices. `clear` them once that is committed."""
-        minutes = _merged(self._parts)
-        hours = minutes.copy()
-        hours["minute"] -= hours["minute"] % (HOUR // MINUTE)
+        self._trim(1)
+        self._trim_minutes()
         with store.transaction():
-            held = leases(store, store.site)
-            store.executemany(_ADD, _rows(store.site, MINUTE, minutes, held))
-            hour_rows = list(_rows(store.site, HOUR, _merged([hours]), held))
-            store.executemany(_ADD, hour_rows)
-            store.executemany(
-                f"{FIND_PEAKS} WHERE site = ? AND span = ? AND device = ? AND start = ?",
-                (row[:4] for row in hour_rows),
-            )
-            self._links.write(store, held)
+            owners = Owners(store)
+            add_traffic(store, owners, self._minutes)
+            add_links(store, owners, self._links, self._server_names)
+            add_topics(store, owners, self._topics, self._topic_names)
             mark_counted(store, np.concatenate(self._new))
 
-    def clear(self) -> None:
-        self._parts = [np.empty(0, _TOTAL)]
-        self._links.clear()
-        del self._seen[1:], self._new[1:]
+    def _add_events(self, events: np.ndarray, text: np.ndarray) -> int:
+        count, newer = len(events), self._server_names[1]
+        if len(newer) > MAX_NAMES or newer.size > MAX_NAME_BYTES:
+            self._server_names = newer, Texts()
+        tables = *self._minutes.reserve(3 * count), *self._topics.reserve(count)
+        topic_names = self._topic_names.reserve_texts(count)
+        server_names = self._server_names[1].reserve_texts(count)
+        return add_events(events, text, tables, topic_names, server_names)
 
-    def _count(
-        self, records: np.ndarray, columns: dict[int, np.ndarray], sent: dict[str, np.ndarray]
-    ) -> None:
-        minutes = records["tick"] // MINUTE
-        for side in ("src", "dst"):
-            own = columns | ({4: sent[side]} if sent else {})
-            totals = _grouped(minutes, records[f"{side}_high"], records[f"{side}_low"], own)
-            self._parts.append(totals)
-        site = totals.copy()
-        site["high"] = site["low"] = _SITE_HALF
-        self._parts.append(site)
+    def _trim(self, slack: float) -> None:
+        for table in (self._links, self._topics):
+            if len(table) > slack * MAX_ROWS:
+                worth = table.sums["answered"] << 62 | table.sums["count"]
+                table.keep(np.sort(worth.argsort(kind="stable")[-MAX_ROWS:]))
 
-
-def _rows(
-    site: int, span: int, totals: np.ndarray, held: dict[str, list[Lease]]
-) -> Iterator[tuple]:
-    """Address by address, which is nearly how the table is laid out."""
-    hosts = (each for each in held if is_address(each) or is_mac(each))
-    wanted = [int(_SITE_HALF), *(address_halves(each)[1] for each in hosts)]
-    totals = totals[np.isin(totals["low"], np.array(wanted, np.uint64))]  # Most are strangers.
-    totals = totals[np.lexsort((totals["minute"], totals["low"], totals["high"]))]
-    highs, lows = totals["high"], totals["low"]
-    changes = np.flatnonzero((highs[1:] != highs[:-1]) | (lows[1:] != lows[:-1])) + 1
-    for own in np.split(totals, changes) if len(totals) else ():
-        high, low = own["high"][0], own["low"][0]
-        is_site = high == low == _SITE_HALF
-        holders = [Lease(WHOLE_SITE, 0, 0)] if is_site else held.get(address_text(high, low))
-        if holders:
-            starts = own["minute"] * (MINUTE * SECOND)
-            for start, counts in zip(starts.tolist(), own["counts"].tolist(), strict=True):
-                yield site, span, holder_at(holders, start), start, *counts
+    def _trim_minutes(self) -> None:
+        minutes = self._minutes.keys[:, WHAT]
+        order = np.lexsort((-self._minutes.sums["packets"], minutes))
+        ranks = np.arange(len(order)) - minutes[order].searchsorted(minutes[order])
+        if (ranks > MAX_ADDRESSES_A_MINUTE).any():  # The site's own row comes on top.
+            self._minutes.keep(np.sort(order[ranks <= MAX_ADDRESSES_A_MINUTE]))
+        self._minutes_kept = len(self._minutes)
 
 
-def _grouped(
-    minutes: np.ndarray, high: np.ndarray, low: np.ndarray, columns: dict[int, np.ndarray]
-) -> np.ndarray:
-    """One row of sums for each minute and address."""
-    odd = np.uint64(0x9E3779B97F4A7C15)
-    keys, groups = np.unique((minutes.view("u8") * odd + high) * odd + low, return_inverse=True)
-    member = np.empty(len(keys), np.intp)
-    member[groups] = np.arange(len(groups))
-    totals = np.zeros(len(keys), _TOTAL)
-    totals["minute"], totals["high"], totals["low"] = minutes[member], high[member], low[member]
-    for column, values in columns.items():
-        totals["counts"][:, column] = np.bincount(groups, values, len(keys))
-    return totals
-
-
-def _merged(parts: list[np.ndarray]) -> np.ndarray:
-    rows = np.concatenate(parts)
-    totals = _grouped(rows["minute"], rows["high"], rows["low"], dict(enumerate(rows["counts"].T)))
-    totals = totals[np.lexsort((-totals["counts"][:, 0], totals["minute"]))]
-    rank = np.arange(len(totals)) - totals["minute"].searchsorted(totals["minute"])
-    return totals[rank <= MAX_ADDRESSES_A_MINUTE]
+def warm_up() -> None:
+    """Load or compile the kernels now, and not while traffic waits."""
+    tally = TrafficTally(_NO_FINGERPRINTS)
+    tally.add(Batch(1, np.zeros(1, ACTIVITY), np.zeros(1, EVENT)))
+    Table(LINK_SUMS).rows_of(np.zeros((1, 1), np.int64))

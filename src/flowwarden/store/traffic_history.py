@@ -6,7 +6,7 @@ from datetime import datetime
 from flowwarden.store.connection import Store
 from flowwarden.store.scope import EVERYTHING, Scope
 from flowwarden.store.search import SEVERITY_COUNTS
-from flowwarden.store.traffic import HOUR, MINUTE, WHOLE_SITE
+from flowwarden.store.total_tables import HOUR, MINUTE, WHOLE_SITE
 from flowwarden.text import DAY_SECONDS, SECOND, moment
 
 MAX_BUCKETS = 96
