@@ -9,6 +9,7 @@ from flowwarden.incidents.lessons import NORMAL, Label, Lessons
 from flowwarden.incidents.signatures import Signature
 from flowwarden.incidents.window_features import CLIENT, MINUTE, NAMES
 from flowwarden.network.baselines import episodes, site_notes
+from flowwarden.network.baselines.peaks import PEAK
 from flowwarden.network.baselines.site_model import SiteModel
 from flowwarden.network.judge import Judge
 from flowwarden.packing import Packed
@@ -154,7 +155,9 @@ def test_a_checkpoint_of_other_features_and_fields_keeps_the_learning():
     del saved.arrays["windows/links.guesses"]
     for name, array in saved.arrays.items():
         if name.startswith("notes/blocks/"):
-            saved.arrays[name] = array[:, :, places]
+            block = array.copy().view(PEAK)
+            block["feature"] = [places.index(feature) for feature in block["feature"]]
+            saved.arrays[name] = block.view(array.dtype)
         elif name.startswith(("windows/", "notes/")) and name.endswith(("counts", "/handled")):
             saved.arrays[name] = array[:, places]
     upgraded = Judge(SiteModel.builtin(), CAPTURE, learning=True)

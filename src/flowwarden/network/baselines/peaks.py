@@ -2,13 +2,23 @@
 
 Blocks let an attack be left out afterwards, serve as held-out traffic for each other, and let old
 traffic be forgotten. They double in length as time passes, so memory does not grow with it.
+Most counts are zero, so a block lists only the others.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
-from flowwarden.incidents.window_features import ALARMS, FLOORS, ROLES, SCALES, SHAPE, SPREADS
+from flowwarden.incidents.window_features import (
+    ALARMS,
+    FLOORS,
+    NAMES,
+    ROLES,
+    SCALES,
+    SHAPE,
+    SPREADS,
+)
 from flowwarden.learning.calibration import DEFAULT_FALSE_ALERTS, threshold_for
 
 MAX_BLOCKS = 16
@@ -16,28 +26,29 @@ LONGEST_BLOCK = 60 << 12  # seconds, near three days: what is six weeks old is f
 FEWEST_BLOCKS = 6  # for one to be called unlike the others
 USUAL_MARGIN, WIDEST_MARGIN = 2.0, 8.0
 Cut = tuple[tuple[int, int], tuple]  # a span of ticks, and (devices, roles, features)
+# A side is a device's row, times two, plus its role. Read as one number, a peak sorts by its cell
+# and then by its count, since positive floats are in the order of their bits.
+PEAK = np.dtype([("count", "<f4"), ("scale", "u1"), ("feature", "u1"), ("side", "<u2")])
 
 
 @dataclass
 class Peaks:
     length: int = 60  # of a block, in seconds
-    blocks: dict[int, np.ndarray] = field(default_factory=dict)  # (devices, roles, *SHAPE) by start
+    blocks: dict[int, np.ndarray] = field(default_factory=dict)  # of PEAK, by start
 
     def add(self, devices: np.ndarray, closed: np.ndarray) -> None:
         """`devices` has a row number for each closed window."""
         while len(self._starts_with(closed)) > MAX_BLOCKS and self.length < LONGEST_BLOCK:
             self._double()
         starts = closed["start"] - closed["start"] % self.length
-        cells = (devices * len(ROLES) + closed["role"]) * len(SCALES) + closed["scale"]
+        windows, features = np.divmod(np.flatnonzero(closed["counts"] > 0), SHAPE[0])
+        peaks = np.empty(len(windows), PEAK)
+        peaks["count"], peaks["feature"] = closed["counts"][windows, features], features
+        peaks["side"] = (devices * len(ROLES) + closed["role"])[windows]
+        peaks["scale"] = closed["scale"][windows]
         for start in np.unique(starts).tolist():
-            inside = np.flatnonzero(starts == start)
-            inside = inside[np.argsort(cells[inside])]
-            firsts = np.flatnonzero(np.diff(cells[inside], prepend=-1))
-            highest = np.maximum.reduceat(closed["counts"][inside], firsts)
-            heads = inside[firsts]
-            block = self.blocks[start] = _grown(self.blocks.get(start), devices[heads].max() + 1)
-            at = devices[heads], closed["role"][heads], slice(None), closed["scale"][heads]
-            block[at] = np.maximum(block[at], highest)
+            new = peaks.compress((starts == start)[windows])
+            self.blocks[start] = _highest(new, self.blocks.get(start, new[:0]))
         for start in sorted(self.blocks)[:-MAX_BLOCKS]:
             del self.blocks[start]
 
@@ -49,32 +60,47 @@ class Peaks:
         merged: dict[int, np.ndarray] = {}
         for start, block in self.blocks.items():
             start -= start % self.length
-            part, merged[start] = sorted((block, merged.get(start, block[:0])), key=len)
-            np.maximum(merged[start][: len(part)], part, out=merged[start][: len(part)])
+            merged[start] = _highest(block, merged.get(start, block[:0]))
         self.blocks = merged
 
     def keep(self, is_kept: np.ndarray) -> None:
         """Fold the other devices into row 0, and close the gaps."""
+        rows = (np.cumsum(is_kept) - 1) * is_kept
+        sides = (rows[:, None] * len(ROLES) + np.arange(len(ROLES))).ravel()
         for start, block in self.blocks.items():
-            block[0] = np.maximum(block[0], block[~is_kept[: len(block)]].max(axis=0, initial=0))
-            self.blocks[start] = block[is_kept[: len(block)]]
+            block["side"] = sides[block["side"]]
+            self.blocks[start] = _highest(block)
 
     def stacked(self, devices: int) -> tuple[np.ndarray, np.ndarray]:
         """The blocks' starts, and a copy of them as one array."""
         starts = sorted(self.blocks)
-        stack = np.zeros((len(starts), devices, len(ROLES), *SHAPE), np.float32)
+        stack = np.zeros((len(starts), devices * len(ROLES), *SHAPE), np.float32)
         for index, start in enumerate(starts):
-            stack[index, : len(self.blocks[start])] = self.blocks[start]
-        return np.array(starts), stack
+            block = self.blocks[start]
+            stack[index, block["side"], block["feature"], block["scale"]] = block["count"]
+        return np.array(starts), stack.reshape(len(starts), devices, len(ROLES), *SHAPE)
 
 
-def _grown(block: np.ndarray | None, devices: int) -> np.ndarray:
-    if block is not None and len(block) >= devices:
-        return block
-    grown = np.zeros((devices, len(ROLES), *SHAPE), np.float32)
-    if block is not None:
-        grown[: len(block)] = block
-    return grown
+def _highest(*parts: np.ndarray) -> np.ndarray:
+    """Each cell's highest peak."""
+    numbers = np.sort(np.concatenate([part.view("<u8") for part in parts]))
+    is_last = np.ones(len(numbers), bool)
+    is_last[:-1] = numbers[1:] >> 32 != numbers[:-1] >> 32
+    return numbers[is_last].view(PEAK)
+
+
+def restored_block(saved: np.ndarray, features: Sequence[str]) -> np.ndarray:
+    """By today's features. Checkpoints of format 2 have (devices, roles, features, scales)."""
+    if saved.ndim > 1:
+        dense = saved.reshape(-1, *saved.shape[2:])
+        block = np.empty(np.count_nonzero(dense > 0), PEAK)
+        block["side"], block["feature"], block["scale"] = cells = np.nonzero(dense > 0)
+        block["count"] = dense[cells]
+    else:
+        block = saved.astype("<u8").view(PEAK)
+    today = np.array([NAMES.index(name) if name in NAMES else len(NAMES) for name in features])
+    block["feature"] = today[block["feature"]]
+    return block[block["feature"] < len(NAMES)]
 
 
 def leave_out(stack: np.ndarray, block_spans: np.ndarray, cuts: list[Cut]) -> None:

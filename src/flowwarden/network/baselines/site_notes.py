@@ -7,10 +7,11 @@ import numpy as np
 
 from flowwarden.incidents.window_features import MINUTE, NAMES
 from flowwarden.network.baselines.episodes import Episode
-from flowwarden.network.baselines.peaks import Peaks
+from flowwarden.network.baselines.peaks import Peaks, restored_block
 from flowwarden.network.windows.upkeep import by_todays_features, columns_of, fill_columns
 from flowwarden.network.windows.window_state import CLOSED, FEW_DEVICES, GONE_SECONDS
 from flowwarden.packing import Packed
+from flowwarden.records import end_to_end
 
 MAX_LEARNED = 1 << 14  # addresses
 MAX_SAMPLE = 20_000  # minutes, for novelty
@@ -41,7 +42,7 @@ class SiteNotes:
 
     def fold(self) -> None:
         """Take in the windows that have waited, since many at once cost little more than one."""
-        closed, self._waiting = np.concatenate([self.sample[:0], *self._waiting]), []
+        closed, self._waiting = end_to_end(self.sample[:0], *self._waiting), []
         if not len(closed):
             return
         rows = self._enrol(closed)
@@ -51,10 +52,10 @@ class SiteNotes:
         is_minute = closed["scale"] == MINUTE
         if is_minute.any():
             self._note_presence(rows[is_minute], closed["start"][is_minute])
-            sample = np.concatenate([self.sample, closed[is_minute]])
-            sample = sample[sample["start"] >= oldest]
+            sample = end_to_end(self.sample, closed.compress(is_minute))
+            recent = np.flatnonzero(sample["start"] >= oldest)
             lots = (sample["key"] + 2 * sample["start"] + sample["role"]) * -0x61C8864680B583EB
-            self.sample = sample[np.argsort(lots)[:MAX_SAMPLE]]
+            self.sample = sample.take(recent[np.argsort(lots[recent])[:MAX_SAMPLE]])
 
     def forget_since(self, tick: int) -> None:
         """For a rollback. The block that holds the tick goes too."""
@@ -66,7 +67,7 @@ class SiteNotes:
 
     def rows_of(self, keys: np.ndarray) -> np.ndarray:
         order = np.argsort(self.roster["key"])
-        rows = order[np.searchsorted(self.roster["key"], keys, sorter=order) % len(order)]
+        rows = order[np.searchsorted(self.roster["key"][order], keys) % len(order)]
         return rows * (self.roster["key"][rows] == keys)
 
     def _enrol(self, closed: np.ndarray) -> np.ndarray:
@@ -74,14 +75,14 @@ class SiteNotes:
             self._drop_idle_members(idle_for=0)
         elif len(self.roster) >= FEW_DEVICES:
             self._drop_idle_members(GONE_SECONDS // 60)
-        strangers = closed[self.rows_of(closed["key"]) == 0]
-        _, firsts = np.unique(strangers["key"], return_index=True)
-        strangers = strangers[np.sort(firsts)[: MAX_LEARNED - len(self.roster)]]
+        keys, firsts, which = np.unique(closed["key"], return_index=True, return_inverse=True)
+        firsts = np.sort(firsts[self.rows_of(keys) == 0])
+        strangers = closed.take(firsts[: MAX_LEARNED - len(self.roster)])
         members = np.zeros(len(strangers), MEMBER)
         for name in ("key", "high", "low"):
             members[name] = strangers[name]
-        self.roster = np.concatenate([self.roster, members])
-        return self.rows_of(closed["key"])
+        self.roster = end_to_end(self.roster, members)
+        return self.rows_of(keys)[which]
 
     def _drop_idle_members(self, idle_for: int) -> None:
         idle, minutes = self.heard - self.roster["heard"], self.roster["minutes"]
@@ -119,7 +120,8 @@ class SiteNotes:
         }
         arrays = columns_of("roster", self.roster) | columns_of("sample", self.sample)
         packed = Packed(facts, arrays)
-        packed.put("blocks", Packed({}, {str(s): b for s, b in self.peaks.blocks.items()}))
+        blocks = {str(start): block.view("<u8") for start, block in self.peaks.blocks.items()}
+        packed.put("blocks", Packed({}, blocks))
         return packed
 
     @classmethod
@@ -131,7 +133,7 @@ class SiteNotes:
         fill_columns("roster", roster, arrays)
         fill_columns("sample", sample, arrays)
         blocks = {
-            int(start): by_todays_features(block, features, axis=2).copy()
+            int(start): restored_block(block, features)
             for start, block in packed.part("blocks").arrays.items()
         }
         return cls(
