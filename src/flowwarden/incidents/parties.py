@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable
 from functools import lru_cache
-from ipaddress import IPv4Network, IPv6Network, collapse_addresses, ip_address, ip_network
+from ipaddress import IPv4Network, IPv6Network, collapse_addresses, ip_network
+from typing import Any
 
 from flowwarden.text import is_address
 
@@ -28,16 +29,16 @@ def is_local(party: str) -> bool:
 
 def networks_of(parties: Iterable[str]) -> list[str]:
     """Their subnets, with neighbours merged. None if they are scattered, or not all addresses."""
-    ipv4, ipv6 = set(), set()
-    for party in parties:
-        if not is_address(party):
-            return []
-        if ip_address(party).version == 4:
-            ipv4.add(IPv4Network((party, 24), strict=False))
-        else:
-            ipv6.add(IPv6Network((party, 64), strict=False))
-    merged = [*map(str, collapse_addresses(ipv4)), *map(str, collapse_addresses(ipv6))]
-    return merged if len(merged) <= MAX_NETWORKS else []
+    subnets = set(map(_subnet_of, parties))
+    merged = []
+    for family in (IPv4Network, IPv6Network):
+        merged += map(str, collapse_addresses(each for each in subnets if isinstance(each, family)))
+    return merged if len(merged) <= MAX_NETWORKS and None not in subnets else []
+
+
+@lru_cache(maxsize=1 << 14)  # Each revision of an incident has much the same targets.
+def _subnet_of(party: str) -> Any:
+    return ip_network((party, 64 if ":" in party else 24), False) if is_address(party) else None
 
 
 @lru_cache(maxsize=1 << 14)

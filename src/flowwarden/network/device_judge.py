@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import partial
 from heapq import heappop, heappush
-from itertools import count
+from itertools import count, filterfalse
 from typing import Any, TypeVar
 
 import numpy as np
@@ -381,8 +381,8 @@ class NetworkJudge:
             return []
         windows, is_few = self.windows, len(parties.keys) <= MAX_UNLISTED
         devices = windows.devices_of(parties.keys) if is_few else windows.real_devices(parties.keys)
-        found = map(windows.address, devices[:MAX_UNLISTED].tolist())
-        return [each for each in found if each not in parties.listed]
+        found = windows.addresses(devices[:MAX_UNLISTED])
+        return list(filterfalse(set(parties.listed).__contains__, found))
 
     def _called(self, tick: int, address: str) -> str:
         if not (is_address(address) or is_mac(address)):

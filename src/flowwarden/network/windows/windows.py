@@ -202,6 +202,10 @@ class Windows:
         devices = self.state.devices
         return address_text(devices["high"].item(device), devices["low"].item(device))
 
+    def addresses(self, devices: np.ndarray) -> Iterator[str]:
+        rows = self.state.devices.take(devices)
+        return map(address_text, rows["high"].tolist(), rows["low"].tolist())
+
     def find(self, key: int) -> int:
         """The device that has this key; 0 if it has been dropped."""
         return row_of(self.state.device_index, self.state.devices, key, self.clock["seed"])
