@@ -38,24 +38,25 @@ class Progress:
 
     def count_until_due(self, batch: Batch, schedule: LearningSchedule) -> int | None:
         """Count the batch's time as learned, up to the tick at which a model is due, if any."""
-        ticks = np.union1d(*(_distinct(rows["tick"]) for rows in (batch.activity, batch.events)))
-        if not len(ticks):
+        columns = [rows["tick"] for rows in (batch.activity, batch.events) if len(rows)]
+        if not columns:
             return None
-        steps = np.diff(ticks, prepend=self.last_tick or ticks[0])
-        seconds = self.seconds + np.cumsum(steps * ((steps > 0) & (steps <= LONGEST_LULL)))
         due = schedule.first if self.learned_at is None else self.learned_at + schedule.every
         due = max(due, self.not_before)
+        first, last = min(c.item(0) for c in columns), max(c.item(-1) for c in columns)
+        before = self.last_tick or first
+        if before <= first and last - before <= min(LONGEST_LULL, due - self.seconds - 1):
+            self.seconds, self.last_tick = self.seconds + last - before, last
+            return None
+        ticks = np.unique(np.concatenate(columns))
+        steps = np.diff(ticks, prepend=before)
+        seconds = self.seconds + np.cumsum(steps * ((steps > 0) & (steps <= LONGEST_LULL)))
         index = min(int(np.searchsorted(seconds, due)), len(ticks) - 1)
         self.seconds, self.last_tick = int(seconds[index]), int(ticks[index])
         return self.last_tick if self.seconds >= due else None
 
     def put_off(self) -> None:
         self.not_before = self.seconds + min(self.seconds / 2, LONGEST_RETRY)
-
-
-def _distinct(ticks: np.ndarray) -> np.ndarray:
-    """Of ticks that are in order."""
-    return np.concatenate([ticks[:1], ticks[1:][ticks[1:] != ticks[:-1]]])
 
 
 @dataclass(frozen=True)

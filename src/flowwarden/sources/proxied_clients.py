@@ -65,7 +65,7 @@ class ProxiedClients:
 
     def rewrite(self, batch: Batch, is_believed: Callable[[str, int], bool]) -> Batch:
         """`is_believed` is asked about each sender of headers, with the tick of its first."""
-        headers = np.flatnonzero(batch.events["kind"] == _HEADER)
+        headers = batch.indexes_of(_HEADER)
         believed = np.zeros(len(batch.events), bool)
         if len(headers):
             senders = np.stack([batch.events[half][headers] for half in ("src_high", "src_low")], 1)

@@ -21,15 +21,16 @@ from flowwarden.network.conversations.channel_verdicts import ChannelJudge
 from flowwarden.network.conversations.conversation_habits import ConversationRows
 from flowwarden.network.conversations.conversation_shapes import CHANGED_CONVERSATION, StrangeRuns
 from flowwarden.network.conversations.outages import Outages
-from flowwarden.network.conversations.registered_domains import domains_of
+from flowwarden.network.conversations.registered_domains import NAMING_KINDS, domains_of
 from flowwarden.network.conversations.tunnel_findings import TunnelCounter
 from flowwarden.network.detection import Detection
 from flowwarden.network.finding import Finding
 from flowwarden.network.knowledge import seen_networks
-from flowwarden.records import Batch
+from flowwarden.records import Batch, EventKind
 
 WAIT = 2  # seconds, at the least, for a connection's answer and its name
 ROUTINE_WAIT = 30  # for reports of channels that only go on, which are taken together
+_KINDS = *NAMING_KINDS, EventKind.ECHO
 
 
 @dataclass
@@ -66,18 +67,19 @@ class Conversations(Detection):
         if not len(batch.activity) and not len(batch.events):
             return ()
         state, self._rows = self.state, None
-        domains = domains_of(batch.events, batch.text)
-        if len(reports := state.tracker.take(batch, domains)):
+        # Few events are of names and pings, and all that follows passes over them several times.
+        named = Batch(batch.watermark, batch.activity, batch.events_of(*_KINDS), batch.text)
+        domains, inside = domains_of(named.events, named.text), self.knowledge.inside
+        if len(reports := state.tracker.take(named, domains)):
             state.reports.extend(channels_in(reports))
             self._wake_after(reports["tick"], np.where(reports["is_news"], WAIT, ROUTINE_WAIT))
-        inside = self.knowledge.inside
-        if len(ticks := state.outages.take_answers(batch, domains, inside)):
+        if len(ticks := state.outages.take_answers(named, domains, inside)):
             self._wake_after(ticks, WAIT)
         renewals = state.outages.take_renewals(batch, inside, self.knowledge.rows)
-        return state.tunnels.findings(batch, domains) + renewals
+        return state.tunnels.findings(named, domains) + renewals
 
     def _wake_after(self, ticks: np.ndarray, waits: np.ndarray | int) -> None:
-        for due in np.unique((ticks + WAIT) // waits * waits + waits).tolist():
+        for due in set(((ticks + WAIT) // waits * waits + waits).tolist()):
             heappush(self.state.dues, due)
 
     def next_tick(self) -> int | None:

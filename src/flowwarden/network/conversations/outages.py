@@ -142,15 +142,17 @@ class Outages:
 
     def take_renewals(self, batch: Batch, inside: Networks, rows: EvidenceRows) -> list[Finding]:
         """A renewal goes straight to the server, so whoever sees it would see the reply."""
-        asked = batch.activity[batch.activity["dst_port"] == DHCP_SERVER]
+        asked = batch.activity.compress(batch.activity["dst_port"] == DHCP_SERVER)
         if not (len(asked) or self.renewals):
             return []
-        asked = asked[(asked["protocol"] == UDP) & (asked["src_port"] == DHCP_CLIENT)]
-        events, found = batch.events, list[Finding]()
-        is_lease = (events["kind"] == EventKind.HARDWARE) & (events["protocol"] == UDP)
-        served = np.union1d(events["tick"][is_lease], asked["tick"][asked["marks"] & ANSWERED > 0])
+        asked = asked.compress((asked["protocol"] == UDP) & (asked["src_port"] == DHCP_CLIENT))
+        events, found = batch.events_of(EventKind.HARDWARE), list[Finding]()
+        served = {
+            *events["tick"][events["protocol"] == UDP].tolist(),
+            *asked["tick"][asked["marks"] & ANSWERED > 0].tolist(),
+        }
         tries = asked[["tick", "src_high", "src_low", "dst_high", "dst_low"]].tolist()
-        steps = [(tick, 1, ends) for tick, *ends in tries] + [(t, 2, []) for t in served.tolist()]
+        steps = [(tick, 1, ends) for tick, *ends in tries] + [(t, 2, []) for t in served]
         for tick, _, ends in sorted(steps):
             if not ends:
                 self.renewals.clear()

@@ -18,6 +18,7 @@ from flowwarden.packets.batch_writing import hash_text
 from flowwarden.packets.wire import copy_record
 from flowwarden.records import EventKind
 
+NAMING_KINDS = range(EventKind.DNS_QUESTION, EventKind.HTTP_REQUEST + 1)
 DOT = ord(".")
 MAX_DOMAIN = 64  # bytes kept of a domain's end
 _SUFFIX, _WILDCARD, _EXCEPTION = 1, 2, 4
@@ -48,22 +49,23 @@ DOMAIN = np.dtype(
 def domains_of(events: np.ndarray, text: np.ndarray) -> np.ndarray:
     domains = np.zeros(len(events), DOMAIN)
     domains["start"] = -1
-    kinds = events["kind"].copy()
-    if ((kinds >= EventKind.DNS_QUESTION) & (kinds <= EventKind.HTTP_REQUEST)).any():
+    if len(events):
         _find_domains(events, text, _rules(), domains)
     return domains
 
 
 def domain_text(record: np.void) -> str:
     """Of a record with `domain` and `domain_size`."""
-    return bytes(record["domain"][: record["domain_size"]]).decode("ascii", "backslashreplace")
+    return _decoded(record["domain"].tobytes(), record["domain_size"])
 
 
 def domain_texts(records: np.ndarray) -> Iterator[str]:
-    """The same for many records, without making an object of each."""
-    raw, width = records["domain"].tobytes(), records.dtype["domain"].itemsize
-    for index, size in enumerate(records["domain_size"].tolist()):
-        yield raw[index * width : index * width + size].decode("ascii", "backslashreplace")
+    letters = records["domain"].view(f"V{MAX_DOMAIN}")[:, 0].tolist()
+    return map(_decoded, letters, records["domain_size"].tolist())
+
+
+def _decoded(letters: bytes, size: int) -> str:
+    return letters[:size].decode("ascii", "backslashreplace")
 
 
 def is_dynamic(domain: str) -> bool:

@@ -18,7 +18,7 @@ from flowwarden.network.conversations.tunnel_tallies import (
 from flowwarden.network.detections.facts import observed, quoted, towards
 from flowwarden.network.finding import MEDIUM, Finding
 from flowwarden.packing import Packed
-from flowwarden.records import Batch, EventKind, address_text
+from flowwarden.records import Batch, address_text
 from flowwarden.text import SECOND, duration
 
 TUNNEL = Kind(
@@ -61,7 +61,6 @@ RANDOM_LOOKUPS = Evidence(
     thresholds={"messages": 16, "names": 8},
 )
 ROWS = DNS_TUNNEL, PING_TUNNEL, RANDOM_LOOKUPS  # in the order of the tallies' sorts
-_KINDS = (EventKind.DNS_QUESTION, EventKind.DNS_ANSWER, EventKind.ECHO)
 
 
 class TunnelCounter:
@@ -72,7 +71,7 @@ class TunnelCounter:
         self._state.least[:] = [list(rows[row].thresholds.values()) for row in ROWS]
 
     def findings(self, batch: Batch, domains: np.ndarray) -> list[Finding]:
-        if not np.isin(batch.events["kind"], _KINDS, kind="table").any():
+        if not len(batch.events):
             return []
         reports = np.empty(len(batch.events), TALLY)
         count = tally_events(self._state, batch.events, batch.text, domains, reports)

@@ -115,10 +115,9 @@ class ForgedServices(Detection):
         self.state: Services = Services()
 
     def on_batch(self, batch: Batch) -> Iterator[Finding]:
-        kinds = batch.events["kind"]
-        if not len(events := batch.events[np.flatnonzero(kinds >= min(_KINDS))]):
+        requests, offers, conflicts = map(batch.events_of, _KINDS)
+        if not (len(requests) or len(offers) or len(conflicts)):
             return
-        requests, offers, conflicts = (events[events["kind"] == kind] for kind in _KINDS)
         self.state.offers += (_offer(each, batch.text) for each in _first_of_each_tick(offers))
         self.state.conflicts += (
             _conflict(each, batch.text) for each in _first_of_each_tick(conflicts)

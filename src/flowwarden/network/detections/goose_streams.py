@@ -10,10 +10,8 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import NamedTuple
 
-import numpy as np
-
 from flowwarden.bounded import put_newest
-from flowwarden.records import Batch, EventKind, address_text, taken
+from flowwarden.records import Batch, EventKind, address_text
 from flowwarden.text import SECOND
 
 MAX_STREAMS = 10_000
@@ -119,9 +117,10 @@ class GooseStreams:
     streams: dict[tuple[str, int, int], GooseStream] = field(default_factory=dict)
 
     def faults(self, batch: Batch) -> Iterator[GooseFault]:
-        indices = np.flatnonzero(batch.events["kind"] == EventKind.PUBLICATION.value)
-        text = batch.text.tobytes() if len(indices) else b""
-        for row in taken(batch.events, indices)[_FIELDS].tolist():
+        if not len(events := batch.events_of(EventKind.PUBLICATION)):
+            return
+        text = batch.text.tobytes()
+        for row in events[_FIELDS].tolist():
             tick, time, high, low, *group, appid, is_test, at, size, began_at, began_size = row[:-4]
             key = text[at : at + size].decode(errors="replace"), appid, is_test
             began = text[began_at : began_at + began_size].hex()

@@ -33,6 +33,7 @@ MAX_PAIRS, MAX_TICKS, MAX_NAMED = 10_000, 2_000, 5
 # may then take so many seconds to come back.
 FEWEST_DROPPED, COMEBACK = 4, 600
 SHORTEST_SESSION, LONGEST_DROP = 10 * SECOND, 5  # the second in ticks
+_JOINED = MIDSTREAM | ANSWERED
 _SLACK = 1.05  # for a few that connect twice
 _THEFTS = {STOLEN_TOPIC.name, STOLEN_CLIENT_ID.name}  # Their first target is the name's owner.
 _ABOUT_IDENTITY = {*_THEFTS, NEW_NAME.name, NEW_ADDRESS.name, NOVEL_MINUTE.name}
@@ -84,8 +85,8 @@ class Proxies(Policy):
         if isinstance(batch, BatchOfClients):
             return batch
         self._count_connections(batch.activity)
-        batch = self.state.clients.rewrite(batch, self._is_believed)
-        return BatchOfClients(*(getattr(batch, each.name) for each in fields(batch)))
+        batch = BatchOfClients(*(getattr(batch, each.name) for each in fields(batch)))
+        return self.state.clients.rewrite(batch, self._is_believed)
 
     def _is_believed(self, address: str, tick: int) -> bool:
         if not self.is_proxy(address):
@@ -115,14 +116,16 @@ class Proxies(Policy):
     def _count_connections(self, rows: np.ndarray) -> None:
         state, marks = self.state, np.ascontiguousarray(rows["marks"])
         ended = np.flatnonzero(marks & CLOSED)
-        joined = np.flatnonzero(marks & (MIDSTREAM | ANSWERED) == MIDSTREAM | ANSWERED)
-        of_crowds = ended[np.isin(rows["src_low"][ended], self._crowded)]
-        sessions = ended[rows["age"][ended] >= SHORTEST_SESSION]
         if self._policies or self.judge.habits.of(SITE, PROXY):  # Otherwise there is no proxy.
-            found = _grouped(rows[joined], 1)
+            found = _grouped(rows.compress(marks & _JOINED == _JOINED), 1)
             _add(state.unnamed, (each for each in found if self.is_proxy(each[0][0])))
-        _add(state.dropped, _grouped(rows[of_crowds], FEWEST_DROPPED))
-        _add(state.dropped_sessions, _grouped(rows[sessions], FEWEST_DROPPED))
+        if len(ended) < FEWEST_DROPPED:
+            return
+        if len(self._crowded):
+            of_crowds = ended[np.isin(rows["src_low"][ended], self._crowded)]
+            _add(state.dropped, _grouped(rows.take(of_crowds), FEWEST_DROPPED))
+        sessions = ended[rows["age"][ended] >= SHORTEST_SESSION]
+        _add(state.dropped_sessions, _grouped(rows.take(sessions), FEWEST_DROPPED))
 
     def review(self, finding: Finding) -> Finding | None:
         if len(finding.sources) != 1 or not finding.sources.listed:

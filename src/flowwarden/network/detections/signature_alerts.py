@@ -111,9 +111,8 @@ class SignatureAlerts(Detection):
         self.state: Alerts = Alerts()
 
     def on_batch(self, batch: Batch) -> tuple[()]:
-        if not len(found := np.flatnonzero(batch.events["kind"] == EventKind.SIGNATURE)):
+        if not len(events := batch.events_of(EventKind.SIGNATURE)):
             return ()
-        events = batch.events[found]
         _, firsts, counts = np.unique(events[_SAME], return_index=True, return_counts=True)
         # In a tick with too many, the most urgent are kept.
         order = np.lexsort((firsts, events["value"][firsts], events["tick"][firsts]))

@@ -23,7 +23,7 @@ from flowwarden.network.encrypted.session_classifier import (
     shapes_of,
 )
 from flowwarden.network.windows.login_counts import SAME_AGAIN
-from flowwarden.records import SESSION_SHAPE, Batch, Ending, EventKind, address_text
+from flowwarden.records import SESSION_SHAPE, Batch, Ending, EventKind, address_text, end_to_end
 from flowwarden.text import SECOND
 
 MAX_CLIENTS = 20_000
@@ -87,18 +87,17 @@ class EncryptedSessions(Policy):
     def interpreted(self, batch: Batch) -> Batch:
         """A refused session becomes a LOGIN_RESULT, and the others get their `Ending`."""
         self._catch_up(self.judge.windows.tick - 1)
-        is_session = batch.events["kind"] == EventKind.ENCRYPTED_SESSION
-        indices = np.flatnonzero(is_session)
+        indices = batch.indexes_of(EventKind.ENCRYPTED_SESSION)
         indices = indices[batch.events["detail_size"][indices] == SESSION_SHAPE.itemsize]
         if not len(indices):
             return batch
-        sessions = batch.events[indices]
+        sessions = batch.events.take(indices)
         shapes = shapes_of(sessions, batch.text)
         endings = self._method().endings(shapes)
         self._take_samples(sessions, shapes, endings)
         if not endings.any():
             return batch
-        events = batch.events.copy()
+        events = end_to_end(batch.events)
         for index, shape, ending in zip(
             *(each[endings != Ending.ORDINARY] for each in (indices, shapes, endings)), strict=True
         ):

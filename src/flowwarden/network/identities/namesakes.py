@@ -45,7 +45,7 @@ class Namesakes:
     def mark(self, batch: Batch) -> Batch:
         if not self.is_on:
             return batch
-        since = dict.fromkeys(self.marked, np.iinfo(np.int64).min) | self._note_claims(batch.events)
+        since = dict.fromkeys(self.marked, np.iinfo(np.int64).min) | self._note_claims(batch)
         if not since:
             return batch
         marked, ticks = (np.array(each) for each in zip(*sorted(since.items()), strict=True))
@@ -55,14 +55,15 @@ class Namesakes:
         )
         return replace(batch, activity=activity, events=events)
 
-    def _note_claims(self, events: np.ndarray) -> dict[int, int]:
+    def _note_claims(self, batch: Batch) -> dict[int, int]:
         """The new namesakes, each with its first tick.
 
         A router passes on neither ARP nor a first hop limit, so a routed copy is no namesake. Nor
         is an untagged frame: some mirror ports tag only one direction.
         """
-        tagged = events[events["vlan"] > 0] if events["vlan"].any() else events[:0]
-        claims = tagged[np.isin(tagged["kind"], (EventKind.HARDWARE, EventKind.FRAME_SOURCE))]
+        indexes = batch.indexes_of(EventKind.HARDWARE, EventKind.FRAME_SOURCE)
+        if not len(claims := batch.events.take(indexes[batch.events["vlan"][indexes] > 0])):
+            return {}
         is_host = (claims["src_low"] >> 32 == IPV4_PREFIX >> 32) & (claims["src_low"] > IPV4_PREFIX)
         claims, found = claims[is_host & (claims["src_high"] == 0)], dict[int, int]()
         columns = (claims[name].tolist() for name in ("tick", "src_low", "vlan", "value"))

@@ -19,7 +19,7 @@ from flowwarden.network.inventory.heard_hosts import HeardHosts
 from flowwarden.network.inventory.statements import MAX_SPEAKERS, NewStatement, Statements
 from flowwarden.protocols.registry import PROTOCOLS
 from flowwarden.protocols.vocabularies import vocabulary_of
-from flowwarden.records import Batch, Effect, EventKind, Stated, address_text, is_mac, taken
+from flowwarden.records import Batch, Effect, EventKind, Stated, address_text, is_mac
 from flowwarden.text import DAY_SECONDS, SECOND, duration
 
 DEVICE_CHANGE = Kind(
@@ -79,11 +79,10 @@ class DeviceChanges(Detection):
         self.state: InventoryNotes = InventoryNotes()
 
     def on_batch(self, batch: Batch) -> tuple[()]:
-        events, state = batch.events, self.state
-        if len(rare := np.flatnonzero(events["kind"] >= EventKind.HARDWARE.value)):
-            state.hosts.take(batch, rare)
-            state.new_statements += state.statements.take(batch, rare)
-            state.new_commands += _commands(events, rare)
+        state = self.state
+        state.hosts.take(batch)
+        state.new_statements += state.statements.take(batch)
+        state.new_commands += _commands(batch)
         return ()
 
     def next_tick(self) -> int | None:
@@ -139,10 +138,10 @@ class DeviceChanges(Detection):
         return {"protocols": [f"{name} (not read)" for name in names]}
 
 
-def _commands(events: np.ndarray, among: np.ndarray) -> Iterator[LastCommand]:
+def _commands(batch: Batch) -> Iterator[LastCommand]:
     """Those that change a controller, each once in a tick."""
-    among = among[_IS_CHANGE[events["effect"][among]]]
-    requests = taken(events, among[events["kind"][among] == EventKind.OPERATION.value])
+    indexes = batch.indexes_of(EventKind.OPERATION)
+    requests = batch.events.take(indexes[_IS_CHANGE.take(batch.events["effect"][indexes])])
     for tick, application, code, *ends in dict.fromkeys(requests[_FIELDS].tolist()):
         if not (operation := vocabulary_of(application).operation(code)).is_upkeep:
             client, server = address_text(*ends[:2]), address_text(*ends[2:])

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from flowwarden.network.addresses import subnet
-from flowwarden.records import ETHER, UDP, Batch, EventKind, address_text, is_mac, mac_halves, taken
+from flowwarden.records import ETHER, UDP, Batch, EventKind, address_text, is_mac, mac_halves
 
 MAX_HOSTS = 50_000
 REPLACED_AFTER = 3600  # seconds of silence, before another MAC address may be an address's
@@ -21,7 +21,6 @@ MOST_NEW_IN_A_MINUTE = 256
 MOST_IPV6_ADDRESSES = 16  # of one host, which makes up a new one each day
 _NOBODY = ("0.0.0.0", "::")  # a host that has no address yet
 _HARDWARE, _UNREAD = EventKind.HARDWARE.value, EventKind.UNREAD_PROTOCOL.value
-_IS_WANTED = np.isin(range(256), (_HARDWARE, _UNREAD, EventKind.FRAME_SOURCE))
 _FIELDS = ["tick", "kind", "value", "vlan", "protocol", "text_start", "text_size"]
 _FIELDS += ["src_high", "src_low", "dst_high", "dst_low"]
 
@@ -45,10 +44,10 @@ class HeardHosts:
     frames: dict[str, set[int]] = field(default_factory=dict)  # applications, by MAC address
     pruned: int = 0
 
-    def take(self, batch: Batch, among: np.ndarray) -> None:
-        """`among` are the indexes of the events that may matter."""
-        self._note_frames(taken(batch.events, among[batch.events["protocol"][among] == ETHER]))
-        events = taken(batch.events, among[_IS_WANTED[batch.events["kind"][among]]])
+    def take(self, batch: Batch) -> None:
+        if len(frames := batch.events.compress(batch.events["protocol"] == ETHER)):
+            self._note_frames(frames)
+        events = batch.events_of(_HARDWARE, _UNREAD, EventKind.FRAME_SOURCE)
         for tick, kind, mac, vlan, protocol, at, size, *ends in events[_FIELDS].tolist():
             sender = address_text(*ends[:2])
             # A DHCP server leases to any MAC address that a request makes up.

@@ -16,7 +16,6 @@ from flowwarden.records import (
     Stated,
     address_text,
     is_mac,
-    taken,
 )
 
 MAX_SPEAKERS = 20_000
@@ -68,13 +67,12 @@ class Statements:
     chassis: dict[str, str] = field(default_factory=dict)  # by the MAC address of a port
     addresses: dict[str, str] = field(default_factory=dict)  # IPv4, by the speaker that claims it
 
-    def take(self, batch: Batch, among: np.ndarray) -> Iterator[NewStatement]:
-        """`among` are the indexes of the events that may matter."""
-        is_wanted = batch.events["kind"][among] == EventKind.STATEMENT.value
-        events = taken(batch.events, among[is_wanted])
+    def take(self, batch: Batch) -> Iterator[NewStatement]:
+        if not len(events := batch.events_of(EventKind.STATEMENT)):
+            return
         # Who is speaking comes first: its MAC address, then its IP address.
         rank = np.maximum(events["code"].astype(np.int64), Stated.ADDRESS - 1)
-        events = taken(events, np.lexsort((-rank, events["time"], events["tick"])))
+        events = events.take(np.lexsort((-rank, events["time"], events["tick"])))
         for tick, code, value, *source, at, size, high, low in events[_FIELDS].tolist():
             sender, (application, unit, area) = address_text(high, low), source
             speaker = self.chassis.get(sender, sender)

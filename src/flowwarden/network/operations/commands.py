@@ -74,7 +74,7 @@ class Commands(Detection):
         self._sweeps, self._runs, self.state.suspects = SweepTracker(), {}, SuspectCommands()
 
     def on_batch(self, batch: Batch) -> tuple[()]:
-        if self._sieve is None and (batch.events["kind"] == EventKind.OPERATION).any():
+        if self._sieve is None and len(batch.indexes_of(EventKind.OPERATION)):
             self._sieve = RequestSieve()
             self._sieve.use(sweeps.tally_limits(self.knowledge.rows))
         if self._sieve:

@@ -108,10 +108,8 @@ class Rhythms(Detection):
 
     def on_batch(self, batch: Batch) -> Iterator[Finding]:
         events, state, done = batch.events, self.state, 0
-        if self._index is None:
-            kinds = events["kind"]
-            if not ((kinds == EventKind.PUBLISH) | (kinds == EventKind.OPERATION)).any():
-                return
+        if not len(batch.indexes_of(EventKind.PUBLISH, EventKind.OPERATION)):
+            return
         while done < len(events):
             if len(self._used()) + 3 > len(state.rows):
                 self._make_room()
