@@ -9,7 +9,12 @@ from flowwarden.store.checkpoint import read_checkpoint, save_checkpoint
 from flowwarden.store.database import FILE_NAME, open_store
 from flowwarden.store.scans import ScanRecord
 from flowwarden.store.stored_health import read_health, save_health
-from flowwarden.store.stored_incidents import acknowledge, read_incident, report_revisions
+from flowwarden.store.stored_incidents import (
+    acknowledge,
+    incident_parties,
+    read_incident,
+    report_revisions,
+)
 from flowwarden.store.stored_models import add_model, chosen_model, model_versions, roll_back
 from tests.store.samples import NOON, NumberedModel, batch, device, incident
 
@@ -55,6 +60,13 @@ def test_each_revision_is_reported_once(store):
     assert report_revisions(store, [first, second, first]) == [second]
     assert read_incident(store, "a1") == second
     assert store.value("SELECT count(*) FROM outbox") == 2
+
+
+def test_a_revision_adds_and_drops_parties_and_a_late_closing_counts(store):
+    first = incident(revision=5, more_sources=["a", "b"])
+    second = incident(status="closed", more_sources=["b", "c", "c"], targets=["a"])
+    assert [each.revision for each in report_revisions(store, [first, second])] == [5, 6]
+    assert incident_parties(store, "a1") == ({"10.0.0.9", "b", "c"}, {"a"})
 
 
 def test_an_acknowledgement_lasts_until_the_severity_rises(store):

@@ -3,7 +3,7 @@
 import hashlib
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from typing import Any, Self
 
 from flowwarden.text import nanoseconds, rfc3339
@@ -69,24 +69,29 @@ class Incident:
 
     def to_json(self) -> dict[str, Any]:
         """Every key has a fixed name and one type, or search engines refuse the record."""
-        record = asdict(replace(self, more_sources=(), more_targets=()))
-        record |= {name: rfc3339(getattr(self, name)) for name in _TIMES}
-        del record["is_provisional"]
-        del record["detector_kind"], record["more_sources"], record["more_targets"]
-        for reason in record["reasons"]:
-            reason["series"] = [(rfc3339(time), *values) for time, *values in reason["series"]]
+        record = {name: getattr(self, name) for name in _IN_JSON}
+        record |= {name: rfc3339(record[name]) for name in _TIMES}
+        record |= {name: list(record[name]) for name in ("sources", "targets", "target_networks")}
+        record["flows"] = list(map(dict, self.flows))
+        record["reasons"] = [
+            vars(reason)
+            | {"series": [(rfc3339(time), *values) for time, *values in reason.series]}
+            | {"objects": list(reason.objects)}
+            for reason in self.reasons
+        ]
         return with_fixed_keys(record)
 
     @classmethod
     def from_json(cls, record: dict[str, Any]) -> Self:
-        fields: dict[str, Any] = record | {name: nanoseconds(record[name]) for name in _TIMES}
-        fields["reasons"] = [_reason(each) for each in record["reasons"]]
-        fields["names"] = {each["address"]: each["name"] for each in record["names"]}
-        fields["features"] = features_of(record)
-        fields["shares"] = shares_of(record)
-        return cls(**fields)
+        values: dict[str, Any] = record | {name: nanoseconds(record[name]) for name in _TIMES}
+        values["reasons"] = [_reason(each) for each in record["reasons"]]
+        values["names"] = {each["address"]: each["name"] for each in record["names"]}
+        values["features"] = features_of(record)
+        values["shares"] = shares_of(record)
+        return cls(**values)
 
 
+_IN_JSON = tuple(each.name for each in fields(Incident) if each.compare)
 _TIMES = ("start", "end", "detected_at")
 _PLOTTED = ("seen", "low", "high")
 
@@ -122,8 +127,8 @@ def shares_of(record: Mapping[str, Any]) -> dict[str, float]:
     return {each["address"]: each["share"] for each in record.get("shares", ())}
 
 
-def _point(time: str, *values: float | None) -> dict[str, Any]:
-    return {"time": time} | dict(zip(_PLOTTED, map(_number, values), strict=True))
+def _point(time: str, seen: float | None, low: float | None, high: float | None) -> dict[str, Any]:
+    return {"time": time, "seen": _number(seen), "low": _number(low), "high": _number(high)}
 
 
 def _reason(record: dict[str, Any]) -> Reason:

@@ -23,7 +23,7 @@ from flowwarden.store.checkpoint import save_checkpoint
 from flowwarden.store.connection import Store
 from flowwarden.store.retention import prune
 from flowwarden.store.stored_devices import save_devices
-from flowwarden.store.stored_incidents import open_incidents, read_incident, report_revisions
+from flowwarden.store.stored_incidents import open_incidents, report_revisions
 from flowwarden.store.stored_labels import labels_version, read_lessons
 from flowwarden.store.traffic import TrafficTally
 from flowwarden.text import SECOND
@@ -122,22 +122,10 @@ class Watcher:
         """What is read again after a crash gives the same revisions, which are not repeated."""
         if not revisions:
             return []
-        with self.store.transaction():
-            new = [
-                stored
-                for revision in revisions
-                for stored in report_revisions(self.store, [self._closing_last(revision)])
-            ]
+        new = report_revisions(self.store, revisions)
         self._health.opened.update(incident.severity for incident in new if incident.revision == 1)
         self.outputs.wake()
         return new if self.watched.can_go_on or len(new) == len(revisions) else revisions
-
-    def _closing_last(self, revision: Incident) -> Incident:
-        """The store may be ahead of a restored judge, and must still hear that it is over."""
-        stored = revision.status == "closed" and read_incident(self.store, revision.id)
-        if stored and stored.status == "open" and stored.revision >= revision.revision:
-            return replace(revision, revision=stored.revision + 1)
-        return revision
 
     def _follow_analyst(self) -> None:
         """Before every batch, so that none is judged by labels or a model that are out of date."""

@@ -18,13 +18,17 @@ class Queued(NamedTuple):
     new_targets: Sequence[str] = ()
 
 
-def enqueue(
-    store: Store, incident: Incident, news: bool, newcomers: Sequence[Sequence[str]] = ()
-) -> None:
-    """`newcomers` are the new sources and the new targets."""
+def enqueue(store: Store, incident: Incident, news: bool) -> None:
     with store.transaction():
-        entry = (json.dumps(incident.to_json() | {"newcomers": newcomers}), news, time.time_ns())
-        store.execute("INSERT INTO outbox VALUES (NULL, ?, ?, ?)", entry)
+        enqueue_record(store, json.dumps(incident.to_json()), news)
+
+
+def enqueue_record(
+    store: Store, record: str, news: bool, newcomers: Sequence[Sequence[str]] = ()
+) -> None:
+    """`record` is an incident's JSON, and `newcomers` are its new sources and its new targets."""
+    record = f'{record.removesuffix("}")}, "newcomers": {json.dumps(newcomers)}}}'
+    store.execute("INSERT INTO outbox VALUES (NULL, ?, ?, ?)", (record, news, time.time_ns()))
 
 
 def enqueue_blind(

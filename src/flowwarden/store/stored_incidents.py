@@ -4,6 +4,7 @@ import json
 import re
 import time
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from typing import Any
 
 from flowwarden.incidents.incident import Incident, at_least
@@ -11,42 +12,11 @@ from flowwarden.incidents.parties import is_local
 from flowwarden.incidents.signatures import CELLS, behaviour_of
 from flowwarden.records import TCP, UDP
 from flowwarden.store.connection import Store
-from flowwarden.store.outbox import enqueue
+from flowwarden.store.outbox import enqueue_record
 from flowwarden.store.stored_labels import show_label
 from flowwarden.text import printable
 
 MAX_REMEMBERED = 5000  # addresses of each side
-
-
-def announced_revision(store: Store, id: str) -> int:
-    return store.value("SELECT revision FROM announcements WHERE id = ?", id) or 0
-
-
-def announce(store: Store, incident: Incident) -> None:
-    """Queue a revision of an incident that is stored."""
-    headline = [incident.status, incident.kind, incident.severity]
-    counts = [incident.source_count, incident.target_count]
-    sides = [*incident.sources, *incident.more_sources], [*incident.targets, *incident.more_targets]
-    record = store.value("SELECT told FROM announcements WHERE id = ?", incident.id)
-    told: dict[str, Any] = {"headline": [], "counts": counts, "sides": sides}
-    told = store.decoded(record) if record else told
-    newcomers = [_others(side, known) for side, known in zip(sides, told["sides"], strict=True)]
-    has_grown = any(now > before for now, before in zip(counts, told["counts"], strict=True))
-    enqueue(store, incident, headline != told["headline"] or has_grown or any(newcomers), newcomers)
-    known = [
-        (old + new)[-MAX_REMEMBERED:] for old, new in zip(told["sides"], newcomers, strict=True)
-    ]
-    record = json.dumps({"headline": headline, "counts": counts, "sides": known})
-    store.execute(
-        "REPLACE INTO announcements VALUES (?, ?, ?)", (incident.id, incident.revision, record)
-    )
-
-
-def _others(addresses: list[str], known: list[str]) -> list[str]:
-    old = set(known)
-    return [address for address in addresses if address not in old]
-
-
 _REVISED = (
     *("revision", "status", "kind", "detector_kind", "critical", "severity", "start", "end"),
     *("detected_at", "device", "cause", "search", "stored_at"),
@@ -54,6 +24,18 @@ _REVISED = (
 _UPSERT = f"""
 INSERT INTO incidents (id, site, {", ".join(_REVISED)}) VALUES (:id, :site, :{", :".join(_REVISED)})
 ON CONFLICT (id) DO UPDATE SET ({", ".join(_REVISED)}) = (:{", :".join(_REVISED)})
+"""
+_RECORD = """
+INSERT INTO incident_records VALUES (?1, ?2) ON CONFLICT (id) DO UPDATE SET record = ?2
+"""
+_ANNOUNCE = """
+INSERT INTO announcements VALUES (?1, ?2, ?3)
+ON CONFLICT (id) DO UPDATE SET revision = ?2, told = ?3
+"""
+_PARTIES = """
+SELECT json_group_array(address) FILTER (WHERE role = 'source'),
+    json_group_array(address) FILTER (WHERE role = 'target')
+FROM incident_addresses WHERE id = ?
 """
 _WHOLE = """
 SELECT record, kind, detector_kind, name FROM incidents JOIN incident_records USING (id)
@@ -67,19 +49,50 @@ def save_incidents(store: Store, incidents: Iterable[Incident]) -> None:
     """Store each incident in place of any with its id."""
     with store.transaction():
         for incident in incidents:
-            _save(store, incident)
+            _save(store, incident, json.dumps(incident.to_json()))
 
 
 def report_revisions(store: Store, revisions: Iterable[Incident]) -> list[Incident]:
     """Store the revisions that are new, queue them for the outputs, and return them."""
     new = []
     with store.transaction():
-        for incident in revisions:
-            if incident.revision > announced_revision(store, incident.id):
-                _save(store, incident)
-                announce(store, incident)
+        for incident in (_closing_last(store, revision) for revision in revisions):
+            query = "SELECT revision, told FROM announcements WHERE id = ?"
+            announced, told = store.execute(query, (incident.id,)).fetchone() or (0, None)
+            if incident.revision > announced:
+                record = json.dumps(incident.to_json())
+                _save(store, incident, record)
+                _announce(store, incident, record, store.decoded(told) if told else None)
                 new.append(incident)
     return new
+
+
+def _closing_last(store: Store, incident: Incident) -> Incident:
+    """The store may be ahead of a restored judge, and must still hear that it is over."""
+    query = "SELECT revision FROM incidents WHERE id = ? AND status = 'open' AND revision >= ?"
+    ahead = incident.status == "closed" and store.value(query, incident.id, incident.revision)
+    return replace(incident, revision=ahead + 1) if ahead else incident
+
+
+def _announce(store: Store, incident: Incident, record: str, told: dict[str, Any] | None) -> None:
+    """Queue a revision. `told` is what the outputs have heard of the incident so far."""
+    headline = [incident.status, incident.kind, incident.severity]
+    counts, sides = [incident.source_count, incident.target_count], list(_sides(incident).values())
+    told = told or {"headline": [], "counts": counts, "sides": sides}
+    newcomers = [_others(side, known) for side, known in zip(sides, told["sides"], strict=True)]
+    has_grown = any(now > before for now, before in zip(counts, told["counts"], strict=True))
+    is_news = headline != told["headline"] or has_grown or any(newcomers)
+    enqueue_record(store, record, is_news, newcomers)
+    known = [
+        (old + new)[-MAX_REMEMBERED:] for old, new in zip(told["sides"], newcomers, strict=True)
+    ]
+    now_told = json.dumps({"headline": headline, "counts": counts, "sides": known})
+    store.execute(_ANNOUNCE, (incident.id, incident.revision, now_told))
+
+
+def _others(addresses: list[str], known: list[str]) -> list[str]:
+    old = set(known)
+    return [address for address in addresses if address not in old]
 
 
 def read_incident(store: Store, id: str) -> Incident | None:
@@ -99,11 +112,8 @@ def _read(store: Store, condition: str, value: object) -> Iterator[Incident]:
 
 def incident_parties(store: Store, id: str) -> tuple[set[str], set[str]]:
     """Its sources and its targets, also those that its record has no room for."""
-    rows = store.execute("SELECT role, address FROM incident_addresses WHERE id = ?", (id,))
-    sides: dict[str, set[str]] = {"source": set(), "target": set()}
-    for role, address in rows:
-        sides[role].add(address)
-    return sides["source"], sides["target"]
+    sources, targets = map(store.decoded, store.execute(_PARTIES, (id,)).fetchone())
+    return set(sources), set(targets)
 
 
 def acknowledge(store: Store, ids: Iterable[str], by: str | None) -> int:
@@ -116,21 +126,27 @@ def acknowledge(store: Store, ids: Iterable[str], by: str | None) -> int:
         ).rowcount
 
 
-def _save(store: Store, incident: Incident) -> None:
+def _save(store: Store, incident: Incident, record: str) -> None:
     before = store.value("SELECT severity FROM incidents WHERE id = ?", incident.id)
     if before and not at_least(before, incident.severity):
         acknowledge(store, [incident.id], by=None)
     columns = {"site": store.site, "stored_at": time.time_ns(), **_derived(incident)}
     store.execute(_UPSERT, vars(incident) | columns)
-    record = json.dumps(incident.to_json())
-    store.execute("REPLACE INTO incident_records VALUES (?, ?)", (incident.id, record))
-    store.execute("DELETE FROM incident_addresses WHERE id = ?", (incident.id,))
-    for role, addresses in _sides(incident).items():
-        store.executemany(
-            "INSERT OR IGNORE INTO incident_addresses VALUES (?, ?, ?)",
-            [(incident.id, address, role) for address in addresses],
-        )
+    store.execute(_RECORD, (incident.id, record))
+    _save_parties(store, incident)
     show_label(store, incident)
+
+
+def _save_parties(store: Store, incident: Incident) -> None:
+    """Only the changes, since a sweep has thousands and a revision adds a few."""
+    id, stored = incident.id, incident_parties(store, incident.id)
+    for (role, listed), before in zip(_sides(incident).items(), stored, strict=True):
+        if gone := before.difference(listed):
+            query = "DELETE FROM incident_addresses WHERE id = ? AND address = ? AND role = ?"
+            store.executemany(query, [(id, address, role) for address in gone])
+        if new := sorted(set(listed) - before):
+            columns = [id] * len(new), new, [role] * len(new)
+            store.execute_rows("INSERT INTO incident_addresses VALUES {rows}", columns)
 
 
 def index_incidents(store: Store) -> None:
