@@ -50,6 +50,7 @@ def test_a_new_model_lists_every_device_again():
     for batch in comings_and_goings().batches(10):
         judge.feed(batch)
     judge.changed_devices()
+    judge.finish()
     assert judge.changed_devices().unchanged
     judge.use(judge.learned_model())
     assert judge.changed_devices() == (judge.devices(), [])

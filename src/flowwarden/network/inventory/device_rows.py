@@ -45,10 +45,11 @@ class DeviceListing:
         """All devices at first, and again under each new model or site file."""
         windows, notes = judge.windows, _notes_of(judge)
         before = self._listed if judge.knowledge is self._knowledge else {}
-        since = min(self._tick, windows.tick) - SETTLING
+        now = self._tick if windows.tick == LONG_AGO else windows.tick  # as once it has finished
+        since = min(self._tick, now) - SETTLING
         busy = set(map(windows.address, np.flatnonzero(windows.devices["last"] >= since).tolist()))
         announced, changes = _announced(windows, notes), InventoryChanges([], [])
-        self._listed, self._knowledge, self._tick = {}, judge.knowledge, windows.tick
+        self._listed, self._knowledge, self._tick = {}, judge.knowledge, now
         for device in _devices(judge, notes):
             names = [judge.name_of(span.address) for span in device.spans]
             self._listed[device.id] = device, names
