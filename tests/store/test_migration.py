@@ -182,4 +182,18 @@ def test_tokens_that_were_kept_as_names_are_wiped(release, spelled, tmp_path):
             assert b"5ec2e7aa" not in file.read_bytes() and b"9qz8" not in file.read_bytes().lower()
         name, topic = (without_keys(text.encode()).decode() for text in (UUID, f"v/{UBIDOTS}"))
         assert read_incident(store, id).summary == f'{name} published on "{topic}".'
-        assert topic in json.dumps(load_model(store, 1).pack().facts)
+        assert topic in [habit.key for habit in load_model(store, 1).habits]
+
+
+def test_a_token_that_only_the_store_gives_away_is_wiped_from_a_models_habits(tmp_path):
+    saved = RELEASED.parents[1] / "0.2.0/store.sqlite.xz"
+    (tmp_path / FILE_NAME).write_bytes(lzma.decompress(saved.read_bytes()))
+    whole = Packed.from_bytes(ask(tmp_path, "SELECT file FROM models")[0][0])
+    whole.facts["model"]["profiles"][0]["habits"]["client_ids"] = [UUID]
+    whole.facts["sha256"] = model_file._digest(whole.part("model"))
+    with closing(sqlite3.connect(tmp_path / FILE_NAME, isolation_level=None)) as database:
+        database.execute("UPDATE models SET file = ?", (whole.to_bytes(),))
+        database.execute("UPDATE devices SET name = ?", (hashed(UUID, "0" * 32),))
+    with closing(open_store(tmp_path)) as store:
+        keys = [habit.key for habit in load_model(store, 1).habits]
+    assert UUID not in keys and without_keys(UUID.encode()).decode() in keys

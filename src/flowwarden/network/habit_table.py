@@ -416,9 +416,8 @@ class HabitTable:
         """Raises ValueError, LookupError or TypeError unless `pack` made it."""
         table, facts = cls(), packed.facts
         for habit in from_json_array(packed.arrays["rows.json"], list[Habit]):
-            table._insert(habit)
-        if len(list(table)) < len(table):
-            raise ValueError("a habit is listed twice")
+            if habit.key not in table._of(habit.device, habit.sort):  # Masking may join two.
+                table._insert(habit)
         table.clocks = from_json_array(packed.arrays["clocks.json"], dict[str, Clock])
         table.watched = {name: (int(at), bool(by)) for name, (at, by) in facts["watched"].items()}
         table.ids = {address: str(device) for address, device in facts["ids"].items()}

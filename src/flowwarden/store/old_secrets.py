@@ -5,11 +5,12 @@ import json
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from typing import Any
 
 from flowwarden.errors import InputError
 from flowwarden.learning.model_file import model_from_bytes
 from flowwarden.network.user_names import Tokens, quoted_users
-from flowwarden.packing import Packed
+from flowwarden.packing import Packed, from_json_array, json_array
 from flowwarden.store.connection import Store
 
 # Where names from the traffic are. The tables that are left hold numbers, or the user's own words.
@@ -100,4 +101,13 @@ def _wipe_model(store: Store, version: int, tokens: Tokens) -> None:
 
 
 def _masked(packed: Packed, tokens: Tokens) -> Packed:
-    return Packed(json.loads(tokens.masked(json.dumps(packed.facts))), packed.arrays)
+    def masked(value: object) -> Any:
+        return json.loads(tokens.masked(json.dumps(value)))
+
+    arrays = {
+        name: json_array(masked(from_json_array(array, object)))
+        if name.endswith(".json")
+        else array
+        for name, array in packed.arrays.items()
+    }
+    return Packed(masked(packed.facts), arrays)

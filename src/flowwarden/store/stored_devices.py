@@ -3,7 +3,6 @@
 import json
 import zlib
 from collections.abc import Iterable, Mapping, Sequence
-from functools import cache
 from typing import Any, NamedTuple
 
 from flowwarden.packing import json_array
@@ -66,13 +65,16 @@ def save_devices(store: Store, devices: Iterable[Row], others: Iterable[str] = (
     with store.transaction():
         query = "SELECT id, checksum FROM devices WHERE site = ?"
         checksums = dict(store.execute(query, (store.site,)).fetchall())
-        for row in rows:
-            checksum = zlib.crc32(json_array(row).data)
-            if checksums.get(row["id"]) != checksum:
-                _save(store, {**row, "checksum": checksum}, ids)
+        changed = [
+            (_save(store, {**row, "checksum": checksum}, ids), row)
+            for row in rows
+            if checksums.get(row["id"]) != (checksum := zlib.crc32(json_array(row).data))
+        ]
+        for table in LISTS:
+            _save_entries(store, table, [(n, row[table]) for n, row in changed if row.get(table)])
 
 
-def _save(store: Store, row: Row, ids_of_run: set[str]) -> None:
+def _save(store: Store, row: Row, ids_of_run: set[str]) -> int:
     values = {**row, "site": store.site, "vlan": row.get("vlan")}
     values |= {name: row.get(name) or "" for name in ("name", "mac", "role")}
     values |= {name: json.dumps(row.get(name, [])) for name in ("usual", "protocols")}
@@ -81,11 +83,7 @@ def _save(store: Store, row: Row, ids_of_run: set[str]) -> None:
     store.execute(_UPDATE, values | {"device": device})
     addresses = row.get("addresses") or [row]
     store.executemany(_ADD_ADDRESS, ({**_UNSTATED, **a, "device": device} for a in addresses))
-    for table, (keys, others) in LISTS.items():
-        if entries := row.get(table):
-            blank = dict.fromkeys(keys + others, "") | _UNSTATED | {"device": device}
-            store.executemany(_add_entry(table), (blank | entry for entry in entries))
-            _limit(store, table, device)
+    return device
 
 
 def _number(store: Store, values: Row, ids_of_run: set[str]) -> int:
@@ -102,27 +100,37 @@ def _number(store: Store, values: Row, ids_of_run: set[str]) -> int:
     return store.execute(query, values).lastrowid or 0
 
 
-@cache
-def _add_entry(table: str) -> str:
+def _save_entries(store: Store, table: str, lists: list[tuple[int, list[Row]]]) -> None:
+    """`lists` has the number of each device, and its entries."""
     keys, others = LISTS[table]
-    columns = ("device", *keys, *others, "first_seen", "last_seen", "learned")
+    names = (*keys, *others, "first_seen", "last_seen", "learned")
+    entries = [entry for _, own in lists for entry in own]
+    columns = [[device for device, own in lists for _ in own]]
+    for name in names:
+        unstated = _UNSTATED.get(name, "")
+        columns.append([entry.get(name, unstated) for entry in entries])
     kept = "".join(f"{name} = iif(:{name} IN ('', 0), {name}, :{name}), " for name in others)
-    return (
-        f"INSERT INTO {table} ({', '.join(columns)}) VALUES (:{', :'.join(columns)}) "
-        f"ON CONFLICT (device, {', '.join(keys)}) DO UPDATE SET {kept}"
-        f"learned = learned OR :learned, {_WIDEN_TIMES}"
+    update = f"{kept}learned = learned OR :learned, {_WIDEN_TIMES}".replace(":", "excluded.")
+    store.execute_rows(
+        f"INSERT INTO {table} (device, {', '.join(names)}) VALUES {{rows}} "
+        f"ON CONFLICT (device, {', '.join(keys)}) DO UPDATE SET {update}",
+        columns,
     )
+    _limit(store, table, [device for device, _ in lists])
 
 
-def _limit(store: Store, table: str, device: int) -> None:
-    excess = store.value(f"SELECT count(*) FROM {table} WHERE device = ?", device) - MAX_ENTRIES
-    if excess > 0:
-        key = ", ".join(("device", *LISTS[table][0]))
-        store.execute(
-            f"DELETE FROM {table} WHERE ({key}) IN "
-            f"(SELECT {key} FROM {table} WHERE device = ? ORDER BY learned, last_seen LIMIT ?)",
-            (device, excess),
-        )
+def _limit(store: Store, table: str, devices: list[int]) -> None:
+    key = ", ".join(("device", *LISTS[table][0]))
+    crowded = store.execute(
+        f"SELECT device, count(*) - ? AS excess FROM {table} "
+        "WHERE device IN (SELECT value FROM json_each(?)) GROUP BY device HAVING excess > 0",
+        (MAX_ENTRIES, json.dumps(devices)),
+    )
+    store.executemany(
+        f"DELETE FROM {table} WHERE ({key}) IN "
+        f"(SELECT {key} FROM {table} WHERE device = ? ORDER BY learned, last_seen LIMIT ?)",
+        crowded.fetchall(),
+    )
 
 
 def leases(store: Store, site: int, only: Iterable[str] | None = None) -> dict[str, list[Lease]]:
