@@ -5,7 +5,6 @@ import json
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import Any
 
 from flowwarden.errors import InputError
 from flowwarden.learning.model_file import model_from_bytes
@@ -75,9 +74,9 @@ def _texts(store: Store) -> Iterator[str]:
     cursor = store.execute("SELECT file FROM models UNION ALL SELECT state FROM checkpoint")
     while row := cursor.fetchone():
         with suppress(ValueError):
-            facts = Packed.from_bytes(row[0]).facts
-            facts.get("state", {}).pop("bookmark", None)
-            yield json.dumps(facts)
+            packed = Packed.from_bytes(row[0])
+            packed.facts.get("state", {}).pop("bookmark", None)
+            yield _as_text(packed)
 
 
 def _wipe_model(store: Store, version: int, tokens: Tokens) -> None:
@@ -85,7 +84,7 @@ def _wipe_model(store: Store, version: int, tokens: Tokens) -> None:
         "SELECT file, sha256 FROM models WHERE version = ?", (version,)
     ).fetchone()
     with suppress(ValueError, InputError):  # A damaged one can judge nothing, and is left.
-        text = json.dumps(Packed.from_bytes(file).facts)
+        text = _as_text(Packed.from_bytes(file))
         if tokens.masked(text) == text:
             return
         model = model_from_bytes(file, "")
@@ -100,14 +99,13 @@ def _wipe_model(store: Store, version: int, tokens: Tokens) -> None:
         )
 
 
-def _masked(packed: Packed, tokens: Tokens) -> Packed:
-    def masked(value: object) -> Any:
-        return json.loads(tokens.masked(json.dumps(value)))
+def _as_text(packed: Packed) -> str:
+    """All the JSON in it: its facts, and by name the arrays that hold records."""
+    names = (name for name in packed.arrays if name.endswith(".json"))
+    records = {name: from_json_array(packed.arrays[name], object) for name in names}
+    return json.dumps([packed.facts, records])
 
-    arrays = {
-        name: json_array(masked(from_json_array(array, object)))
-        if name.endswith(".json")
-        else array
-        for name, array in packed.arrays.items()
-    }
-    return Packed(masked(packed.facts), arrays)
+
+def _masked(packed: Packed, tokens: Tokens) -> Packed:
+    facts, records = json.loads(tokens.masked(_as_text(packed)))
+    return Packed(facts, packed.arrays | {name: json_array(each) for name, each in records.items()})
