@@ -7,10 +7,12 @@ the top of that module: the cache follows those imports.
 
 import logging
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any, TypeVar, cast
 
 import numba
 from numba.core import event, types
+from numba.extending import typeof_impl
 
 from flowwarden.kernels.inner_kernels import InnerCompiler
 from flowwarden.kernels.kernel_cache import KernelCache, cache_folder
@@ -21,17 +23,33 @@ _CONSTANTS = (types.IntegerLiteral, types.BooleanLiteral)
 
 def kernel(function: Function) -> Function:
     """A step that other kernels call, with bounds checks on."""
-    dispatcher = _compile(
-        function, no_cpython_wrapper=True, forceinline=True, pipeline_class=InnerCompiler
-    )
-    template = dispatcher.get_call_template
+    return cast(Function, _Step(function))
 
-    # Numba would compile the kernel anew for each constant that a caller passes.
-    def without_constants(arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
-        return template(tuple(map(_widened, arguments)), keywords)
 
-    dispatcher.get_call_template = without_constants
-    return cast(Function, dispatcher)
+class _Step:
+    """Numba hears of it only when a caller is compiled, so a warm cache spares that cost too."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self.py_func = function
+
+    @cached_property
+    def dispatcher(self) -> Any:
+        dispatcher = _compile(
+            self.py_func, no_cpython_wrapper=True, forceinline=True, pipeline_class=InnerCompiler
+        )
+        template = dispatcher.get_call_template
+
+        # Numba would compile the kernel anew for each constant that a caller passes.
+        def without_constants(arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+            return template(tuple(map(_widened, arguments)), keywords)
+
+        dispatcher.get_call_template = without_constants
+        return dispatcher
+
+
+@typeof_impl.register(_Step)
+def _type_of_step(step: _Step, _: Any) -> Any:
+    return types.Dispatcher(step.dispatcher)
 
 
 def _widened(kind: Any) -> Any:
@@ -42,7 +60,16 @@ def _widened(kind: Any) -> Any:
 
 def entry(function: Function) -> Function:
     """A kernel that Python calls: bounds-checked, cached on disk, and free of the GIL."""
-    dispatcher = _compile(function, nogil=True)
+    return _cached(function, nogil=True)
+
+
+def brief_entry(function: Function) -> Function:
+    """An entry that keeps the GIL, since getting it back would take longer than the kernel runs."""
+    return _cached(function, nogil=False)
+
+
+def _cached(function: Function, nogil: bool) -> Function:
+    dispatcher = _compile(function, nogil=nogil)
     if folder := cache_folder():
         dispatcher._cache = KernelCache(function, folder)
     return cast(Function, dispatcher)

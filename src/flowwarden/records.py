@@ -8,11 +8,12 @@ prefix of its own (`MAC_HIGH`). In every record `src` is the flow's client.
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence, Set
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from enum import IntEnum, StrEnum
 from functools import cached_property, lru_cache, reduce
 from ipaddress import IPv6Address, ip_address
-from socket import inet_ntoa
+from socket import AF_INET, AF_INET6, inet_ntoa, inet_ntop, inet_pton
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -442,7 +443,8 @@ def address_text(high: int, low: int) -> str:
         return inet_ntoa((number - IPV4_PREFIX).to_bytes(4))
     if int(high) in (MAC_HIGH, GROUP_MAC_HIGH) and int(low) < 1 << 48:
         return int(low).to_bytes(6).hex(":")
-    return str(IPv6Address(number))
+    # Where the upper half is 0, the C library would write the end as IPv4.
+    return inet_ntop(AF_INET6, number.to_bytes(16)) if high else str(IPv6Address(number))
 
 
 def is_mac(text: str) -> bool:
@@ -456,8 +458,11 @@ def mac_halves(mac: int) -> tuple[int, int]:
 
 @lru_cache(maxsize=1 << 14)
 def address_halves(text: str) -> tuple[int, int]:
+    with suppress(OSError):  # Ten times as fast as `ipaddress`, which is left to explain errors.
+        if ":" not in text:
+            return 0, IPV4_PREFIX | int.from_bytes(inet_pton(AF_INET, text))
+        return divmod(int.from_bytes(inet_pton(AF_INET6, text)), 1 << 64)
     if is_mac(text):
         return mac_halves(int(text.replace(":", ""), 16))
-    address = ip_address(text)
-    number = int(address) | (IPV4_PREFIX if address.version == 4 else 0)
+    number = int(ip_address(text))  # IPv6 with a zone
     return number >> 64, number & (1 << 64) - 1

@@ -13,7 +13,7 @@ print(*sorted(
     name
     for module in list(sys.modules.values()) if module.__name__.startswith("flowwarden.")
     for name, kernel in vars(module).items()
-    if getattr(kernel, "targetoptions", {}).get("nogil") and not kernel.signatures
+    if "nogil" in getattr(kernel, "targetoptions", {}) and not kernel.signatures
 ))
 """
 

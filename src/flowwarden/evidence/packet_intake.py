@@ -42,7 +42,7 @@ KEPT = layout(
     link="i4",
     resolves="?",  # ARP or neighbour discovery, whose target is the address in question
 )
-FILLED = layout(packets="i8", bytes="i8")
+FILLED = layout(packets="i8", bytes="i8", earliest="i8", latest="i8")
 _COUNT = layout(key="i8", minute="i4", count="i4")
 INTAKE = layout(
     cursor=CURSOR,
@@ -186,6 +186,10 @@ def take_frames(
         kept.wire, kept.link = max(frame.wire, frame.captured), frame.link
         _copy(data, frame, kept, stores[tier])
         intake.serial += 1
+        if not filled.packets:
+            filled.earliest = filled.latest = frame.time
+        filled.earliest = min(filled.earliest, frame.time)
+        filled.latest = max(filled.latest, frame.time)
         filled.packets += 1
         filled.bytes += kept.captured
     return len(frames)

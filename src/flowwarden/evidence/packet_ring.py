@@ -13,7 +13,6 @@ from flowwarden.evidence.packet_sets import PacketSet
 from flowwarden.packets.ethertypes import install_ethertypes
 from flowwarden.packets.packet import Bytes
 from flowwarden.protocols.registry import PROTOCOLS
-from flowwarden.records import end_to_end
 
 _BLOCK_PACKETS, _BLOCK_BYTES = 8192, 1 << 20
 _SLOT_BYTES = _BLOCK_PACKETS * KEPT.itemsize + _BLOCK_BYTES
@@ -26,6 +25,11 @@ class RingBlock:
     last_serial: int
     size: int
     read: Callable[[], PacketSet]
+
+
+def _copy(array: np.ndarray) -> np.ndarray:
+    """NumPy's own copy would give up the GIL, and then wait far longer than it has worked."""
+    return np.frombuffer(bytearray(array.view(np.uint8).data), array.dtype)
 
 
 class PacketRing:
@@ -73,13 +77,13 @@ class PacketRing:
         return (block.read() for block in self.blocks()[0])
 
     def _block(self, tier: int, is_spooled: bool = False) -> RingBlock:
-        count, size = self._filled[tier].item()
-        held = PacketSet(end_to_end(self._packets[tier, :count]), self._stores[tier, :size].copy())
-        times, last = held.packets["time"], int(held.packets["serial"][-1])
+        count, size, earliest, latest = self._filled[tier].item()
+        held = PacketSet(_copy(self._packets[tier, :count]), _copy(self._stores[tier, :size]))
+        last = int(held.packets["serial"][-1])
         read, size = (lambda: held), held.packets.nbytes + size
         if is_spooled:
             read, size = self._spooled(tier, held), _SLOT_BYTES
-        return RingBlock(int(times.min()), int(times.max()), last, size, read)
+        return RingBlock(earliest, latest, last, size, read)
 
     def _seal(self, tier: int) -> None:
         try:
@@ -91,7 +95,7 @@ class PacketRing:
             self._sizes[tier] += block.size
             self._sealed[tier] += 1
             self.added_bytes += block.size
-        self._filled[tier] = (0, 0)
+        self._filled[tier] = 0
         while self._sizes[tier] > self.size / 2:
             self._sizes[tier] -= self._tiers[tier].popleft().size
 

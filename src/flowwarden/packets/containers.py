@@ -6,7 +6,7 @@ the caller.
 
 import numpy as np
 
-from flowwarden.jit import entry, kernel
+from flowwarden.jit import brief_entry, kernel
 from flowwarden.packets.magic import PCAP_MAGICS, SECTION_BLOCK
 from flowwarden.packets.packet import Bytes, Record, layout
 from flowwarden.packets.packet_limits import LATE_SECONDS, MAX_BLOCK, MAX_FRAME, MAX_INTERFACES
@@ -121,7 +121,7 @@ def _pcapng_block(container: Record, data: Bytes, frame: Record) -> int:
     return 1 if holds_frame else 0
 
 
-@entry
+@brief_entry
 def find_frames(states: np.ndarray, data: Bytes, frames: np.ndarray) -> int:
     """Fill `frames` from the container's offset in `data`, and return how many were found."""
     container = states[0]
@@ -138,7 +138,7 @@ def find_frames(states: np.ndarray, data: Bytes, frames: np.ndarray) -> int:
     return count
 
 
-@entry
+@brief_entry
 def mend_times(frames: np.ndarray, before: int, after: int) -> int:
     """Give each frame that is far from both neighbours the time before it, and count them."""
     mended = 0

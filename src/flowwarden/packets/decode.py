@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from flowwarden.jit import entry, kernel
+from flowwarden.jit import brief_entry, kernel
 from flowwarden.packets import ethertypes, ip, link, transport, tunnels
 from flowwarden.packets.fragments import FRAGMENTS, place_fragment, release_overdue
 from flowwarden.packets.packet import (
@@ -135,7 +135,7 @@ def start_frame(cursor: Record, data: Bytes, frame: Record) -> int:
     return link.link_header(data, cursor, frame.link)
 
 
-@entry
+@brief_entry
 def decode_frames(states: np.ndarray, data: Bytes, frames: np.ndarray, packets: np.ndarray) -> int:
     """Fill `packets`, with room for two a frame and the early fragments; return how many."""
     decoder = states[0]
@@ -167,7 +167,7 @@ def decode_frames(states: np.ndarray, data: Bytes, frames: np.ndarray, packets: 
     return count
 
 
-@entry
+@brief_entry
 def release_fragments(states: np.ndarray, time: int, packets: np.ndarray) -> int:
     """As `decode_frames`, when time has passed without a frame."""
     states[0].fragments.output_size = 0

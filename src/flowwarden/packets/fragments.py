@@ -19,7 +19,7 @@ from flowwarden.packets.wire import copy_bytes, copy_record, fill_record
 from flowwarden.records import TCP, UDP
 from flowwarden.text import SECOND
 
-FRAMES_AT_ONCE = 2048  # that are decoded, so that their packets stay in the processor's cache
+FRAMES_AT_ONCE = 4096  # that are decoded, so that their packets stay in the processor's cache
 _BLOCK = 8  # bytes; offsets are counted in these
 _MAX_BLOCKS = (1 << 16) // _BLOCK
 

@@ -30,13 +30,17 @@ def addresses(protocol: Protocol) -> tuple[int, int]:
 
 
 def measures_with_state(protocol: Protocol) -> bool:
-    return protocol.measure is not None and len(signature(protocol.measure).parameters) > 1
+    return protocol.measure is not None and len(signature(_plain(protocol.measure)).parameters) > 1
+
+
+def _plain(function: Any) -> Any:
+    return getattr(function, "py_func", function)
 
 
 @cache
 def _compiled(function: Any, arguments: tuple[Any, ...]) -> tuple[Any, int]:
     """The dispatcher, which keeps the code alive, and the code's address."""
-    dispatcher: Any = entry(getattr(function, "py_func", function))
+    dispatcher: Any = entry(_plain(function))
     dispatcher.compile(types.int64(*arguments))
     result = dispatcher.overloads[arguments]
     return dispatcher, result.library.get_pointer_to_function(result.fndesc.llvm_func_name)
