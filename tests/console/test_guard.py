@@ -3,6 +3,7 @@ import socket
 import pytest
 
 from flowwarden.console.guard import MAX_BODY_BYTES
+from flowwarden.console.server import _address
 
 
 @pytest.mark.parametrize(
@@ -42,3 +43,11 @@ def test_the_command_explains_what_stops_it(cli, empty, tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         done = cli("console", "--state", empty.folder, "--port", taken.getsockname()[1], status=2)
     assert "already in use" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("names", "host"), [([], "localhost"), (["hub.example", "other.example"], "hub.example")]
+)
+def test_a_console_on_every_address_prints_its_name(names, host):
+    with socket.socket() as unbound:
+        assert _address(unbound, True, names) == f"https://{host}:0/"

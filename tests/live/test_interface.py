@@ -125,12 +125,12 @@ def test_an_interface_that_goes_down_or_away_is_watched_again(wire, program, tmp
         link(wire, SWITCH, "set", "dev", "watch", "down")
         watch.says("Blind: watch is down.")
         link(wire, SWITCH, "set", "dev", "watch", "up")
-        watch.says("watch is up again.")
+        watch.says("Watching watch again.")
         wire.call(SWITCH, send, [frame()] * 3).result()
         link(wire, SWITCH, "delete", "dev", "watch")
         watch.says("Blind: watch has disappeared.")
         add_veth_pair(wire)
-        wait_for(lambda: watch.notices.count("is up again") == 2)
+        wait_for(lambda: watch.notices.count("watch again.") == 2)
         wire.call(SWITCH, send, [frame()] * 4).result()
         assert "Read 7 packets" in watch.ends().notices
     assert stored(tmp_path, "SELECT cause FROM notices WHERE until > since") == ["down", "down"]

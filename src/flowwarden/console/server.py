@@ -70,7 +70,7 @@ def serve(
                 "Other machines can reach this console, and its token and pages travel "
                 "unencrypted. Give it a --certificate, or leave out --host and use an SSH tunnel."
             )
-        address = _address(listener, config.is_ssl)
+        address = _address(listener, config.is_ssl, exposure.names)
         which = ", which holds its token" * uses_token
         log.info("The console is at this address%s. Ctrl-C stops it.", which)
         print(address + f"#token={guard.token}" * uses_token, flush=True)
@@ -133,9 +133,10 @@ def _listen(host: str, port: int | None) -> socket.socket:
         ) from error
 
 
-def _address(listener: socket.socket, is_encrypted: bool) -> str:
+def _address(listener: socket.socket, is_encrypted: bool, names: Iterable[str]) -> str:
+    """A console that listens on every address goes by the name that its certificate should have."""
     host, port = listener.getsockname()[:2]
     if ip_address(host).is_unspecified:
-        host = "localhost"
+        host = next(iter(names), "localhost")
     scheme = "https" if is_encrypted else "http"
     return f"{scheme}://{f'[{host}]' if ':' in host else host}:{port}/"

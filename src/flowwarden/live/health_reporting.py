@@ -19,7 +19,7 @@ from flowwarden.store.stored_health import read_health, save_health
 SECONDS_BETWEEN_WRITES = 5
 QUIET_BROKER_SECONDS = 3600
 _CLEARED = {
-    "down": "{} is up again.",
+    "down": "Watching {} again.",
     "silent": "Traffic is coming from {} again.",
     "drops": "No packet from {} was dropped in the last minute.",
     "table-full": "The flow table for {} has room again.",

@@ -61,7 +61,7 @@ def incident_report(store: Store, id: str) -> Report:
     for reason in [each for each in incident.reasons if len(each.series) > 1][:_CHARTS]:
         report.figure(reason_chart(reason, incident.severity), reason.text)
     if picture := picture_of(store, incident, row["site"]):
-        cut = f" {picture.left_out:,} more are not shown." if picture.left_out else ""
+        cut = f" Not shown: {picture.left_out:,} more." if picture.left_out else ""
         report.figure(picture_chart(picture, incident), f"{picture.title}.{cut}")
     record = next(incident_rows(store, [row["rowid"]]))
     _add_stories(report, stories_of(store, record, row["site"]))

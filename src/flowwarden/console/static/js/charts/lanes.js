@@ -12,7 +12,7 @@ export function incidentPicture({ title, lanes, left_out: leftOut, traffic }, in
     "figure.stack.tight",
     html("h3", title),
     traffic.length > 0 ? trafficChart(title, traffic, incident) : laneChart(lanes, incident),
-    leftOut > 0 && html("small", `${number(leftOut)} more are not shown.`),
+    leftOut > 0 && html("small", `Not shown: ${number(leftOut)} more.`),
   );
 }
 
