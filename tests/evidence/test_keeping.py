@@ -36,7 +36,7 @@ def capture(tmp_path):
 
 @pytest.fixture(autouse=True)
 def _no_rehearsal(monkeypatch):
-    monkeypatch.setattr(precompiling, "_compile_the_package", lambda _: None)
+    monkeypatch.setattr(precompiling, "_compile_the_package", lambda: None)
 
 
 def site_file(folder, keep):

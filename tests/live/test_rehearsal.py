@@ -3,12 +3,9 @@ import sys
 
 UNREHEARSED = """
 import sys
-from flowwarden.live import packet_keeping
-from flowwarden.live.precompiling import rehearse, rehearse_detectors
+from flowwarden.live.rehearsal import rehearse
 
 rehearse()
-rehearse_detectors()
-packet_keeping.warm_up()
 print(*sorted(
     name
     for module in list(sys.modules.values()) if module.__name__.startswith("flowwarden.")

@@ -94,7 +94,7 @@ def watch(
         if watched.source.summary.unit == "record" or len(sources) > 1:
             compile_for_logs()
         if watched.source.summary.unit != "record":
-            compile_ahead(outputs.keeping.keep != "nothing", bool(rows))
+            compile_ahead()
         judge = Judge(
             first,
             watched.source.info,

@@ -41,8 +41,6 @@ class InterfaceSource:
 
     def batches(self) -> Iterator[Batch]:
         try:
-            warm_up()
-            self.engine.warm_up()
             self._ring.take_drops()  # from before we were ready to watch
             for batch in self._until_stopped():
                 self.dropped += self._ring.take_drops()
