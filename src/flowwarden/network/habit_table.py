@@ -8,7 +8,7 @@ sort of each device matures by itself.
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from copy import copy
 from enum import IntEnum
-from itertools import chain, islice
+from itertools import chain
 from typing import NamedTuple, Self
 
 from msgspec import Struct, field
@@ -58,6 +58,7 @@ class Standing(IntEnum):
     REFUSED = 4  # It was reported at `medium` or above, or excused, and is never learned.
 
 
+_VOUCHED, _LEARNED, _UNLEARNED, _WITHHELD, _REFUSED = Standing  # quicker to look up
 HabitKey = tuple[str, str, str]  # a device, the name of a sort, and a key
 
 
@@ -86,12 +87,13 @@ class Habit(Struct, array_like=True, eq=False, gc=False):
 
     @property
     def is_known(self) -> bool:
-        return self.standing <= Standing.LEARNED
+        return self.standing <= _LEARNED
 
     def is_new(self, tick: int) -> bool:
         """Whether it is no part of the routine yet, and so vouches for nothing else."""
-        is_news = self.standing == Standing.LEARNED and self.surprise > Maturity.YOUNG
-        return not self.is_known or (is_news and tick - self.first < TRIAL)
+        if self.standing == _LEARNED:
+            return self.surprise != 0 and tick - self.first < TRIAL
+        return self.standing > _LEARNED
 
     def is_on_trial(self, tick: int) -> bool:
         """New, or too brief to tell from an intruder who came while everything was new."""
@@ -144,7 +146,7 @@ class HabitTable:
         return self.ids.get(address, address)
 
     def get(self, device: str, sort: Sort, key: str) -> Habit | None:
-        return self._of(device, sort.name).get(key)
+        return self._rows.get(device, _NO_SORTS).get(sort.name, _NO_ROWS).get(key)
 
     def of(self, device: str, sort: Sort) -> Iterable[Habit]:
         """Whatever their standing, oldest first."""
@@ -159,7 +161,8 @@ class HabitTable:
 
     def tagged(self, device: str, sort: Sort, tag: str) -> Sequence[Habit]:
         """The device's known habits that have this tag."""
-        return self.holders(sort, tag).get(device, ())
+        holders = self._tagged.get((sort.name, tag)) if self._tagged else self.holders(sort, tag)
+        return holders.get(device, ()) if holders else ()
 
     def holders(self, sort: Sort, tag: str) -> dict[str, list[Habit]]:
         """The same for all devices that have any."""
@@ -201,7 +204,8 @@ class HabitTable:
         began, was_vouched = self.watched[sort.name]
         seconds = min(clock.learned, site.learned - began) / self.caution
         is_established = seconds >= ESTABLISHED_AFTER or (clock.is_vouched and was_vouched)
-        if not (is_established or seconds >= STEADY_AFTER) or self._has_fallen(device, sort, clock):
+        is_young = not (is_established or seconds >= STEADY_AFTER)
+        if is_young or (sort.can_fall and self._has_fallen(device, sort, clock)):
             return Maturity.YOUNG
         return Maturity.ESTABLISHED if is_established else Maturity.STEADY
 
@@ -220,25 +224,25 @@ class HabitTable:
         """The share of keys that came and went estimates the chance of a new one (Good, 1953)."""
         days = min(clock.heard, TRIAL) / DAY_SECONDS
         few = (FEW_PASSING + FEW_PASSING_A_DAY * days) / self.caution
-        return sort.can_fall and self.has_passing_keys(device, sort, more_than=few)
+        return self.has_passing_keys(device, sort, more_than=few)
 
     def is_a_persons(self, address: str) -> bool:
         """It browses. How much it sends, and when it sleeps, depend on who sits at it."""
         return self.has_passing_keys(self.device_of(address), PEER, more_than=BROWSING)
 
     def has_passing_keys(self, device: str, sort: Sort, more_than: float) -> bool:
+        rows = self._of(device, sort.name)
+        if len(rows) <= more_than:
+            return False
         heard = self.clocks[device].heard if device in self.clocks else 0
-        passing = (
-            habit
-            for habit in reversed(self._of(device, sort.name).values())
-            if habit.standing <= Standing.UNLEARNED and habit.until >= heard - TRIAL
-            if (
-                habit.until - habit.since <= PASSING_SHARE * heard
-                if sort.is_refreshed
-                else habit.surprise
-            )
-        )
-        return next(islice(passing, int(more_than), None), None) is not None
+        since, brief, count = heard - TRIAL, PASSING_SHARE * heard, 0
+        for habit in reversed(rows.values()):
+            is_passing = habit.until - habit.since <= brief if sort.is_refreshed else habit.surprise
+            if is_passing and habit.standing <= _UNLEARNED and habit.until >= since:
+                count += 1
+                if count > more_than:
+                    return True
+        return False
 
     def note(
         self,
@@ -259,30 +263,34 @@ class HabitTable:
             self.watch_for([sort])
         self.hear(SITE, tick)
         now, source = self.hear(device, tick).heard, source or device
-        standing = self._standing_of(source, tick)
-        habit = self._of(device, sort.name).get(key)
-        if habit and standing < habit.standing < Standing.REFUSED and not habit.is_known:
+        habit = self.get(device, sort, key)
+        if (
+            habit
+            and _LEARNED < habit.standing < _REFUSED
+            and self._standing_of(source, tick) < habit.standing
+        ):
             self._remove(habit)  # It could not be learned when it came, and now it can.
             habit = None
         if habit is None:
             met = self.maturity(device, sort) if surprise is None else surprise
             habit = Habit(device, sort.name, key, source, tick, tick, now, now)
-            habit.standing, habit.surprise, habit.tags = standing, met, tuple(tags)
+            habit.standing = self._standing_of(source, tick)
+            habit.surprise, habit.tags = met, tuple(tags)
             self.add(habit)
             return habit
-        habit.count, habit.last, habit.until = habit.count + 1, max(habit.last, tick), now
+        habit.count, habit.until = habit.count + 1, now
+        if tick > habit.last:
+            habit.last = tick
         return habit
 
     def _standing_of(self, source: str, tick: int) -> Standing:
         if tick <= self.suspects.get(source, -1):
-            return Standing.WITHHELD
-        if self.is_vouching:
-            return Standing.VOUCHED
-        return Standing.LEARNED if self.is_learning else Standing.UNLEARNED
+            return _WITHHELD
+        return _VOUCHED if self.is_vouching else _LEARNED if self.is_learning else _UNLEARNED
 
     def may_change(self, habit: Habit, tick: int) -> bool:
         """Whether what a detection has just measured may be added to the row."""
-        return not habit.is_known or self._standing_of(habit.source, tick) <= Standing.LEARNED
+        return habit.standing > _LEARNED or self._standing_of(habit.source, tick) <= _LEARNED
 
     def add(self, habit: Habit) -> None:
         """A key that finds no room is judged as new each time, and never takes a known one's."""
@@ -367,7 +375,7 @@ class HabitTable:
         return self._rows.get(device, _NO_SORTS).get(sort, _NO_ROWS)
 
     def _index(self, habit: Habit, tags: Iterable[str]) -> None:
-        if self._tagged is not None and habit.standing <= Standing.LEARNED:
+        if self._tagged is not None and habit.standing <= _LEARNED:
             for tag in tags:
                 holders = self._tagged.setdefault((habit.sort, tag), {})
                 holders.setdefault(habit.device, []).append(habit)

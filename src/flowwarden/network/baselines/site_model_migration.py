@@ -6,7 +6,7 @@ from typing import Any
 
 from flowwarden.incidents.evidence_table import Maturity
 from flowwarden.network.addresses import inferred_networks
-from flowwarden.network.conversations.conversation_habits import ANY_PEER, FarEnd, service_name
+from flowwarden.network.conversations.conversation_habits import ANY_PEER, FarEnd
 from flowwarden.network.habit_table import (
     ACCEPTED,
     CALLER,
@@ -101,11 +101,11 @@ def name_habit(device: str, sort: str, name: str, span: Sequence[int], standing:
 
 def conversation_habit(device: str, sort: Sort, old: dict[str, Any]) -> Habit:
     service, networks = (old["protocol"], old["port"]), old["places"]
-    far = FarEnd(old["peer"], "")
-    tags = far.tags(service) + [f"{each} {service_name(*service)}" for each in networks]
+    far = FarEnd(old["peer"], "", service)
+    tags = [*far.tags(), *(f"{each} {far.service_name}" for each in networks)]
     traits = {name: int(old[name]) for name in _TRAITS if old[name]}
     traits |= {"is_outside": 1} if networks or old["peer"] == ANY_PEER else {}
-    habit = Habit(device, sort.name, far.key(service), device, old["first"], old["last"], count=2)
+    habit = Habit(device, sort.name, far.key, device, old["first"], old["last"], count=2)
     habit.interval, habit.tags, habit.shapes = old["interval"], tuple(tags), old["shapes"]
     habit.traits = dict(traits)
     return habit

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from functools import lru_cache
 from ipaddress import ip_network
+from itertools import repeat
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +12,8 @@ from flowwarden.network.conversations.channel_state import LOOKED_UP, NOT_LOOKED
 from flowwarden.network.conversations.registered_domains import domain_texts
 from flowwarden.records import ICMP, LOGIN_PORTS, TCP, UDP, Application, address_text
 
-NAME_SERVICE, TIME_SERVICE, PING = (UDP, 53), (UDP, 123), (ICMP, 0)
+NTP_PORT = 123
+NAME_SERVICE, TIME_SERVICE, PING = (UDP, 53), (UDP, NTP_PORT), (ICMP, 0)
 HOUSEKEEPING = NAME_SERVICE, TIME_SERVICE, PING
 NETBIOS_SESSION = (TCP, 139)
 FIRST_HIGH_PORT = 1024
@@ -45,7 +47,7 @@ class Channel(NamedTuple):
     client: str
     server: str
     domain: str
-    shape: list[float]  # of `last_period`, as logarithms
+    shape: list[float]  # of `last_period`, as logarithms; empty if that is 0
     key: int
     first: int
     resumed: int
@@ -82,7 +84,8 @@ class Channel(NamedTuple):
 
     @property
     def asks_the_time(self) -> bool:
-        return self.service == TIME_SERVICE and self.src_bytes <= LARGEST_TIME_PACKET * self.packets
+        is_ntp = self.dst_port == NTP_PORT and self.protocol == UDP
+        return is_ntp and self.src_bytes <= LARGEST_TIME_PACKET * self.packets
 
     @property
     def is_housekeeping(self) -> bool:
@@ -107,9 +110,14 @@ def channels_in(records: np.ndarray) -> Iterator[Channel]:
         for end in ("src", "dst")
     )
     domains = domain_texts(records)
-    shapes = np.log1p(records["last_shape"] / SHAPE_UNITS).round(2).tolist()
+    shapes: list[list[float]] = [[]] * len(records)
+    ended = records["last_period"].nonzero()[0]
+    logarithms = np.log1p(records["last_shape"][ended] / SHAPE_UNITS).round(2)
+    for index, shape in zip(ended.tolist(), logarithms.tolist(), strict=True):
+        shapes[index] = shape
     numbers = (records[name].tolist() for name in Channel._fields[4:])
-    return map(Channel._make, zip(clients, servers, domains, shapes, *numbers, strict=True))
+    rows = zip(clients, servers, domains, shapes, *numbers, strict=True)
+    return map(tuple.__new__, repeat(Channel), rows)
 
 
 @lru_cache(maxsize=1 << 14)

@@ -1,7 +1,7 @@
-"""A report of a channel goes into the habit table, and becomes a finding if it breaks a habit."""
+"""A report of a channel becomes a finding if it breaks a habit."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from math import inf
 
 from flowwarden.incidents.evidence_table import LOW, Evidence, Maturity
@@ -10,26 +10,21 @@ from flowwarden.network.conversations import control_channels as control
 from flowwarden.network.conversations import new_conversations as news
 from flowwarden.network.conversations.channel import (
     CLOUD_PORTS,
-    CONTROL_PORTS,
     Channel,
     service_text,
 )
+from flowwarden.network.conversations.channel_notes import note_channel
 from flowwarden.network.conversations.channel_state import (
     BEACON,
-    CLAIMED,
-    FAILING,
     HELD,
     LOOKED_UP,
-    NOT_LOOKED_UP,
     PATTERNS,
     PERIOD,
     RECURRING,
     RETRYING,
 )
 from flowwarden.network.conversations.conversation_habits import (
-    ANY_PEER,
     FarEnd,
-    find,
     measure,
     service_name,
     usual,
@@ -46,7 +41,6 @@ from flowwarden.network.finding import Finding
 from flowwarden.network.habit_table import CALLER, PEER, TRIAL, Habit, Standing
 from flowwarden.network.knowledge import Knowledge
 from flowwarden.network.operations.operation_notes import polling_maturity
-from flowwarden.records import TCP, UDP
 from flowwarden.text import DAY_SECONDS, SECOND
 
 CALLING = BEACON | RECURRING
@@ -64,107 +58,29 @@ class ChannelJudge:
     outages: Outages
 
     def findings(self, channel: Channel) -> Iterator[Finding]:
-        habits = self.judge.habits
-        if self._is_turned_round(channel):
+        habits, tick = self.judge.habits, channel.tick
+        if not (noted := note_channel(habits, channel)):
             return
-        peer, pause = self._note_peer(channel)
-        caller = self._note_caller(channel)
-        rows = [habit for habit in (peer, caller) if habit]
-        is_usual = bool(peer and not peer.is_new(channel.tick))
-        has_worked = channel.is_answered or bool(peer and peer.traits.get("is_answered"))
-        self.outages.note(channel, has_worked and peer is not None)
-        if peer and is_usual and channel.last_period and (changed := self._changed(channel, peer)):
-            yield changed
-        if peer and habits.may_change(peer, channel.tick) and self._is_its_own(channel, peer):
-            measure(peer, channel, keeps_shapes=not self.strange.is_recent(channel))
+        peer, caller, pause = noted
+        is_usual = peer is not None and not peer.is_new(tick)
+        has_worked = peer is not None and (channel.is_answered or "is_answered" in peer.traits)
+        self.outages.note(channel, has_worked)
+        if peer:
+            if is_usual and channel.last_period and (changed := self._changed(channel, peer)):
+                yield changed
+            # A neighbour in a named peer's network must not teach that peer's pace.
+            is_its_own = channel.domain or not peer.traits.get("is_named")
+            if is_its_own and habits.may_change(peer, tick):
+                keeps_shapes = channel.last_period != 0 and not self.strange.is_recent(channel)
+                measure(peer, channel, keeps_shapes)
         if (is_usual and not channel.patterns & PATTERNS) or self.outages.may_explain(channel):
             return
         for finding in self._candidates(channel, peer, caller, pause):
-            finding.habits = [
-                habit.id for habit in rows if habit.is_new(channel.tick) or habit is peer
-            ]
+            rows = peer, caller if caller and caller.is_new(tick) else None
+            finding.habits = [habit.id for habit in rows if habit]
             if self.knowledge.graded(finding):
                 yield finding
                 return
-
-    def _is_turned_round(self, channel: Channel) -> bool:
-        """With no handshake, the ends may be the other way round from when they were learned."""
-        if channel.protocol != UDP and not channel.is_joined_midway:
-            return False
-        habits = self.judge.habits
-        client, far = habits.device_of(channel.client), self._server(channel)
-        if habits.get(client, PEER, far.key(channel.service)):
-            return False
-        far = replace(far, name=far.network or far.name)
-        turned = find(habits, client, CALLER, far, (channel.protocol, channel.src_port))
-        return bool(turned and not turned.is_new(channel.tick))
-
-    def _server(self, channel: Channel) -> FarEnd:
-        if channel.asks_the_time:
-            return FarEnd(ANY_PEER, channel.server)
-        habits = self.judge.habits
-        return FarEnd.of(channel.server, channel.is_server_inside, habits, channel.domain)
-
-    def _note_peer(self, channel: Channel) -> tuple[Habit | None, int]:
-        """The client's row, unless it is a stranger; and the seconds since that was last noted."""
-        if not (channel.is_client_near or channel.is_client_inside) and channel.is_server_near:
-            return None, 0
-        habits, far, service = self.judge.habits, self._server(channel), channel.service
-        client = habits.device_of(channel.client)
-        known = find(habits, client, PEER, far, service)
-        if known and far.network and self._is_impostor(channel, far, known):
-            far = replace(far, name=far.network)
-            known = habits.get(client, PEER, far.key(service))
-        pause = channel.tick - known.last if known else 0
-        key = known.key if known else far.key(service)
-        is_odd = not known and channel.is_server_inside and self._is_unheard_of(channel, client)
-        habit = habits.note(client, PEER, key, channel.tick, far.tags(service))
-        if habit.count == 1:
-            habit.traits |= {"is_unheard_of": 1} if is_odd else {}
-            habit.traits |= {"is_outside": 1} if far.network or far.name == ANY_PEER else {}
-            habit.traits |= {"is_named": 1} if far.name == channel.domain else {}
-        elif far.network and key == far.key(service) and habits.may_change(habit, channel.tick):
-            habits.tag(habit, far.tags(service))
-        if channel.patterns & HELD and not channel.failures:
-            habit.traits["held_at"] = channel.tick
-        if channel.patterns & FAILING and not channel.is_housekeeping:
-            habit.traits["failed_at"] = channel.tick
-        return habit, pause
-
-    def _is_impostor(self, channel: Channel, far: FarEnd, known: Habit) -> bool:
-        """It only claims a usual peer's name, or is only in its network and is called far faster.
-
-        A device that has kept its cloud's address from an earlier lookup calls at the usual pace.
-        """
-        if channel.naming == CLAIMED:
-            is_there = f"{far.network} {service_name(*channel.service)}" in known.tags
-            return not is_there and bool(self.judge.habits.maturity(known.device, PEER))
-        is_unasked = channel.naming == NOT_LOOKED_UP and not channel.is_housekeeping
-        is_named = bool(known.traits.get("is_named"))
-        return is_unasked and is_named and control.is_much_faster(channel, known.interval)
-
-    def _is_its_own(self, channel: Channel, habit: Habit) -> bool:
-        """A neighbour in a named peer's network must not teach that peer's pace."""
-        return bool(channel.domain or not habit.traits.get("is_named"))
-
-    def _note_caller(self, channel: Channel) -> Habit | None:
-        """Who calls a server is settled only after a day, since callers come one by one."""
-        is_ours = channel.is_server_near or channel.is_server_inside or not channel.is_client_near
-        if not (channel.is_answered and is_ours):
-            return None
-        habits, service = self.judge.habits, channel.service
-        server = habits.device_of(channel.server)
-        far = FarEnd.of(channel.client, channel.is_client_inside, habits)
-        if known := find(habits, server, CALLER, far, service):
-            return habits.note(server, CALLER, known.key, channel.tick, source=known.source)
-        maturity = habits.maturity(server, CALLER)
-        met = maturity if maturity == Maturity.ESTABLISHED else Maturity.YOUNG
-        source, tags = habits.device_of(channel.client), far.tags(service)
-        habit = habits.note(
-            server, CALLER, far.key(service), channel.tick, tags, surprise=met, source=source
-        )
-        habit.traits |= {"is_answered": 1, "application": channel.application}
-        return habit
 
     def _candidates(
         self, channel: Channel, peer: Habit | None, caller: Habit | None, pause: int
@@ -272,24 +188,6 @@ class ChannelJudge:
             finding.footprint = {"sessions", "open_connections"}  # A flood of those explains it.
             yield finding
 
-    def _is_unheard_of(self, channel: Channel, client: str) -> bool:
-        """For a first contact inside the site: whether neither end has a habit that explains it."""
-        habits, tick, service = self.judge.habits, channel.tick, service_name(*channel.service)
-        if channel.protocol != TCP or channel.dst_port in CONTROL_PORTS:
-            return False
-        if habits.maturity(client, PEER._replace(can_fall=False)) < Maturity.ESTABLISHED:
-            return False
-        server = habits.device_of(channel.server)
-        if any(
-            not each.traits.get("is_outside") for each in usual(habits, client, PEER, service, tick)
-        ):
-            return False
-        if habits.maturity(client, PEER):
-            return not usual(habits, server, CALLER, service, tick)
-        # A person opens the pages of a printer or a router now and then.
-        rows = (habit for sort in (PEER, CALLER) for habit in habits.of(server, sort))
-        return all(habit.is_new(tick) for habit in rows)
-
     def _changed(self, channel: Channel, peer: Habit) -> Finding | None:
         habits, row = self.judge.habits, self.knowledge.rows[CHANGED_CONVERSATION]
         learned = max(
@@ -339,10 +237,10 @@ class ChannelJudge:
     ) -> Finding:
         """The feature names the peer and the service, since that is what a label excuses."""
         client, server = channel.client, channel.server
-        far = FarEnd.of(server, channel.is_server_inside, self.judge.habits, channel.domain)
-        reason = Reason(
-            f"{feature}:{far.key(channel.service)}", 1, 0, f"{client} {text}", "fact", client
+        far = FarEnd.of(
+            server, channel.service, channel.is_server_inside, self.judge.habits, channel.domain
         )
+        reason = Reason(f"{feature}:{far.key}", 1, 0, f"{client} {text}", "fact", client)
         finding = observed(
             row, channel.tick, reason, (channel.first * SECOND, channel.time), maturity
         )

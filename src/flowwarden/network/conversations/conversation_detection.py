@@ -4,7 +4,6 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from heapq import heappop, heappush
-from itertools import takewhile
 from typing import Any
 
 import numpy as np
@@ -90,14 +89,17 @@ class Conversations(Detection):
         while dues and dues[0] <= tick:
             heappop(dues)
         # The answer or the name that follows a handshake may clear its first report.
-        latest = {each.key: each for each in takewhile(lambda each: each.tick <= tick, reports)}
+        latest = {}
+        for channel in reports:
+            if channel.tick > tick:
+                break
+            latest[channel.key] = channel
         judge = ChannelJudge(self.judge, self.knowledge, self.state.strange, self.state.outages)
         self.state.outages.catch_up(tick)
         while reports and reports[0].tick + WAIT < tick:
             channel = reports.popleft()
-            later = latest[channel.key]
-            if channel.is_news and later is not channel and later.tick - channel.first <= 2 * WAIT:
-                channel = later._replace(is_news=True)
+            if channel.is_news and (later := latest[channel.key]).tick - channel.first <= 2 * WAIT:
+                channel = later  # Whether it is news matters no further.
             for finding in judge.findings(channel):
                 finding.tick = tick
                 yield finding

@@ -4,8 +4,9 @@ An inside peer is a device. An outside one is its registered domain, or else its
 """
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from functools import lru_cache
+from itertools import islice
+from sys import intern
 from typing import Any
 
 from flowwarden.incidents.sample_flows import PROTOCOL_NAMES
@@ -38,49 +39,53 @@ def service_name(protocol: int, port: int) -> str:
 _HOUSEKEEPING = tuple(f" {service_name(*service)}" for service in HOUSEKEEPING)
 
 
-@dataclass(slots=True)
 class FarEnd:
-    """The other end of a conversation."""
+    """The other end of a conversation, and its service. One outside the site has a network."""
 
-    name: str  # as in a key
-    address: str
-    network: str = ""  # of one outside the site
+    __slots__ = "address", "key", "name", "network", "service", "service_name"
 
-    @classmethod
-    def of(cls, address: str, is_inside: bool, habits: HabitTable, domain: str = "") -> "FarEnd":
+    def __init__(self, name: str, address: str, service: Service, network: str = "") -> None:
+        self.name, self.address, self.network = name, address, network
+        self.service, self.service_name = service, service_name(*service)
+        self.key = f"{name} {self.service_name}"
+
+    @staticmethod
+    def of(
+        address: str, service: Service, is_inside: bool, habits: HabitTable, domain: str = ""
+    ) -> "FarEnd":
         if is_inside:
-            return cls(habits.device_of(address), address)
+            return FarEnd(habits.device_of(address), address, service)
         network = network_of(address)
-        return cls(domain or network, address, network)
+        return FarEnd(domain or network, address, service, network)
 
-    def key(self, service: Service) -> str:
-        return f"{self.name} {service_name(*service)}"
-
-    def tags(self, service: Service) -> list[str]:
+    def tags(self) -> tuple[str, ...]:
         """Its address too, in case the site turns out to have that network."""
-        name = service_name(*service)
-        where = [f"{self.network} {name}", f"{self.address} {name}"] if self.network else []
-        return [name, f"with {self.name}", *where]
+        name, peer = self.service_name, intern(f"with {self.name}")
+        if not self.network:
+            return name, peer
+        return name, peer, intern(f"{self.network} {name}"), f"{self.address} {name}"
 
 
-def find(
-    habits: HabitTable, device: str, sort: Sort, far: FarEnd, service: Service
-) -> Habit | None:
+def find(habits: HabitTable, device: str, sort: Sort, far: FarEnd) -> Habit | None:
     """The row that this conversation belongs to, whatever its standing."""
-    if habit := habits.get(device, sort, far.key(service)):
-        return habit
-    for habit in habits.tagged(
-        device, sort, f"{far.network or far.address} {service_name(*service)}"
-    ):
+    return habits.get(device, sort, far.key) or find_alike(habits, device, sort, far)
+
+
+def find_alike(habits: HabitTable, device: str, sort: Sort, far: FarEnd) -> Habit | None:
+    """A known row that it belongs to, though it has another name or port."""
+    for habit in habits.tagged(device, sort, f"{far.network or far.address} {far.service_name}"):
         # Two names in one network are two peers: anyone can rent a server in a cloud.
         if far.name == far.network or not (far.network and habit.traits.get("is_named")):
             return habit
-    protocol, port = service
-    known = habits.tagged(device, sort, f"with {far.name}") if port >= FIRST_HIGH_PORT else ()
-    if known and protocol == UDP and port >= FIRST_EPHEMERAL_PORT:
+    protocol, port = far.service
+    if port < FIRST_HIGH_PORT or not (known := habits.tagged(device, sort, f"with {far.name}")):
+        return None
+    if protocol == UDP and port >= FIRST_EPHEMERAL_PORT:
         return known[0]
-    high = [each for each in known if _is_on_a_high_port(each, protocol)]
-    return high[0] if len(high) >= VARIED_PORTS and not high[0].surprise else None
+    high = list(
+        islice((each for each in known if _is_on_a_high_port(each, protocol)), VARIED_PORTS)
+    )
+    return high[0] if len(high) == VARIED_PORTS and not high[0].surprise else None
 
 
 def _is_on_a_high_port(habit: Habit, protocol: int) -> bool:
@@ -99,19 +104,19 @@ def has_any_but_housekeeping(habits: HabitTable, device: str, sort: Sort, tick: 
 
 def measure(habit: Habit, channel: Channel, keeps_shapes: bool) -> None:
     """Add what this report shows of how the conversation usually goes."""
-    traits, lasted = habit.traits, channel.tick - channel.first
-    for name, value in (
-        ("held", channel.held),  # seconds, the longest that one connection was in use
-        ("has_retried", bool(channel.patterns & FAILING)),
-        ("is_answered", channel.is_answered),
-        ("application", channel.application),
-    ):
-        if value > traits.get(name, 0):
-            traits[name] = int(value)
+    traits, tick = habit.traits, channel.tick
+    if channel.held > traits.get("held", 0):
+        traits["held"] = channel.held  # seconds, the longest that one connection was in use
+    if channel.patterns & FAILING:
+        traits["has_retried"] = 1
+    if channel.is_answered:
+        traits["is_answered"] = 1
+    if channel.application > traits.get("application", 0):
+        traits["application"] = channel.application
     # A device that sleeps for hours is heard for minutes a day, and still shows its days.
-    gap = channel.tick - traits.get("measured_at", channel.tick)
-    traits["measured"] = traits.get("measured", 0) + min(max(gap, 0), LONGEST_SLEEP)
-    traits["measured_at"] = channel.tick
+    gap, lasted = tick - traits.get("measured_at", tick), tick - channel.first
+    traits["measured"] = traits.get("measured", 0) + (min(gap, LONGEST_SLEEP) if gap > 0 else 0)
+    traits["measured_at"] = tick
     pace = lasted / (channel.contacts - 1) if channel.contacts > 1 and lasted > ONE_BURST else 0
     if pace := channel.interval if channel.patterns & BEACON else pace:
         habit.interval = min(habit.interval or pace, pace)
@@ -160,8 +165,8 @@ class ConversationRows:
         device, seen, shown = habits.device_of(address), {}, set()
         for channel in self._channels.get((address, direction), ()):
             far = self._far_end(channel, direction)
-            habit = find(habits, device, sort, far, channel.service)
-            key = (far if far.network else FarEnd(far.address, far.address)).key(channel.service)
+            habit = find(habits, device, sort, far)
+            key = far.key if far.network else f"{far.address} {far.service_name}"
             if key not in seen:
                 is_learned = bool(habit and not habit.is_new(channel.tick))
                 seen[key] = _row(direction, key, channel.application, False, is_learned)
@@ -185,13 +190,12 @@ class ConversationRows:
         ]
 
     def _far_end(self, channel: Channel, direction: str) -> FarEnd:
+        client, server, service = channel.client, channel.server, channel.service
         if direction == "in":
-            return FarEnd.of(channel.client, channel.client in self._inside, self._habits)
+            return FarEnd.of(client, service, client in self._inside, self._habits)
         if channel.asks_the_time:
-            return FarEnd(ANY_PEER, channel.server, ANY_PEER)
-        return FarEnd.of(
-            channel.server, channel.server in self._inside, self._habits, channel.domain
-        )
+            return FarEnd(ANY_PEER, server, service, ANY_PEER)
+        return FarEnd.of(server, service, server in self._inside, self._habits, channel.domain)
 
 
 def _row(

@@ -7,6 +7,7 @@ joiner keeps all else out of its incident.
 from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -200,8 +201,9 @@ class Outages:
     def _goes_to_error_page(self, channel: Channel) -> bool:
         """A router that has lost its uplink may answer every name with itself, and serve a page."""
         answer = self.answers.get(channel.server)
-        is_served = channel.is_answered and channel.dst_port in CLOUD_PORTS
-        if not (answer and answer.address == channel.server and is_served):
+        if answer is None or answer.address != channel.server:
+            return False
+        if not (channel.is_answered and channel.dst_port in CLOUD_PORTS):
             return False
         is_current = answer.is_general or channel.tick - answer.first < AWAITED
         return is_current and channel.client in self.misled[answer.resolver]
@@ -226,7 +228,7 @@ class Outages:
         self.failing = {k: c for k, c in self.failing.items() if tick - c.tick < FORGOTTEN_AFTER}
         for resolver in [r for r, a in self.answers.items() if tick - a.tick >= FORGOTTEN_AFTER]:
             del self.answers[resolver], self.misled[resolver]
-        causes = *self._of_resolvers(), *self._of_servers()
+        causes = *self._of_resolvers(), *self._of_servers(min(rows[row]["devices"] for row in ROWS))
         # Only a new failure shows that it goes on.
         return _findings([each for each in causes if each.latest > since - JUDGED_EVERY], rows)
 
@@ -236,9 +238,11 @@ class Outages:
             if answer.is_general and not answer.address:
                 text = f"The resolver {resolver} has failed every lookup"
                 yield Cause(RESOLVER_OUTAGE, [resolver], clients, answer.first, answer.tick, text)
+            if not (answer.is_general and answer.address):
+                continue
             # Another address that serves them is a portal, a proxy or a forger's, and no outage.
             tried = [each for each in self.failing.values() if each.server == answer.address]
-            if answer.is_general and len({each.client for each in tried}) > 1:
+            if len({each.client for each in tried}) > 1:
                 text = f"The resolver {resolver} has answered every name with {answer.address}"
                 began = min(each.failing_since or answer.first for each in tried)
                 since = max(began, answer.before)
@@ -247,17 +251,20 @@ class Outages:
                 latest = max(each.tick for each in tried)
                 yield Cause(RESOLVER_OUTAGE, servers, clients, since, latest, text, is_plain=True)
 
-    def _of_servers(self) -> Iterator[Cause]:
+    def _of_servers(self, fewest: float) -> Iterator[Cause]:
         groups: dict[tuple[str, tuple[int, int]] | None, list[Channel]] = defaultdict(list)
+        given = {answer.address for answer in self.answers.values()}
         for channel in self.failing.values():
-            if self._was_given(channel.server) and not channel.served_at:
+            if channel.server in given and not channel.served_at:
                 continue
             if channel.is_server_inside or _row_of(channel) is not SERVICE_OUTAGE:
                 groups[channel.domain or channel.server, channel.service].append(channel)
             if not channel.is_server_inside:
                 groups[None].append(channel)  # the uplink
         for service, channels in groups.items():
-            last = max(channels, key=lambda each: each.tick)
+            if len(channels) < fewest:
+                continue
+            last = max(channels, key=attrgetter("tick"))
             served = last.served_at if service else last.online_at
             if not (channels := [each for each in channels if each.tick > served]):
                 continue
