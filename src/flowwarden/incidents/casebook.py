@@ -34,9 +34,11 @@ class Casebook(Generic[AnyCase]):
 
     def tagged(self, tags: Iterable[Hashable]) -> list[AnyCase]:
         """Oldest first."""
-        latest = (islice(reversed(self._by_tag.get(tag, {})), MAX_CANDIDATES) for tag in tags)
-        names = {name for some in latest for name in some}
-        return [self.open[name] for name in sorted(names, key=self._numbers.__getitem__)]
+        names: set[str] = set()
+        for tag in tags:
+            if some := self._by_tag.get(tag):
+                names.update(islice(reversed(some), MAX_CANDIDATES))
+        return list(map(self.open.__getitem__, sorted(names, key=self._numbers.__getitem__)))
 
     def set_timer(self, name: str, due: int) -> None:
         if due != self._due.get(name):

@@ -6,7 +6,7 @@ from operator import itemgetter
 from typing import Any
 
 from flowwarden.records import ARP, ICMP, ICMPV6, TCP, UDP
-from flowwarden.text import rfc3339
+from flowwarden.text import SECOND, rfc3339
 
 MAX_SAMPLES = 5
 PROTOCOL_NAMES = {TCP: "tcp", UDP: "udp", ICMP: "icmp", ICMPV6: "icmpv6", ARP: "arp"}
@@ -18,13 +18,18 @@ def sample_flow(
 ) -> dict[str, Any]:
     """Client first. For ICMP the ports are its type and code."""
     return {
-        "start": rfc3339(time),
+        "start": f"{_whole_second(time // SECOND)}{time % SECOND // 1000:06}Z",
         "src_ip": addresses[0],
         "src_port": ports[0],
         "dst_ip": addresses[1],
         "dst_port": ports[1],
         "protocol": protocol,
     }
+
+
+@lru_cache(maxsize=1 << 10)
+def _whole_second(second: int) -> str:
+    return rfc3339(second * SECOND).removesuffix("000000Z")
 
 
 def distinct_samples(flows: list[dict[str, Any]]) -> list[dict[str, Any]]:

@@ -305,7 +305,7 @@ class NetworkJudge:
 
     def _reviewed(self, finding: Finding) -> Finding | None:
         """None if a label or a policy excuses it."""
-        if (plain := self.namesakes.plain(finding)) != finding:
+        if self.namesakes.marked and (plain := self.namesakes.plain(finding)) != finding:
             return self._reviewed(plain) and finding  # Both speak of addresses on the wire.
         if finding.is_excused or self._is_labelled(finding):
             return None

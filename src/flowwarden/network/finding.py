@@ -14,11 +14,12 @@ __all__ = ["HIGH", "LOW", "MEDIUM", "Finding", "Measure", "Parties"]
 UNUSUAL = UNUSUAL_BEHAVIOUR.name
 CLASSIFIER = "classifier"  # the evidence of a trained detector, and the start of its features
 QUESTION_KIND = "question"  # that of a row which a trained detector doubts
+_CLASSIFIED = f"{CLASSIFIER}.", f"{QUESTION_KIND}."
 MAX_PARTIES = 200_000
 NEWCOMERS_LISTED = 5  # at the end of a full list
 
 
-@dataclass
+@dataclass(slots=True)
 class Parties:
     """The sources, or the targets."""
 
@@ -31,7 +32,7 @@ class Parties:
         return cls({key}, [address])
 
     def __len__(self) -> int:
-        return max(len(self.keys), self.estimate)
+        return max(len(self.keys), self.estimate) if self.estimate else len(self.keys)
 
     def meets(self, other: "Parties") -> bool:
         return not self.keys.isdisjoint(other.keys)
@@ -39,10 +40,11 @@ class Parties:
     def add(self, other: "Parties") -> None:
         if len(self.keys) < MAX_PARTIES or len(other) == 1:
             self.keys |= other.keys
-        listed = list(dict.fromkeys(self.listed + other.listed))
-        if len(listed) > MAX_LISTED and len(other) == 1:  # Evidence of its own earns it a place.
-            del listed[MAX_LISTED - NEWCOMERS_LISTED]
-        self.listed = listed[:MAX_LISTED]
+        if self.listed != other.listed:
+            listed = list(dict.fromkeys(self.listed + other.listed))
+            if len(listed) > MAX_LISTED and len(other) == 1:  # Its own evidence earns it a place.
+                del listed[MAX_LISTED - NEWCOMERS_LISTED]
+            self.listed = listed[:MAX_LISTED]
         self.estimate = max(self.estimate, other.estimate)
 
 
@@ -79,7 +81,7 @@ class Retries:
     most_a_second: float  # of each
 
 
-@dataclass
+@dataclass(slots=True)
 class Finding:
     tick: int
     kind: str
@@ -126,7 +128,7 @@ class Finding:
     @property
     def is_classified(self) -> bool:
         """Whether a trained detector gives it its name."""
-        return self.lead.startswith((f"{CLASSIFIER}.", f"{QUESTION_KIND}."))
+        return self.lead.startswith(_CLASSIFIED)
 
     @property
     def is_provisional(self) -> bool:

@@ -136,13 +136,15 @@ class Knowledge:
 
     def graded(self, finding: Finding) -> Finding | None:
         """Apply the finding's row of the evidence table. None if it is not to be reported."""
-        if not finding.measures and finding.reasons[0].evidence in EVIDENCE - self.evidence:
+        sort = "" if finding.measures else finding.reasons[0].evidence
+        if sort in EVIDENCE and sort not in self.evidence:
             return None
         if finding.evidence not in self.rows:
             return finding
         row = self.rows[finding.evidence]
         level = row.level(finding.maturity)
-        if level is None or any(each.name in finding.circumstances for each in row.unless):
+        circumstances = finding.circumstances
+        if level is None or (circumstances and any(c.name in circumstances for c in row.unless)):
             return None
         if not isinstance(row, Feature) or row.has_one_severity:
             finding.level = level

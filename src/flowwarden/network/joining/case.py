@@ -1,5 +1,6 @@
 """A case: the findings of one cause, and what has been published of them."""
 
+from copy import copy
 from dataclasses import dataclass, field, replace
 from itertools import islice
 from typing import Self
@@ -138,8 +139,8 @@ class Case:
             whole.services = set(sorted(whole.services | new.services)[:MAX_EVIDENCE])
         if len(whole.flows) < MAX_SAMPLES:
             whole.flows = distinct_samples(whole.flows + new.flows)
-        filters = whole.filters + (new.filters or [BY_PARTIES])
-        whole.filters = list(dict.fromkeys(filters))[:MAX_FILTERS]
+        if (filters := new.filters or [BY_PARTIES]) != whole.filters:
+            whole.filters = list(dict.fromkeys(whole.filters + filters))[:MAX_FILTERS]
         self.add_evidence(new)
 
     def _add_own_counts(self, new: Finding) -> None:
@@ -228,7 +229,8 @@ def _with_objects_of(earlier: Reason | None, reason: Reason) -> Reason:
     objects = earlier.objects
     if len(objects) < MAX_OBJECTS:
         objects = objects + [each for each in reason.objects if each not in objects]
-    return replace(reason, objects=objects)
+    (reason := copy(reason)).objects = objects
+    return reason
 
 
 def _topic(feature: str) -> str:

@@ -27,6 +27,7 @@ SIDE_EFFECTS_LAST = 90 * SECOND
 OUTAGE_LINGERS = 120 * SECOND  # after its latest failure was reported
 CONTINUOUS_WITHIN = 3 * SECOND
 DENIALS = FLOOD.name, PUBLISH_FLOOD.name, SLOW_DOS.name
+_BY_PARTIES, _NEVER = Join.PARTIES, Join.NONE  # quicker to look up
 _SOURCE, _TARGET = "source", "target"
 _CROWDS = (_SOURCE, None), (_TARGET, None)
 
@@ -125,13 +126,7 @@ class Joiner:
         if continued:
             cases.insert(0, continued)
         cases = [case for case in cases if _may_share(case.whole, new) and not case.whole.retries]
-        for belongs, join in (
-            (has_same_source, Case.merge),
-            (is_one_attack, Case.merge),
-            (explains, Case.add_evidence),
-            (lambda whole, new: explains(new, whole), Case.give_way),
-            (has_same_key, Case.merge),
-        ):
+        for belongs, join in _WAYS_TO_JOIN:
             for case in cases:
                 if belongs(case.whole, new):
                     (Case.add_evidence if new.only_adds else join)(
@@ -165,12 +160,12 @@ def _less_others(new: Finding, case: Case, cases: list[Case]) -> Finding:
 
 
 def _may_share(whole: Finding, new: Finding) -> bool:
-    is_alike = (whole.is_excused, whole.is_background) == (new.is_excused, new.is_background)
-    if whole.join is Join.PARTIES:
+    is_alike = whole.is_excused == new.is_excused and whole.is_background == new.is_background
+    if whole.join is _BY_PARTIES:
         # Strangers set off reputation lists all day, and an exploit must not hide among them.
         is_one_source = len(whole.sources) == 1 and whole.sources.meets(new.sources)
         is_alike &= is_one_source or (new.cause, new.level) == (whole.cause, whole.level)
-    return is_alike and whole.join is not Join.NONE
+    return is_alike and whole.join is not _NEVER
 
 
 def has_same_source(whole: Finding, new: Finding) -> bool:
@@ -217,11 +212,11 @@ def explains(major: Finding, minor: Finding) -> bool:
         major.is_attack and minor.evidence not in NAMES and bool(minor.footprint & major.footprint)
     )
     is_named |= _is_newcomers_count(major, minor)
-    is_recent = max(major.start, minor.start) <= min(major.end, minor.end) + SIDE_EFFECTS_LAST
     if not (
-        is_named or (is_vague(minor) and rank(major) > rank(minor) and major.kind != minor.kind)
+        is_named or (major.kind != minor.kind and is_vague(minor) and rank(major) > rank(minor))
     ):
         return False
+    is_recent = max(major.start, minor.start) <= min(major.end, minor.end) + SIDE_EFFECTS_LAST
     if major.is_attack and not is_recent:
         return False
     if not major.sources.meets(minor.sources):
@@ -307,3 +302,13 @@ def _is_same_traffic(major: Finding, minor: Finding) -> bool:
         return is_same_service or shared > 0  # A scan lists only what did not answer.
     is_covered = shared > 0 if minor.level == LOW else 2 * shared > len(minor.targets.keys)
     return is_covered and (is_same_service or bool(minor.measures))
+
+
+# In order: whether a case takes a new finding, and how.
+_WAYS_TO_JOIN: tuple[tuple[Callable[..., bool], Callable[[Case, Finding], None]], ...] = (
+    (has_same_source, Case.merge),
+    (is_one_attack, Case.merge),
+    (explains, Case.add_evidence),
+    (lambda whole, new: explains(new, whole), Case.give_way),
+    (has_same_key, Case.merge),
+)

@@ -3,11 +3,14 @@
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import lru_cache
+from itertools import islice
 from typing import Any
 
 from flowwarden.bounded import put_newest
 from flowwarden.incidents.evidence_table import HOLD, LOW, Maturity
 from flowwarden.incidents.incident import Reason
+from flowwarden.network.addresses import Networks
 from flowwarden.network.detection import Detection
 from flowwarden.network.finding import Finding
 from flowwarden.network.habit_table import MAX_HABITS, OPERATION, SITE, Standing
@@ -24,7 +27,6 @@ from flowwarden.network.operations.operation_notes import (
     routine_requests,
 )
 from flowwarden.network.operations.request_sieve import (
-    Pair,
     RequestSieve,
     SeenRequest,
     ShownRequests,
@@ -43,6 +45,13 @@ class SeenRequests:
     # For the inventory: when each request was first and last made.
     spans: dict[RequestKey, list[int]] = field(default_factory=dict)
     suspects: SuspectCommands = field(default_factory=SuspectCommands)
+
+
+@lru_cache(maxsize=1 << 12)
+def _addressee(inside: Networks, client: str, server: str, transport: int) -> Addressee:
+    if inside.is_group(server, client, transport):
+        return Addressee.GROUP
+    return Addressee.OUTSIDE if inside.is_outside(server, client) else Addressee.INSIDE
 
 
 class Commands(Detection):
@@ -64,9 +73,10 @@ class Commands(Detection):
     def on_model(self) -> None:
         knowledge = self.knowledge
         self._inventory = None
-        self._latest: tuple[int, Pair | None, Maturity] = 0, None, Maturity.YOUNG
+        self._latest: tuple[tuple, Maturity] = (), Maturity.YOUNG
         if self._sieve:
             self._sieve.use(sweeps.tally_limits(knowledge.rows))
+        self._is_loose = not knowledge.is_alike
         # A log shows only some protocols, so its model cannot call the others new.
         self._is_blind = not knowledge.is_alike and knowledge.model.origin.source != "capture"
 
@@ -108,11 +118,12 @@ class Commands(Detection):
         return int(self.judge.windows.devices["last"].max())
 
     def _asked(self, seen: SeenRequest) -> RequestKey:
-        client, server = map(self.judge.habits.device_of, (seen.client, seen.server))
+        device_of = self.judge.habits.device_of
+        client, server = device_of(seen.client), device_of(seen.server)
         return RequestKey(client, server, seen.application, seen.code, seen.object)
 
     def _usual(self, tick: int) -> UsualRequests:
-        return UsualRequests(self.judge.habits, tick, not self.knowledge.is_alike)
+        return UsualRequests(self.judge.habits, tick, self._is_loose)
 
     def _count(self, seen: SeenRequest) -> Finding | None:
         """Towards what is suspect on any site."""
@@ -168,9 +179,10 @@ class Commands(Detection):
 
     def _maturity(self, seen: SeenRequest) -> Maturity:
         """How well it is known who commands the server, or that the client only answers."""
-        if self._latest[:2] != (seen.tick, seen.pair):  # A master's requests come in bursts.
-            self._latest = seen.tick, seen.pair, self._pairs_maturity(seen)
-        return self._latest[2]
+        burst = seen.tick, seen.client, seen.server, seen.application
+        if self._latest[0] != burst:  # A master's requests come together.
+            self._latest = burst, self._pairs_maturity(seen)
+        return self._latest[1]
 
     def _pairs_maturity(self, seen: SeenRequest) -> Maturity:
         habits, model = self.judge.habits, self.knowledge.model
@@ -184,16 +196,11 @@ class Commands(Detection):
             return Maturity.YOUNG
         if site != Maturity.STEADY:
             return site
-        ends = map(habits.device_of, (seen.server, seen.client))
-        return max(polling_maturity(habits, device) for device in ends)
+        server, client = habits.device_of(seen.server), habits.device_of(seen.client)
+        return polling_maturity(habits, server) or polling_maturity(habits, client)
 
     def _addressee(self, seen: SeenRequest) -> Addressee:
-        inside = self.knowledge.inside
-        if inside.is_group(seen.server, seen.client, seen.transport):
-            return Addressee.GROUP
-        return (
-            Addressee.OUTSIDE if inside.is_outside(seen.server, seen.client) else Addressee.INSIDE
-        )
+        return _addressee(self.knowledge.inside, seen.client, seen.server, seen.transport)
 
     def _settle(self, seen: SeenRequest, goes_on: bool) -> None:
         if goes_on:
@@ -203,11 +210,14 @@ class Commands(Detection):
             self._sieve.settle(seen)
 
     def _note_span(self, seen: SeenRequest, request: RequestKey) -> None:
-        spans, request = self.state.spans, RequestKey(seen.client, seen.server, *request[2:])
+        spans = self.state.spans
+        if request.client != seen.client or request.server != seen.server:
+            request = RequestKey(seen.client, seen.server, *request[2:])
         if request in spans or len(spans) < MAX_HABITS:
             span = spans.setdefault(request, [seen.tick, seen.tick])
             span[1] = seen.tick
-            put_newest(self._spans, seen.key, span, MAX_HABITS)
+            if self._spans.get(seen.key) is not span:
+                put_newest(self._spans, seen.key, span, MAX_HABITS)
 
     def _run(self, request: RequestKey, tick: int) -> str:
         """The objects of a run of commands so far, so that its one reason names them all."""
@@ -216,7 +226,7 @@ class Commands(Detection):
         if request.object and len(objects) < MAX_OBJECTS:
             objects[request.object] = None
         put_newest(self._runs, request[:4], (tick, objects), MAX_RUNS)
-        named, more = ", ".join([*objects][:MAX_NAMED]), len(objects) - MAX_NAMED
+        named, more = ", ".join(islice(objects, MAX_NAMED)), len(objects) - MAX_NAMED
         at_least = "at least " if len(objects) == MAX_OBJECTS else ""
         return f"{named} and {at_least}{more} more" if more > 0 else named
 
@@ -229,7 +239,7 @@ class Commands(Detection):
         whom = f"every device at {seen.server}" if is_broadcast else seen.server
         text = f"{seen.client} told {whom} to {operation.phrase or operation.name} ({detail})"
         text += f"; {ruled.why}." if ruled.why else "."
-        named = request._replace(server=seen.server)
+        named = RequestKey(request.client, seen.server, *request[2:])
         feature = named.object_feature if ruled.is_about_object else named.feature
         reason = Reason(
             feature, 1, 0, text, "fact", seen.client, technique=operation.technique_text

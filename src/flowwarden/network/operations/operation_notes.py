@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from heapq import nsmallest
 from itertools import islice
+from sys import intern
 from typing import Any, NamedTuple
 
 from flowwarden.incidents.evidence_table import HOLD, Maturity
@@ -39,7 +40,7 @@ class RequestKey(NamedTuple):
 
     @property
     def operation(self) -> Operation:
-        return vocabulary_of(self.application).operation(self.code)
+        return operation_of(self.application, self.code)
 
     @property
     def key(self) -> str:
@@ -47,14 +48,11 @@ class RequestKey(NamedTuple):
 
     @property
     def object_key(self) -> str:
-        return f"{self.key} {self.object}"
+        return f"{self.server} {self.application} {self.code} {self.object}"
 
     @property
-    def tags(self) -> list[str]:
-        _, server, application, code, _ = self
-        tags = [f"to {server} {application}", f"for {application} {code}", f"in {application}"]
-        tags += [f"like {server} {application} {code % VARIANT}", f"of {server}", "any"]
-        return tags + (["commands"] if self.operation.effect in _COMMANDS else [])
+    def tags(self) -> tuple[str, ...]:
+        return _tags_of(self.server, self.application, self.code)
 
     @property
     def feature(self) -> str:
@@ -71,6 +69,19 @@ class RequestKey(NamedTuple):
 
 
 @lru_cache(maxsize=1 << 12)
+def operation_of(application: int, code: int) -> Operation:
+    return vocabulary_of(application).operation(code)
+
+
+@lru_cache(maxsize=1 << 12)
+def _tags_of(server: str, application: int, code: int) -> tuple[str, ...]:
+    tags = [f"to {server} {application}", f"for {application} {code}", f"in {application}"]
+    tags += [f"like {server} {application} {code % VARIANT}", f"of {server}", "any"]
+    tags += ["commands"] if operation_of(application, code).effect in _COMMANDS else []
+    return tuple(map(intern, tags))
+
+
+@lru_cache(maxsize=1 << 12)
 def _named(application: int, code: int) -> dict[str, str]:
     words = vocabulary_of(application)
     operation = words.operation(code)
@@ -80,14 +91,11 @@ def _named(application: int, code: int) -> dict[str, str]:
 
 def as_kept(habits: HabitTable, request: RequestKey) -> RequestKey:
     """With MANY in place of an object for which there is no more room."""
-    if habits.get(request.client, OBJECT, request.object_key):
-        return request
     kind = habits.get(request.client, OPERATION, request.key)
-    return (
-        request._replace(object=MANY)
-        if kind and kind.traits.get("objects", 0) >= MAX_OBJECTS
-        else request
-    )
+    is_full = kind and kind.traits.get("objects", 0) >= MAX_OBJECTS
+    if is_full and not habits.get(request.client, OBJECT, request.object_key):
+        return RequestKey(*request[:4], MANY)
+    return request
 
 
 def note_request(
@@ -95,10 +103,8 @@ def note_request(
 ) -> tuple[Habit, Habit]:
     """The rows of its operation and of its object."""
     client, key = request.client, request.key
-    before = habits.get(client, OPERATION, key)
-    tags = () if before and before.is_known else request.tags
-    kind = habits.note(client, OPERATION, key, tick, tags, surprise=maturity)
-    target = habits.note(client, OBJECT, request.object_key, tick, surprise=maturity)
+    kind = habits.note(client, OPERATION, key, tick, request.tags, surprise=maturity)
+    target = habits.note(client, OBJECT, f"{key} {request.object}", tick, surprise=maturity)
     if target.count == 1:
         kind.traits["objects"] = kind.traits.get("objects", 0) + 1
     if not kind.is_new(tick):
@@ -113,20 +119,22 @@ def polling_clock(server: str) -> str:
 
 def polling_maturity(habits: HabitTable, device: str) -> Maturity:
     """How well it is known who commands this device. No new key ever lowers that."""
-    askers = habits.holders(OPERATION, f"of {device}").values()
-    if not any(
-        habit.count >= FEWEST_POLLS or habit.standing == Standing.VOUCHED
-        for rows in askers
-        for habit in rows
-    ):
+    if not _is_polled(habits, device):
         return Maturity.YOUNG
+    own = habits.maturity(polling_clock(device), OPERATION)
     site = habits.maturity(SITE, OPERATION)
-    return (
-        site if site == Maturity.ESTABLISHED else habits.maturity(polling_clock(device), OPERATION)
-    )
+    return site if site == Maturity.ESTABLISHED else own
 
 
-@dataclass(frozen=True)
+def _is_polled(habits: HabitTable, device: str) -> bool:
+    for rows in habits.holders(OPERATION, f"of {device}").values():
+        for habit in rows:
+            if habit.count >= FEWEST_POLLS or habit.standing == Standing.VOUCHED:
+                return True
+    return False
+
+
+@dataclass(slots=True)
 class UsualRequests:
     """What the habit table says of requests. Only what is part of the routine vouches for more."""
 
@@ -135,9 +143,8 @@ class UsualRequests:
     is_loose: bool  # The model is from another sort of source, which names requests less exactly.
 
     def _has(self, client: str, tag: str) -> bool:
-        return any(
-            not each.is_new(self.tick) for each in self.habits.tagged(client, OPERATION, tag)
-        )
+        rows = self.habits.tagged(client, OPERATION, tag)
+        return bool(rows) and any(not each.is_new(self.tick) for each in rows)
 
     def _count(self, tag: str, most: int) -> int:
         clients = (
@@ -150,9 +157,11 @@ class UsualRequests:
         habit = self.habits.get(request.client, OPERATION, request.key)
         if habit and habit.is_known:
             return habit
-        like = f"like {request.server} {request.application} {request.code % VARIANT}"
-        rows = self.habits.tagged(request.client, OPERATION, like) if self.is_loose else ()
-        return next(iter(rows), None) if request.code < VARIANT else None
+        if not self.is_loose or request.code >= VARIANT:
+            return None
+        return next(
+            iter(self.habits.tagged(request.client, OPERATION, f"like {request.key}")), None
+        )
 
     def has_object(self, request: RequestKey) -> bool:
         habit = self.habits.get(request.client, OBJECT, request.object_key)
@@ -209,9 +218,11 @@ class UsualRequests:
         """Whether so many clients ask this of the server."""
         like = f"like {request.server} {request.application} {request.code % VARIANT}"
         clients = self.habits.holders(OPERATION, like)
+        if len(clients) < count:
+            return False
         rows = (self.habits.get(client, OPERATION, request.key) for client in clients)
         usual = (habit for habit in rows if habit and not habit.is_new(self.tick))
-        return len(clients) >= count and len(list(islice(usual, count))) == count
+        return len(list(islice(usual, count))) == count
 
 
 def known_requests(habits: HabitTable) -> Iterator[RequestKey]:

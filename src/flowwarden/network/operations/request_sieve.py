@@ -2,6 +2,7 @@
 
 from collections.abc import Container, Iterator
 from enum import IntEnum, auto
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +14,7 @@ from flowwarden.kernels.hashing import mix
 from flowwarden.network.detections.facts import MAX_QUOTED, observed, towards
 from flowwarden.network.finding import Finding
 from flowwarden.network.operations import request_tallies as tallies
+from flowwarden.network.operations.operation_notes import operation_of
 from flowwarden.packets.wire import copy_record
 from flowwarden.protocols.number_formats import wide
 from flowwarden.protocols.vocabularies import vocabulary_of
@@ -75,6 +77,7 @@ class RequestSieve:
     def __init__(self) -> None:
         self._limits = np.zeros(1, tallies.LIMITS)
         self._slots, self._counts = np.zeros(_SLOTS, _SLOT), np.zeros(1, _COUNTS)
+        self._out = _room_for(0)
         self._tables = (
             self._slots,
             self._counts,
@@ -89,20 +92,25 @@ class RequestSieve:
 
     def sift(self, events: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Rows of SHOWN, and the tallies that they point to, as those were at the time."""
-        shown, copied = np.empty(4 * len(events), SHOWN), np.empty(len(events), tallies.TALLY)
-        _sift(events, self._tables, self._limits, (shown, copied))
-        counts = self._counts[0]
+        if len(self._out[1]) < len(events):  # Only the rows that are written take memory.
+            self._out = _room_for(2 * len(events))
+        _sift(events, self._tables, self._limits, self._out)
+        (shown, copied), counts = self._out, self._counts[0]
         return shown[: counts["shown"]].copy(), copied[: counts["tallies"]].copy()
 
     def settle(self, seen: "SeenRequest") -> None:
         """Show no more repeats, unless it has been shown anew since, to be judged again."""
-        row = self._slots[seen.slot]
-        if row["key"] == seen.key and row["shown"] <= seen.tick:
-            row["is_settled"] = True
+        key, _, _, shown, _, _ = self._slots.item(seen.slot)
+        if key == seen.key and shown <= seen.tick:
+            self._slots["is_settled"][seen.slot] = True
 
     def last_ticks(self) -> list[tuple[int, int]]:
         """The key of each request, and when it was last made."""
         return self._slots[["key", "last"]][self._slots["key"] != 0].tolist()
+
+
+def _room_for(events: int) -> tuple[np.ndarray, np.ndarray]:
+    return np.empty(4 * events, SHOWN), np.empty(events, tallies.TALLY)
 
 
 @kernel
@@ -278,16 +286,21 @@ class SeenRequest(NamedTuple):
 
     @property
     def operation(self) -> Operation:
-        return self.vocabulary.operation(self.code)
+        return operation_of(self.application, self.code)
 
     @property
     def object(self) -> str:
-        return self.vocabulary.spell(self.subject)[:MAX_QUOTED]
+        return _spelled(self.application, self.subject)
 
     def finding(self, row: Evidence, reason: Reason, maturity: int) -> Finding:
         finding = observed(row, self.tick, reason, (self.time, self.time), maturity)
         ports = self.client_port, self.server_port
         return towards(finding, self.server, self.transport, ports, self.time)
+
+
+@lru_cache(maxsize=1 << 14)
+def _spelled(application: int, subject: Subject) -> str:
+    return vocabulary_of(application).spell(subject)[:MAX_QUOTED]
 
 
 class ShownRequests:
@@ -311,10 +324,10 @@ class ShownRequests:
                 yield self._unpacked(index)
 
     def _unpacked(self, index: int) -> SeenRequest:
-        *row, src_high, src_low, dst_high, dst_low, unit, area, address, items, at, size = (
-            self._events.item(index)
-        )
+        row = self._events.item(index)
+        at, size = row[15:]
         text = str(self._text[at : at + size], errors="replace") if size else ""
+        subject = tuple.__new__(Subject, (*row[11:15], text))
         shown = self._whys[index], self._keys[index], self._slots[index]
-        ends = address_text(src_high, src_low), address_text(dst_high, dst_low)
-        return SeenRequest._make((*shown, *row, *ends, Subject(unit, area, address, items, text)))
+        ends = address_text(row[7], row[8]), address_text(row[9], row[10]), subject
+        return tuple.__new__(SeenRequest, shown + row[:7] + ends)

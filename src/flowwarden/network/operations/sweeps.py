@@ -137,6 +137,8 @@ class SweepTracker:
         return row if seen.tick - tick <= tallies.FORGOTTEN_AFTER else None
 
     def findings(self, tick: int, rows: EvidenceRows) -> Iterator[Finding]:
+        if not (self._changed or self._tallies):
+            return
         runs = [run for pair in self._changed if (run := self._unlearned.get(pair))]
         # That the requests fail says more than that they are new, so that reason stays.
         runs = [
