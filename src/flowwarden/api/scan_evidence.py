@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 from flowwarden.errors import InputError
-from flowwarden.incidents.packet_file import SUFFIX, Absence, EvidenceSettings, Keep, PacketFile
+from flowwarden.incidents.packet_file import Absence, EvidenceSettings, Keep, PacketFile
 from flowwarden.io.files import PathLike
 from flowwarden.io.progress import log
 from flowwarden.text import counted
@@ -33,8 +33,7 @@ def write_evidence(evidence: PathLike, packets: dict[str, PacketFile | Absence])
     folder = Path(evidence).expanduser()
     files = {id: each for id, each in packets.items() if isinstance(each, PacketFile)}
     folder.mkdir(0o700, parents=True, exist_ok=True)
-    for id, file in files.items():
-        write_packets(folder / f"{id}{SUFFIX}", file)
+    write_packets(folder, files)
     if files:
         what = "whole packets" if any(f.is_whole for f in files.values()) else "packet headers"
         log.info("Wrote the %s of %s to %s.", what, counted(len(files), "incident"), evidence)

@@ -11,7 +11,7 @@ from flowwarden.evidence.packet_intake import UNSAMPLED, address_key
 from flowwarden.evidence.packet_ring import RingBlock
 from flowwarden.evidence.packet_sets import PacketSet
 from flowwarden.incidents.incident import Incident
-from flowwarden.jit import entry, kernel
+from flowwarden.jit import brief_entry, kernel
 from flowwarden.records import address_halves, is_mac
 from flowwarden.text import SECOND, is_address
 
@@ -19,7 +19,7 @@ LEAD_IN, LEAD_OUT = 30 * SECOND, 5 * SECOND
 LEAD_IN_OF_SILENCE = 3600 * SECOND  # All that there is to show came before it.
 MAX_PACKETS, MAX_BYTES = 10_000, 16_000_000  # of one incident
 _AROUND_THE_START = 0.2  # of those: the nearest to it, whatever their rank
-_LOW_BITS = 1023
+_LOW_BITS = (1 << 12) - 1
 _NO_END = np.iinfo(np.int64).max
 
 
@@ -55,6 +55,10 @@ class Selector:
     def covers(self, block: RingBlock) -> bool:
         return block.latest >= self.start - self.lead_in and block.earliest <= self.until
 
+    def may_be_among(self, marks: np.ndarray) -> bool:
+        """`marks` are those of a block; see `_marks`."""
+        return all(np.count_nonzero(marks[group]) for group in self._needed)
+
     def among(self, held: PacketSet, from_serial: int = 0) -> PacketSet:
         indexes = np.empty(len(held), np.int64)
         bounds = self.start - self.lead_in, self.until, from_serial
@@ -62,11 +66,17 @@ class Selector:
         return held.at(indexes[:count]) if count else PacketSet()
 
     @cached_property
+    def _needed(self) -> list[np.ndarray]:
+        """The low bits of addresses. A packet that belongs has one of each of these groups."""
+        groups = [self.ends + self.others] if self.is_of_resolving else [self.ends, self.others]
+        return [np.array(group, np.int64) & _LOW_BITS for group in groups if group]
+
+    @cached_property
     def _groups(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Both, and the low bits of which a packet needs one: those rule out most at a glance."""
+        """Both, and marks that rule out most packets at a glance."""
         may_match = np.zeros(_LOW_BITS + 1, bool)
-        needed = self.ends + self.others if self.is_of_resolving else self.ends
-        may_match[[key & _LOW_BITS for key in needed]] = True
+        if self._needed:
+            may_match[self._needed[0]] = True
         return np.array(self.ends, np.int64), np.array(self.others, np.int64), may_match
 
 
@@ -83,7 +93,7 @@ def _holds(keys: np.ndarray, key: int) -> bool:
     return False
 
 
-@entry
+@brief_entry
 def _match(
     packets: np.ndarray,
     groups: tuple[np.ndarray, np.ndarray, np.ndarray],
@@ -153,6 +163,15 @@ def gather(blocks: Sequence[RingBlock], gatherings: Sequence[Gathering]) -> None
             for each in gatherings
             if block.last_serial >= each.from_serial and each.selector.covers(block)
         ]
-        held = block.read() if wanting else PacketSet()
-        for each in wanting:
-            each.add(each.selector.among(held, each.from_serial))
+        if wanting:
+            marks = _marks(held := block.read())
+            for each in wanting:
+                if each.selector.may_be_among(marks):
+                    each.add(each.selector.among(held, each.from_serial))
+
+
+def _marks(held: PacketSet) -> np.ndarray:
+    """By the low bits of an address, whether some packet has it."""
+    marks = np.zeros(_LOW_BITS + 1, bool)
+    marks[held.packets["source"] & _LOW_BITS] = marks[held.packets["target"] & _LOW_BITS] = True
+    return marks

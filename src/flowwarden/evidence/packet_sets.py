@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from flowwarden.evidence.packet_intake import KEPT
-from flowwarden.jit import entry
+from flowwarden.jit import brief_entry
 from flowwarden.packets.packet import Bytes
 from flowwarden.packets.wire import copy_bytes
 from flowwarden.records import end_to_end
@@ -45,7 +45,7 @@ class PacketSet:
         return packets["time"] * 1_000_003 + packets["source"] * 8191 + packets["wire"]
 
 
-@entry
+@brief_entry
 def place_bytes(target: Bytes, starts: np.ndarray, data: Bytes, packets: np.ndarray) -> None:
     for index in range(len(packets)):
         packet = packets[index]

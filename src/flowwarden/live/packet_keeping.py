@@ -135,6 +135,8 @@ class PacketKeeper:
         path, earlier = packets_path(self._store, id), PacketSet()
         with suppress(FileNotFoundError, InputError):  # A damaged file is begun anew.
             earlier = read_packets(str(path), path.read_bytes(), is_whole)
+        if not len(earlier) and not describe_packets(self._store, id):
+            return packet_file(gathering, is_whole)
         earlier = earlier.at(np.flatnonzero(earlier.packets["time"] <= gathering.selector.until))
         new = gathering.result()
         gathering.parts = [new.at(np.flatnonzero(~np.isin(new.identities(), earlier.identities())))]

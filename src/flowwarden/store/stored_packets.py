@@ -3,7 +3,8 @@
 import re
 import sqlite3
 import time
-from collections.abc import Set
+from collections.abc import Mapping, Set
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
@@ -17,6 +18,7 @@ FOLDER_NAME = "evidence"
 AT_THE_SITE, ASKED_FOR = "at the site", "asked for"  # at a hub, two more reasons for an absence
 _OUR_SCRATCH = re.compile(rf"\.[0-9a-f]{{8}}\.{FILE_NAME.pattern}")  # left by a crash
 _STRAY_SECONDS = 3600  # Until then, a scratch file may be another process's work in hand.
+_WRITERS = 4
 _LEAST_WANTED_FIRST = """
 SELECT id, bytes FROM incident_packets JOIN incidents USING (id) WHERE bytes
 ORDER BY id IN (SELECT incident FROM labels UNION SELECT incident FROM notes),
@@ -28,9 +30,15 @@ def packets_path(store: Store, id: str) -> Path:
     return store.folder / FOLDER_NAME / f"{id}{SUFFIX}"
 
 
-def write_packets(path: Path, packets: PacketFile) -> None:
-    with replacing(path, is_private=True) as scratch:
-        scratch.write_bytes(packets.content)
+def write_packets(folder: Path, files: Mapping[str, PacketFile]) -> None:
+    """By their incidents' ids. Several at a time, so that they wait for the disk together."""
+
+    def write(id: str) -> None:
+        with replacing(folder / f"{id}{SUFFIX}", is_private=True) as scratch:
+            scratch.write_bytes(files[id].content)
+
+    with ThreadPoolExecutor(_WRITERS) as writers:
+        list(writers.map(write, files))
 
 
 def save_packets(store: Store, found: dict[str, PacketFile | Absence]) -> None:
@@ -39,8 +47,8 @@ def save_packets(store: Store, found: dict[str, PacketFile | Absence]) -> None:
     if files:
         (store.folder / FOLDER_NAME).mkdir(0o700, exist_ok=True)
         give_to_stores_owner(store.folder, store.folder / FOLDER_NAME)
-    for id, file in files.items():
-        write_packets(packets_path(store, id), file)
+        write_packets(store.folder / FOLDER_NAME, files)
+    for id in files:
         give_to_stores_owner(store.folder, packets_path(store, id))
     with store.transaction():
         store.executemany(
