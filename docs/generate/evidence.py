@@ -20,11 +20,15 @@ A client's count is what it did, and a server's what was done to it. A reason na
 `role.name.window`, such as `client.publishes.60s`. Levels are for 5 s / 1 min / 10 min / 1 h, and
 a dash means no limit.
 
-- **`low`**: up to here a count is never reported.
-- **`medium`**: above this it is `medium` on any site. For a server, which may have any number of
-  clients, this holds only for failures (†), which are also `low` on a site that is not learned.
-- **Alarm**: times its learned limit at which it is `medium`; in brackets, times its usual peak
-  that it must be as well.
+- **`low`** is the floor: up to here a count is never reported.
+- **`medium`** is the level that is suspect on any site. A server may have any number of clients, so
+  for a server this holds only for failures (†).
+  Until a site is learned, those are also `low` from the floor up.
+- **Alarm** is the multiple of a learned limit at which a count is `medium`. With a number in
+  brackets, it must also be that many times the device's usual peak.
+- **Points to** lists the kinds of attack that the count suggests.
+- **Also explains** lists the counts that rise with it, and so are no separate evidence.
+- **Unless** names its [exceptions](#exceptions).
 
 | Name | Counts | `low` | `medium` | Alarm | Points to | Also explains | Unless |
 |---|---|---|---|--:|---|---|---|

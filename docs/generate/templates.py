@@ -87,4 +87,10 @@ def limits() -> str:
 def site_file() -> str:
     template = Path(__file__).with_name("site-file.md.in").read_text("utf-8")
     _check_every_key(template)
-    return _filled(template)
+    most = [
+        f"{rule.max_length:,} `[[{name}]]`"
+        for name, field in SiteFile.model_fields.items()
+        for rule in field.metadata
+        if hasattr(rule, "max_length")
+    ]
+    return _filled(template).replace("{most tables}", ", ".join(most))

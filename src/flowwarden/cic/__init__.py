@@ -1,1 +1,1 @@
-"""Flows as the corrected CICFlowMeter measured them for CICIDS2017. See docs/cic.md."""
+"""Flows as the corrected CICFlowMeter measured them for CICIDS2017."""

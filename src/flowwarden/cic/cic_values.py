@@ -1,6 +1,6 @@
 """A CIC flow's totals as the numbers of the corrected CICIDS2017, under its names.
 
-The published table's oddities are kept, since a model has learned them. docs/cic.md lists them.
+The published table's oddities are kept, since a model has learned them. The manual lists them.
 """
 
 import numpy as np

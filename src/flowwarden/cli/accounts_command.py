@@ -26,7 +26,9 @@ def accounts(
         bool, typer.Option("--oidc", help="It signs in through OpenID Connect, with no password.")
     ] = False,
     change: Annotated[str | None, _name("Give an account this --role, or these sites.")] = None,
-    all_sites: Annotated[bool, typer.Option("--all-sites", help="With --change.")] = False,
+    all_sites: Annotated[
+        bool, typer.Option("--all-sites", help="With --change: give it every site.")
+    ] = False,
     set_password: Annotated[str | None, _name("Ask for an account's new password.")] = None,
     remove: Annotated[str | None, _name("Remove an account, with its tokens.")] = None,
     add_token: Annotated[str | None, _name("Print an API token for an account.")] = None,

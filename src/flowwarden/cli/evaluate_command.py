@@ -32,7 +32,7 @@ def evaluate(
 ) -> None:
     """Score a model on labelled rows; or train one, and score it on rows held out.
 
-    Example: flowwarden evaluate KDDTest+.txt --model kdd.model --report kdd.html
+    Example: flowwarden evaluate KDDTest+.txt --model kdd.fwm --report kdd.html
     """
     from flowwarden.api.evaluate import evaluate
 

@@ -21,7 +21,7 @@ def predict(
 ) -> None:
     """Write prediction, is_attack and score for each row, as .parquet, .csv or .jsonl.
 
-    Example: flowwarden predict KDDTest+.txt --model kdd.model -o predictions.csv
+    Example: flowwarden predict KDDTest+.txt --model kdd.fwm -o predictions.csv
     """
     from flowwarden.api.predict import write_predictions
 

@@ -32,7 +32,9 @@ class Severity(StrEnum):
 def scan(
     inputs: Inputs,
     model: Models = None,
-    format: Annotated[Format, typer.Option(case_sensitive=False)] = Format.TABLE,
+    format: Annotated[
+        Format, typer.Option(case_sensitive=False, help="How incidents are printed.")
+    ] = Format.TABLE,
     state: Annotated[
         Path | None, typer.Option(help="Keep the incidents in this folder, and heed its labels.")
     ] = None,

@@ -28,7 +28,7 @@ def train(
 ) -> None:
     """Learn from labelled, or partly labelled, tables, flow logs or captures.
 
-    Example: flowwarden train KDDTrain+.txt -o kdd.model
+    Example: flowwarden train KDDTrain+.txt -o kdd.fwm
     """
     from flowwarden.api.train import train
 

@@ -31,14 +31,17 @@ def watch(
             help="From `flowwarden learn` (otherwise it learns by itself), or `train`. Repeatable."
         ),
     ] = None,
-    format: Annotated[Format, typer.Option(case_sensitive=False)] = Format.TABLE,
+    format: Annotated[
+        Format, typer.Option(case_sensitive=False, help="How incidents are printed.")
+    ] = Format.TABLE,
     config: Config = None,
     capture_filter: Annotated[
         str | None, typer.Option("--filter", help="For an interface, in tcpdump's language.")
     ] = None,
     learn_for: LearnFor = None,
     relearn_every: Annotated[
-        timedelta, typer.Option(parser=parse_period, metavar="TIME", help="Between later versions.")
+        timedelta,
+        typer.Option(parser=parse_period, metavar="TIME", help="Traffic between later models."),
     ] = "1d",  # type: ignore[assignment]
     false_alerts_per_day: Annotated[
         float, typer.Option(help="How many false medium or high incidents you would put up with.")

@@ -31,14 +31,15 @@ QUESTION = Kind(
 )
 FAR_FLAGGED = Evidence(
     "far_flagged_run",
-    "A trained detector flags a run of a client's rows that is far beyond its measured rate on "
-    "this site. The detector's class names the kind.",
+    "A trained detector flags far more of a client's rows than its measured rate on this site "
+    "explains. The detector's class names the kind.",
     UNNAMED_ATTACK,
     MEDIUM,
 )
 FLAGGED = Evidence(
     "flagged_run",
-    "A run that is unusual, or of a detector whose rate is not measured.",
+    "A trained detector flags unusually many of a client's rows, or its normal rate on this site "
+    "is not measured.",
     UNNAMED_ATTACK,
 )
 DOUBTED_ROW = Evidence(

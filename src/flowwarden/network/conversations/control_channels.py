@@ -42,10 +42,13 @@ COMMAND_AND_CONTROL = Kind(
     technique=Technique("T1071", "Application Layer Protocol"),
 )
 DOWNLOAD = Circumstance(
-    "download", "For an hour, pieces of 16 kB or more from a port that clouds use, as of firmware."
+    "download",
+    "For its first hour, a download in pieces of 16 kB or more from a port that cloud services "
+    "use, such as a firmware update.",
 )
 OWN_CLOUD = Circumstance(
-    "own_cloud", "A domain that the device uses, looked up and reached on another port."
+    "own_cloud",
+    "The device looks up a domain that it already uses, and reaches it on another port.",
 )
 VENDORS_PORT = Circumstance(
     "vendors_port",
@@ -54,15 +57,17 @@ VENDORS_PORT = Circumstance(
 )
 CUT_OFF = Circumstance(
     "cut_off",
-    "Retries on a usual port, or of a cloud by name, while the resolver or a usual peer is failing "
-    "too; and on any port of clouds, if nothing outside the site answers either.",
+    "Retries during an outage. While the resolver or a usual peer is failing, those on a usual "
+    "port or to a named cloud service; while nothing outside answers, those on any port that "
+    "cloud services use.",
 )
 CONTROL_HOLD = 3600  # seconds; longer than the time between two reports of a channel
 CONTROL_CHANNEL = Evidence(
     "control_channel",
-    "A pattern with an outside peer that is new for the device: `retries` in vain over "
-    "`retry_seconds`; a beacon of `beats` over `beacon_seconds`; `calls` at any times over "
-    "`call_seconds`; or a connection in use for `held_seconds`.",
+    "A device keeps contacting an outside peer that is new for it, in one of four patterns: "
+    "`retries` unanswered attempts over `retry_seconds`; a beacon of `beats` regular contacts "
+    "over `beacon_seconds`; `calls` irregular ones over `call_seconds`; or one connection in use "
+    "for `held_seconds`.",
     COMMAND_AND_CONTROL,
     severity=(None, None, MEDIUM),
     hold=CONTROL_HOLD,
@@ -72,7 +77,8 @@ CONTROL_CHANNEL = Evidence(
 )
 CONTROLLER_CALLS_OUT = Evidence(
     "controller_calls_out",
-    "Such a pattern from a controller that is steadily polled, and has only ever answered.",
+    "A pattern of `control_channel`, from a controller that is steadily polled and has only ever "
+    "answered.",
     COMMAND_AND_CONTROL,
     severity=(None, MEDIUM, MEDIUM),
     hold=CONTROL_HOLD,
@@ -80,9 +86,9 @@ CONTROLLER_CALLS_OUT = Evidence(
 )
 INSIDE_CONTROLLER = Evidence(
     "inside_controller",
-    "A beacon or repeated calls over TCP to a new peer inside the site, on a port that nobody used "
-    "there, and that the device has not used inside. From a device whose peers never settle, only "
-    "to a host that had no conversations at all.",
+    "A beacon or repeated calls over TCP to a new peer inside the site, on a port that is new for "
+    "both there. If the device's peers keep changing, the host must have had no conversations at "
+    "all.",
     COMMAND_AND_CONTROL,
     MEDIUM,
     hold=CONTROL_HOLD,
@@ -90,11 +96,12 @@ INSIDE_CONTROLLER = Evidence(
 )
 SUSPECT_CHANNEL = Evidence(
     "suspect_channel",
-    "From any device, a pattern with an outside peer whose signs add up to `points`. They are "
-    "`no_lookup`, an `odd_port`, a `fast` beacon (every `fast_seconds` or less), a "
-    "`dynamic_name`, an `irc` port, and beside any of those but `fast`, an `attacker` (within "
-    "`attack_seconds`). With signs of one point only, the pattern must be retries, a beacon of "
-    "`beats` or a connection held for `held_seconds`.",
+    "Any device shows a pattern of `control_channel` with an outside peer, and signs worth "
+    "`points`. The signs are `no_lookup` before the call, an `odd_port`, a `fast` beacon (every "
+    "`fast_seconds` or less), a `dynamic_name` and an `irc` port. Beside any but `fast`, "
+    "`attacker` counts if the device attacked someone within `attack_seconds`. If each sign is "
+    "worth only one point, the pattern must be retries, a beacon of `beats` contacts, or a "
+    "connection held for `held_seconds`.",
     COMMAND_AND_CONTROL,
     severity=LOW,
     hold=CONTROL_HOLD,
@@ -105,7 +112,7 @@ SUSPECT_CHANNEL = Evidence(
 )
 MANY_SIGNS = Evidence(
     "many_signs",
-    "A suspect channel whose signs add up to `points`.",
+    "The signs of a `suspect_channel` add up to `points`.",
     COMMAND_AND_CONTROL,
     MEDIUM,
     hold=CONTROL_HOLD,

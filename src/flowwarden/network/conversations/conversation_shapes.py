@@ -19,8 +19,8 @@ ALIKE = 0.5  # A shape this near a prototype adds none.
 SHORTEST_LEARNING = 0.9 * DAY_SECONDS  # or a night's job would be strange
 CHANGED_CONVERSATION = Evidence(
     "changed_conversation",
-    "For `periods` of ten minutes in a row, a usual conversation is `distance` above each of its "
-    "usual periods, in the logarithms of its sizes and rhythm. It needs a day of learning.",
+    "A usual conversation is larger or busier than ever for `periods` periods of ten minutes in a "
+    "row. `distance` is by how much, on a logarithmic scale. It needs a day of learning.",
     severity=(None, None, LOW),
     join=Join.DEVICE,
     hold=3 * PERIOD,

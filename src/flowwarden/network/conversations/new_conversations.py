@@ -40,18 +40,23 @@ def _row(name: str, doc: str, steady: int | None, established: int, hold: int = 
 
 NEW_OUTSIDE_PEER = _row(
     "new_outside_peer",
-    "A device calls a new peer outside the site. It stays open for a pattern that may follow.",
+    "A device calls a new peer outside the site. The incident stays open in case a control "
+    "channel follows.",
     None,
     LOW,
     hold=2 * 3600,
 )
 NEW_OUTSIDE_ATTEMPT = _row(
-    "new_outside_attempt", "The same, where the peer does not answer.", None, LOW, hold=2 * 3600
+    "new_outside_attempt",
+    "A device calls a new peer outside the site, which does not answer.",
+    None,
+    LOW,
+    hold=2 * 3600,
 )
 NEW_ATTEMPT = _row(
     "new_attempt",
-    "A device tries a new inside peer in vain, pings it, asks it for a name or the time, or "
-    "perhaps only replies to it.",
+    "A device has a slight contact with a new peer inside the site: an unanswered call, a ping, a "
+    "request for a name or the time, or what may be only a reply.",
     None,
     LOW,
 )
@@ -63,20 +68,20 @@ NEW_PORT = _row(
 )
 NEW_ADMINISTRATION = _row(
     "new_administration",
-    "A new caller reaches a port through which devices are run: SSH, SMB, Modbus and the like.",
+    "A new caller reaches a port for administration or control, such as SSH, SMB or Modbus.",
     LOW,
     MEDIUM,
 )
 SERVER_CALLS = _row(
     "server_calls",
-    "A device that has only ever answered calls anyone; in its first day, but for a named outside "
-    "peer on a port of clouds.",
+    "A device that has only ever answered calls someone. In its first day, it may call a named "
+    "outside peer on a port that cloud services use.",
     LOW,
     MEDIUM,
 )
 NEW_SERVICE = _row(
     "new_service",
-    "A device answers on a new port, to a caller that has no settled peers.",
+    "A device answers on a new port, to a caller whose own peers keep changing.",
     None,
     LOW,
 )

@@ -48,28 +48,36 @@ def _row(name: str, doc: str, severity: int, devices: int) -> Evidence:
 
 RESOLVER_OUTAGE = _row(
     "resolver_outage",
-    "For `seconds` a resolver fails all lookups of `devices`, or gives them no reply; or it "
-    "answers three domains in a row with its own address, or with one that they try in vain. In "
-    "any outage, each may retry `retries_a_second`.",
+    "For `seconds`, a resolver fails or ignores all lookups of at least `devices` devices. Or it "
+    "answers three domains in a row with its own address, or with one that does not answer. In "
+    "any outage, each device may retry `retries_a_second` times a second.",
     MEDIUM,
     devices=2,
 )
 UPLINK_OUTAGE = _row(
     "uplink_outage",
-    "For `seconds` nothing outside the site answers, and `devices` fail at several usual peers.",
+    "For `seconds`, nothing outside the site answers, and `devices` devices fail to reach several "
+    "usual peers.",
     MEDIUM,
     devices=3,
 )
 BROKER_OUTAGE = _row(
     "broker_outage",
-    "For `seconds` an MQTT broker answers nobody, and `devices` of its clients fail.",
+    "For `seconds`, an MQTT broker answers nobody, and `devices` of its clients fail to reach it.",
     MEDIUM,
     devices=2,
 )
-SERVICE_OUTAGE = _row("service_outage", "The same for any other service of the site.", LOW, 3)
+SERVICE_OUTAGE = _row(
+    "service_outage",
+    "For `seconds`, another service of the site answers nobody, and `devices` of its clients fail "
+    "to reach it.",
+    LOW,
+    3,
+)
 DHCP_OUTAGE = _row(
     "dhcp_outage",
-    "For `seconds` no lease is given, and `devices` ask one server in vain to renew theirs.",
+    "For `seconds`, no lease is given, and `devices` devices ask one server in vain to renew "
+    "theirs.",
     MEDIUM,
     devices=3,
 )

@@ -35,9 +35,9 @@ TUNNEL = Kind(
 HOLD, MISSED = 1800, 8  # seconds; and messages, of a slow one
 DNS_TUNNEL = Evidence(
     "dns_tunnel",
-    "A client passes `bytes` of data that was never seen before through `messages` DNS messages "
-    "for one domain, or for none. The count halves every 30 minutes, or every 6 hours where names "
-    "are long.",
+    "A client passes `bytes` bytes of new data in at least `messages` DNS messages, for one "
+    "domain or for names with none. The count halves every 30 minutes, or every 6 hours where "
+    "names are long.",
     TUNNEL,
     MEDIUM,
     hold=HOLD,
@@ -45,7 +45,8 @@ DNS_TUNNEL = Evidence(
 )
 PING_TUNNEL = Evidence(
     "ping_tunnel",
-    "The same through the payloads of pings with one host. The count halves every 10 minutes.",
+    "A client passes `bytes` bytes of new data in at least `messages` pings with one host. The "
+    "count halves every 10 minutes.",
     TUNNEL,
     MEDIUM,
     hold=HOLD,
@@ -53,8 +54,8 @@ PING_TUNNEL = Evidence(
 )
 RANDOM_LOOKUPS = Evidence(
     "random_names",
-    "Within minutes a client looks up `messages` domains that do not exist. `names` of them are "
-    "unpronounceable, after taking off a half for each that is not.",
+    "Within minutes, a client looks up `messages` domains that do not exist, and `names` of them "
+    "are unpronounceable. Each pronounceable one takes a half off that count.",
     COMMAND_AND_CONTROL,
     MEDIUM,
     hold=HOLD,

@@ -24,19 +24,19 @@ from flowwarden.text import SECOND
 
 ONE_MACHINE = Circumstance(
     "one_machine",
-    "The two are ports of one machine, as in a bond: the newcomer has no address of its own and "
-    "their maker numbered them in a row, or each answers for the other's address.",
+    "Both MAC addresses belong to one machine, as in a bond: they are numbered in a row and the "
+    "second has no IP address of its own, or each answers for the other's.",
 )
 CHANGED_OWNER = Evidence(
     "changed_owner",
-    "For the first time, a MAC address claims an address that is another's, which DHCP did not "
-    "give it.",
+    "A MAC address claims another device's IP address for the first time, and DHCP did not give "
+    "it that address.",
     join=Join.DEVICE,
 )
 CONTESTED_ADDRESS = Evidence(
     "contested_address",
-    "Two MAC addresses go on answering for one address. Until the owner is known, the second may "
-    "as well be a proxy.",
+    "Two MAC addresses both answer for one IP address, `rounds` times in turn. Until the owner is "
+    "established, the second may be a proxy.",
     IMPERSONATION,
     (LOW, LOW, MEDIUM),
     Join.DEVICE,
@@ -45,9 +45,10 @@ CONTESTED_ADDRESS = Evidence(
 )
 SPOOFED_ADDRESS = Evidence(
     "spoofed_address",
-    "A MAC address pushes a claim to another's address: by `answers` that nobody asked for, or one "
-    "that traffic follows; by taking it back from the owner; or by `announcements` for `seconds`, "
-    "while it goes on at an address of its own.",
+    "A MAC address pushes its claim to another device's IP address. It sends `answers` answers "
+    "that nobody asked for, or one that redirects traffic; or it takes the address back from the "
+    "owner; or it sends `announcements` announcements over `seconds`, while it keeps an address "
+    "of its own.",
     IMPERSONATION,
     MEDIUM,
     Join.DEVICE,

@@ -28,8 +28,8 @@ ROGUE_DHCP = Evidence(
 )
 DHCP_FLOOD = Evidence(
     "dhcp_flood",
-    "Within a minute, one MAC address asks for leases for many `clients`, or sends many "
-    "`requests`. A relay's requests count for their clients.",
+    "Within a minute, one MAC address asks for leases for `clients` clients, or sends `requests` "
+    "requests. A relay's requests count for their clients.",
     FLOOD,
     MEDIUM,
     Join.SOURCE_OR_TARGET,

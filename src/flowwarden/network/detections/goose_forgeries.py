@@ -31,7 +31,7 @@ ODD_NUMBERS = Evidence(
 )
 CONFLICT = Evidence(
     "goose_conflict",
-    "A GOOSE stream has two runs of state and sequence numbers side by side, or two senders.",
+    "A GOOSE stream has two senders, or two series of state and sequence numbers side by side.",
     FORGED_MESSAGE,
     MEDIUM,
     explains=(ODD_NUMBERS.name,),

@@ -45,8 +45,8 @@ SNOOPING = Kind(
 )
 WILDCARD = Evidence(
     "wildcard_subscription",
-    "A client subscribes to `#` or `$SYS/#` for the first time. On a site that is not yet known, "
-    "it may as well be the dashboard.",
+    "A client subscribes to `#` or `$SYS/#` for the first time. Until the site is learned, that "
+    "may be your dashboard.",
     SNOOPING,
     (LOW, LOW, MEDIUM),
     Join.DEVICE,

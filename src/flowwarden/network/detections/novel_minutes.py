@@ -15,8 +15,8 @@ from flowwarden.records import address_text
 
 NOVEL_MINUTE = Evidence(
     "novel_minute",
-    "A minute is unlike every learned one, to both an autoencoder and the nearest prototype, "
-    "though no count is out of range. The count that stands out is at least `count`.",
+    "A minute is unlike every learned one, though no count is over its limit. The count that "
+    "stands out must be at least `count`.",
     join=Join.DEVICE,
     thresholds={"count": 3},  # One dead peer or one failed login is no pattern.
     unless=(A_PERSONS,),

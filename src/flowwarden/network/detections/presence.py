@@ -37,7 +37,7 @@ NEW_DEVICE = Kind(
 )
 NEW_ADDRESS = Evidence(
     "new_device",
-    "An address of the site is in use, and was not learned.",
+    "An address of the site is in use that the model does not know.",
     NEW_DEVICE,
     join=Join.SITE,
 )
@@ -91,7 +91,9 @@ SILENCE = Kind(
     technique=Technique("T0826", "Loss of Availability"),
 )
 A_PERSONS = Circumstance(
-    "a_persons", "The device browses, so when it sleeps or is busy depends on who uses it."
+    "a_persons",
+    "A person uses the device, judging by its many changing peers, so it sleeps and works at any "
+    "time.",
 )
 SILENT_DEVICE = Evidence(
     "silence",

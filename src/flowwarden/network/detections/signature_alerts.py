@@ -20,11 +20,18 @@ from flowwarden.text import counted
 
 HOUR, DAY = 3600, 86400
 URGENT = Evidence(
-    "urgent_signature", "An alert of priority 1.", SIGNATURE, HIGH, Join.PARTIES, hold=HOUR
+    "urgent_signature", "A Suricata alert of priority 1.", SIGNATURE, HIGH, Join.PARTIES, hold=HOUR
 )
-USUAL = Evidence("signature", "An alert of priority 2.", SIGNATURE, MEDIUM, Join.PARTIES, hold=HOUR)
+USUAL = Evidence(
+    "signature", "A Suricata alert of priority 2.", SIGNATURE, MEDIUM, Join.PARTIES, hold=HOUR
+)
 MINOR = Evidence(
-    "minor_signature", "An alert of priority 3 or lower.", SIGNATURE, LOW, Join.PARTIES, hold=HOUR
+    "minor_signature",
+    "A Suricata alert of priority 3 or lower.",
+    SIGNATURE,
+    LOW,
+    Join.PARTIES,
+    hold=HOUR,
 )
 INFORMATIONAL = Evidence(
     "informational_signature",

@@ -34,7 +34,8 @@ IMPERSONATION = Kind(
 )
 STOLEN_CLIENT_ID = Evidence(
     "stolen_client_id",
-    "A client connects with the client id of another device, which goes on at its own address.",
+    "A client connects with the client id of another device, which is still active at its own "
+    "address.",
     IMPERSONATION,
     (None, LOW, MEDIUM),
     Join.DEVICE,

@@ -64,7 +64,11 @@ INDICATOR = Kind(
 ROWS = tuple(
     Evidence(name, doc, INDICATOR, level, hold=HOLD)
     for name, level, doc in (
-        ("listed_trace", LOW, "A listed host's ping is answered, or a resolver asks for another."),
+        (
+            "listed_trace",
+            LOW,
+            "A listed host's ping is answered, or a resolver passes on a lookup of a listed name.",
+        ),
         (
             "listed_attempt",
             MEDIUM,

@@ -41,8 +41,8 @@ CHANGED = Evidence(
 )
 CHANGED_AFTER_COMMAND = Evidence(
     "device_change_after_command",
-    "The same, after a program or control command: `within` seconds of it, or at any time if the "
-    "command came after the old statement.",
+    "A device states another firmware, model or serial number after a program or control command. "
+    "The command came in the last `within` seconds, or since the old statement.",
     DEVICE_CHANGE,
     MEDIUM,
     Join.DEVICE,

@@ -74,22 +74,27 @@ def _command(name: str, doc: str, steady: Level, established: Level) -> Evidence
 
 USUAL_CONTROL = Evidence(
     "usual_control",
-    "A stop, start or download that is the client's habit. Control is never learned into silence.",
+    "A client stops, starts or programs a controller, as it has done before. This is always "
+    "reported.",
     CONTROL_CHANGE,
     explains=PARTS_OF_A_CHANGE,
 )
 NEW_CONTROL = _control(
-    "new_control", "Such a request from a usual client, for the first time.", LOW, MEDIUM, MEDIUM
+    "new_control",
+    "A usual client stops, starts or programs a controller for the first time.",
+    LOW,
+    MEDIUM,
+    MEDIUM,
 )
 STARTUP_CONTROL = _control(
     "startup_control",
-    "A usual client, for the first time, turns something off as masters do when they start.",
+    "A usual client turns reports off for the first time, as masters do when they start.",
     None,
     LOW,
     LOW,
 )
 STRANGERS_CONTROL = _control(
-    "strangers_control", "Such a request from a new client.", LOW, MEDIUM, HIGH
+    "strangers_control", "A new client stops, starts or programs a controller.", LOW, MEDIUM, HIGH
 )
 STRANGERS_WRITE = _command(
     "strangers_write",
@@ -99,23 +104,35 @@ STRANGERS_WRITE = _command(
 )
 FIRST_WRITE = _command(
     "first_write",
-    "A usual client sends such a request, of a kind that it has sent to nobody.",
+    "A usual client sends a kind of write, or of unknown request, that it has never sent to any "
+    "server.",
     LOW,
     MEDIUM,
 )
 NEW_READER = _command(
-    "new_reader", "A new client reads, or asks for a network's broadcasts.", LOW, MEDIUM
+    "new_reader",
+    "A new client reads from a controller, or registers for BACnet's broadcasts.",
+    LOW,
+    MEDIUM,
 )
 NEW_TARGET = _command(
-    "new_target", "A client writes to this server as it has only written to others.", LOW, LOW
+    "new_target",
+    "A client sends this server a kind of write that it has only sent to others.",
+    LOW,
+    LOW,
 )
-NEW_OBJECT = _command("new_object", "A client's usual write, to one more object.", None, LOW)
+NEW_OBJECT = _command(
+    "new_object",
+    "A client sends a usual kind of write, but to a new coil, register or point.",
+    None,
+    LOW,
+)
 NEW_ROUTINE = replace(
     _command(
         "new_routine",
-        "A new kind of read; discovery or upkeep, such as setting the clock; a master's usual read "
-        "of a new station; or a request to a server outside the site. Nothing is new of a request "
-        "that `open_to` clients make.",
+        "A new request that is probably harmless: another kind of read, discovery, setting the "
+        "clock, a master's usual read of a new station, or a request to a server outside the "
+        "site. A request that `open_to` clients already make is never new.",
         None,
         LOW,
     ),
@@ -131,7 +148,7 @@ NEIGHBOUR_READS = Evidence(
 SERVER_ASKS = replace(
     NEIGHBOUR_READS,
     name="server_asks",
-    doc="The same from a device that is polled, and has only ever answered.",
+    doc="A device that is polled, and has only ever answered, reads another for the first time.",
     severity=(None, MEDIUM, MEDIUM),
 )
 READS = NEW_READER, NEW_ROUTINE, NEIGHBOUR_READS, SERVER_ASKS

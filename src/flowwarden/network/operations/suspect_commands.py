@@ -22,10 +22,9 @@ from flowwarden.text import SECOND, counted, duration
 
 WRITE_SWEEP = Evidence(
     "write_sweep",
-    "A client writes to `objects` of one server that are new for it, each within `gap` seconds of "
-    "the last. Until habits are established, it must not keep coming back to them within `cycle` "
-    "seconds; and a master that polls the server may write up to `in_a_burst` at once, as for a "
-    "recipe.",
+    "A client writes to `objects` new objects of one server, at most `gap` seconds apart. Until "
+    "habits are established, two things are excused: a cycle that returns to them within `cycle` "
+    "seconds, and a polling master's recipe of up to `in_a_burst` objects.",
     UNAUTHORIZED_COMMAND,
     MEDIUM,
     thresholds={"objects": 12, "gap": 10, "cycle": 960, "in_a_burst": 256},
@@ -33,8 +32,8 @@ WRITE_SWEEP = Evidence(
 )
 REPEATED_CONTROL = Evidence(
     "repeated_control",
-    "A client makes one kind of control request `times` within `seconds`, of one controller or "
-    "several. Turning reports off counts unless a master does it once in each of its sessions.",
+    "A client repeats one kind of control request `times` times within `seconds`, to one "
+    "controller or several. A master may turn reports off once in each session.",
     CONTROL_CHANGE,
     MEDIUM,
     thresholds={"times": 10, "seconds": 600},
@@ -42,7 +41,7 @@ REPEATED_CONTROL = Evidence(
 )
 GUESSED_PASSWORD = Evidence(
     "guessed_password",
-    "Controllers refuse a client's password `times` within `seconds`.",
+    "Controllers refuse a client's password `times` times within `seconds`.",
     BRUTE_FORCE,
     MEDIUM,
     thresholds={"times": 12, "seconds": 300},

@@ -38,16 +38,16 @@ def _sweep(
 
 REFUSED_SWEEP = _sweep(
     "refused_sweep",
-    "A server refuses a client `requests` different requests, and over `times_answered` as many "
-    "as it answers. Nearly all of a master's usual ones may fail.",
+    "A server refuses `requests` different requests of one client, and over `times_answered` "
+    "times as many as it answers. A master's usual requests may nearly all fail.",
     MEDIUM,
     requests=20,
     times_answered=2,
 )
 STATION_SWEEP = _sweep(
     "station_sweep",
-    "A client asks `stations` behind one address that never answer. If they do answer: it asks "
-    "`identified` of them only what they are, or asks `every_station` anything.",
+    "A client searches the unit ids or link addresses behind one IP address: it tries `stations` "
+    "that never answer, asks `identified` only what they are, or asks `every_station` anything.",
     MEDIUM,
     stations=16,
     identified=32,
@@ -55,20 +55,20 @@ STATION_SWEEP = _sweep(
 )
 CLIMBING_SWEEP = _sweep(
     "climbing_sweep",
-    "A client makes `requests` in a row, each for a higher address.",
+    "A client makes `requests` requests in a row, each for a higher address.",
     LOW,
     requests=256,
 )
 STRANGERS_SWEEP = _sweep(
     "strangers_sweep",
-    "A new client makes `requests` different requests, or a master `of_a_master` new ones.",
+    "A new client makes `requests` different requests, or a master makes `of_a_master` new ones.",
     (None, LOW, MEDIUM),
     requests=64,
     of_a_master=256,
 )
 MASTERS_SWEEP = _sweep(
     "masters_sweep",
-    "A master makes `requests` new ones, as when its operator opens other screens.",
+    "A master makes `requests` new requests, as when its operator opens other screens.",
     (None, None, LOW),
     requests=64,
 )

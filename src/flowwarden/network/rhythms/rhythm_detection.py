@@ -23,24 +23,24 @@ from flowwarden.text import SECOND, counted, duration
 
 EXTRA_MESSAGES = Evidence(
     "extra_messages",
-    "A topic or a request that has kept its interval for `steady_seconds` gets so many `beats` "
-    "more than were due. It is only `low` until that has lasted three intervals and so many "
-    "`seconds`.",
+    "A topic or request that has kept its interval for `steady_seconds` comes `beats` times more "
+    "than was due. It is `low` until that has lasted three intervals and `seconds`.",
     severity=(None, LOW, MEDIUM),
     join=Join.DEVICE,
     thresholds={"beats": 4, "seconds": 60, "steady_seconds": 3600},
 )
 MISSING_MESSAGES = Evidence(
     "missing_messages",
-    "It skips so many `beats`, and `seconds`, while its connection lasts and the site is heard.",
+    "A regular topic or request skips `beats` intervals and at least `seconds`, while its "
+    "connection lasts and other traffic is seen.",
     severity=(None, LOW, LOW),
     join=Join.DEVICE,
     thresholds={"beats": 3, "seconds": 60},
 )
 STOPPED_MESSAGES = Evidence(
     "stopped_messages",
-    "It stops for so many `beats`, and five minutes, while the client keeps its other rhythms with "
-    "that server.",
+    "A regular topic or request stops for `beats` intervals and at least five minutes, while the "
+    "client's others to that server go on.",
     severity=(None, None, LOW),
     join=Join.DEVICE,
     thresholds={"beats": 5},
