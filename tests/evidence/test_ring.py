@@ -51,6 +51,13 @@ def test_a_beacons_first_calls_outlast_the_rest_of_a_full_ring():
     assert len(gathered(ring, "10.0.0.7")[0]) == 3 * len(calls)
 
 
+def test_packets_that_are_read_ahead_of_the_judge_push_out_none_that_it_may_need():
+    capture, ring = pcap(busy_site(200)), PacketRing(4e6, keeps_whole=False)
+    assert len(gathered(filled(capture, PacketRing(4e6, False)), "10.0.1.3")[0]) < 2000
+    ring.judged_until = (START + 50) * SECOND
+    assert len(gathered(filled(capture, ring), "10.0.1.3")[0]) == 2000
+
+
 def test_a_spool_gives_what_memory_does_and_stays_within_its_size():
     capture = pcap(busy_site(300))
     with tempfile.TemporaryFile() as spool:

@@ -1,8 +1,10 @@
 """The latest packets, until it is known which of them an incident needs."""
 
+import math
 from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from itertools import takewhile
 from threading import Lock
 from typing import BinaryIO
 
@@ -45,6 +47,7 @@ class PacketRing:
     ) -> None:
         self.size, self.keeps_whole = size, keeps_whole
         self.added_bytes = 0  # in full blocks, since the start
+        self.judged_until = math.inf  # a time; see `_drop_oldest`
         self.fault: OSError | None = None  # of the spool
         self._states = np.zeros(1, INTAKE)
         self._states["detects"], self._states["keeps_whole"] = True, keeps_whole
@@ -96,8 +99,18 @@ class PacketRing:
             self._sealed[tier] += 1
             self.added_bytes += block.size
         self._filled[tier] = 0
-        while self._sizes[tier] > self.size / 2:
-            self._sizes[tier] -= self._tiers[tier].popleft().size
+        self._drop_oldest(tier)
+
+    def _drop_oldest(self, tier: int) -> None:
+        """Packets that were read ahead of the judge get room of their own, up to `size`.
+
+        Or they would push out those of an incident that the judge has yet to find.
+        """
+        blocks = self._tiers[tier]
+        ahead = takewhile(lambda block: block.latest >= self.judged_until, reversed(blocks))
+        room = self.size / 2 + min(sum(block.size for block in ahead), self.size)
+        while self._sizes[tier] > room:
+            self._sizes[tier] -= blocks.popleft().size
 
     def _spooled(self, tier: int, held: PacketSet) -> Callable[[], PacketSet]:
         assert self._spool

@@ -18,6 +18,7 @@ from flowwarden.io.progress import log
 from flowwarden.packets.packet import FRAME
 from flowwarden.store.connection import Store
 from flowwarden.store.stored_packets import describe_packets, packets_path, save_packets
+from flowwarden.text import SECOND
 
 if TYPE_CHECKING:
     from flowwarden.packets.engine import Engine
@@ -66,12 +67,13 @@ class PacketKeeper:
         if keeping.keep != "nothing":
             warm_up()
             self._ring = PacketRing(keeping.ring_megabytes * 1e6, keeping.keep == "packets")
+            self._ring.judged_until = 0
         self._engine.on_frames = self._ring.add if self._ring else None
         for each in self._followed.values():
             each.from_serial = 0
 
-    def follow(self, revisions: list[Incident]) -> None:
-        """Call it after each batch, once its revisions are stored."""
+    def follow(self, revisions: list[Incident], watermark: int = 0) -> None:
+        """Call it after each batch, once its revisions are stored, with its watermark."""
         for incident in revisions:
             selector = Selector.of(incident)
             followed = self._followed.setdefault(incident.id, _Followed(selector))
@@ -81,6 +83,8 @@ class PacketKeeper:
         ring = self._ring
         if ring and ring.added_bytes - self._searched_bytes > _SHARE_OF_RING * ring.size:
             self.write(everything=True)
+        if ring:
+            ring.judged_until = watermark * SECOND
 
     def write(self, everything: bool = False) -> None:
         """The files that are due. A disk that takes none must not stop the watching."""

@@ -106,7 +106,7 @@ class Watcher:
         revisions = self.judge.feed(batch := self.judge.with_clients(batch))
         new = self._report(revisions)
         self.outputs.follow(self.judge, batch, revisions)
-        self._packets.follow(revisions)
+        self._packets.follow(revisions, batch.watermark)
         yield from new
         self._watermark = batch.watermark
         self._is_saved &= not (len(batch.activity) or len(batch.events))
