@@ -4,25 +4,43 @@ A router puts its own MAC address on every packet that it forwards, and a forger
 that it makes up. So a MAC address is a host's own only if it sends for that host alone.
 """
 
+import secrets
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Set
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
+from flowwarden.jit import entry
+from flowwarden.kernels.hashing import mix
 from flowwarden.network.addresses import subnet
-from flowwarden.records import ETHER, UDP, Batch, EventKind, address_text, is_mac, mac_halves
+from flowwarden.network.saved_state import UNSAVED, pack_state, unpack_state
+from flowwarden.network.windows.key_index import fill_index, slot_of
+from flowwarden.packing import Packed
+from flowwarden.records import (
+    ETHER,
+    IPV4_PREFIX,
+    UDP,
+    Batch,
+    EventKind,
+    address_text,
+    is_mac,
+    mac_halves,
+)
 
 MAX_HOSTS = 50_000
 REPLACED_AFTER = 3600  # seconds of silence, before another MAC address may be an address's
 # More strangers than this in one minute are a flood, unless they are heard again later.
 MOST_NEW_IN_A_MINUTE = 256
 MOST_IPV6_ADDRESSES = 16  # of one host, which makes up a new one each day
-_NOBODY = ("0.0.0.0", "::")  # a host that has no address yet
 _HARDWARE, _UNREAD = EventKind.HARDWARE.value, EventKind.UNREAD_PROTOCOL.value
-_FIELDS = ["tick", "kind", "value", "vlan", "protocol", "text_start", "text_size"]
-_FIELDS += ["src_high", "src_low", "dst_high", "dst_low"]
+_FIELDS = ["value", "text_start", "text_size", "src_high", "src_low", "dst_high", "dst_low"]
+_HOST = np.dtype(
+    [("high", "u8"), ("low", "u8"), *((n, "i8") for n in ("key", "mac", "vlan", "first", "last"))]
+)
+_SLOTS = 1 << (2 * MAX_HOSTS).bit_length()
 
 
 class OwnInterface(NamedTuple):
@@ -30,8 +48,7 @@ class OwnInterface(NamedTuple):
     vlan: int
 
 
-@dataclass
-class Heard:
+class Heard(NamedTuple):
     interface: OwnInterface
     first: int  # ticks
     last: int
@@ -39,25 +56,59 @@ class Heard:
 
 @dataclass
 class HeardHosts:
-    hosts: dict[str, Heard] = field(default_factory=dict)  # by IP or MAC address
+    rows: np.ndarray = field(default_factory=lambda: np.zeros(MAX_HOSTS + 1, _HOST))  # from 1 on
+    count: int = 0
     unread: dict[str, set[str]] = field(default_factory=dict)  # protocols that are only named
     frames: dict[str, set[int]] = field(default_factory=dict)  # applications, by MAC address
     pruned: int = 0
+    index: np.ndarray = field(default_factory=lambda: np.zeros(_SLOTS, np.int32), metadata=UNSAVED)
+    seed: int = field(default_factory=lambda: secrets.randbits(62), metadata=UNSAVED)
+
+    @cached_property
+    def hosts(self) -> dict[str, Heard]:
+        """By IP or MAC address."""
+        return {
+            address_text(high, low): Heard(OwnInterface(mac.to_bytes(6).hex(":"), vlan), *ticks)
+            for high, low, _, mac, vlan, *ticks in self._used().tolist()
+        }
+
+    def pack(self) -> Packed:
+        return pack_state(replace(self, rows=self._used()))
+
+    def restore(self, packed: Packed) -> None:
+        saved = unpack_state(packed, self)
+        self.unread, self.frames, self.pruned = saved.unread, saved.frames, saved.pruned
+        self._keep(saved.rows[: saved.count])
 
     def take(self, batch: Batch) -> None:
-        if len(frames := batch.events.compress(batch.events["protocol"] == ETHER)):
+        events = batch.events
+        if len(frames := events.compress(events["protocol"] == ETHER)):
             self._note_frames(frames)
-        events = batch.events_of(_HARDWARE, _UNREAD, EventKind.FRAME_SOURCE)
-        for tick, kind, mac, vlan, protocol, at, size, *ends in events[_FIELDS].tolist():
-            sender = address_text(*ends[:2])
-            # A DHCP server leases to any MAC address that a request makes up.
-            if mac and sender not in _NOBODY and not (kind == _HARDWARE and protocol == UDP):
-                self._hear(sender, OwnInterface(address_text(*mac_halves(mac)), vlan), tick)
-            if kind == _UNREAD:
-                name = batch.text[at : at + size].tobytes().decode()
-                for speaker in [sender] if mac else [sender, address_text(*ends[2:])]:
-                    if speaker in self.unread or len(self.unread) < MAX_HOSTS:
-                        self.unread.setdefault(speaker, set()).add(name)
+        waiting = batch.indexes_of(_HARDWARE, _UNREAD, EventKind.FRAME_SOURCE)
+        while len(waiting):
+            vars(self).pop("hosts", None)
+            table = self.rows, self.index, self.seed, self.pruned
+            done, self.count = _hear(table, self.count, events, waiting)
+            if len(waiting := waiting[done:]):
+                self._prune(int(events["tick"][waiting[0]]))
+        for mac, at, size, *ends in batch.events_of(_UNREAD)[_FIELDS].tolist():
+            name, sender = batch.text[at : at + size].tobytes().decode(), address_text(*ends[:2])
+            for speaker in [sender] if mac else [sender, address_text(*ends[2:])]:
+                if speaker in self.unread or len(self.unread) < MAX_HOSTS:
+                    self.unread.setdefault(speaker, set()).add(name)
+
+    def _used(self) -> np.ndarray:
+        return self.rows[1 : self.count + 1]
+
+    def _keep(self, rows: np.ndarray) -> None:
+        self.count, self.index[:] = len(rows), 0
+        self._used()[:] = rows
+        fill_index(self.index, self.rows["key"][: self.count + 1].copy(), self.seed)
+        vars(self).pop("hosts", None)
+
+    def _prune(self, tick: int) -> None:
+        credible, self.pruned = dict(self._credible(frozenset())), tick
+        self._keep(self._used().compress([address in credible for address in self.hosts]))
 
     def _note_frames(self, events: np.ndarray) -> None:
         sent = events["src_low"] << 8 | events["application"]
@@ -66,18 +117,6 @@ class HeardHosts:
                 self.frames
             ) < MAX_HOSTS:
                 self.frames.setdefault(mac, set()).add(pair & 0xFF)
-
-    def _hear(self, address: str, interface: OwnInterface, tick: int) -> None:
-        heard = self.hosts.get(address)
-        if heard and heard.interface.mac == interface.mac:
-            heard.first, heard.last = min(heard.first, tick), max(heard.last, tick)
-        elif tick - heard.last > REPLACED_AFTER if heard else self._has_room(tick):
-            self.hosts[address] = Heard(interface, tick, tick)
-
-    def _has_room(self, tick: int) -> bool:
-        if len(self.hosts) >= MAX_HOSTS and abs(tick - self.pruned) > REPLACED_AFTER:
-            self.hosts, self.pruned = dict(self._credible(frozenset())), tick
-        return len(self.hosts) < MAX_HOSTS
 
     def _credible(self, proven: Set[str]) -> Iterator[tuple[str, Heard]]:
         once = {a for a, heard in self.hosts.items() if heard.first // 60 == heard.last // 60}
@@ -102,6 +141,38 @@ class HeardHosts:
         for (interface, _), addresses in sharing.items():
             own |= {a: interface for a in addresses if a in proven and subnet(a) in links}
         return own
+
+
+@entry
+def _hear(table: tuple, count: int, events: np.ndarray, indexes: np.ndarray) -> tuple[int, int]:
+    """Returns how many events it took before a pruning was due, and the new number of hosts."""
+    rows, index, seed, pruned = table
+    for position in range(len(indexes)):
+        event = events[indexes[position]]
+        has_no_address = event.src_high == 0 and (
+            event.src_low == 0 or event.src_low == IPV4_PREFIX
+        )
+        # A DHCP server leases to any MAC address that a request makes up.
+        if has_no_address or not event.value or (event.kind == _HARDWARE and event.protocol == UDP):
+            continue
+        key = mix(mix(0, event.src_high), event.src_low)
+        slot = slot_of(index, rows, key, seed)
+        host = rows[index[slot]]
+        if not index[slot]:
+            if count == MAX_HOSTS:
+                if abs(event.tick - pruned) > REPLACED_AFTER:
+                    return position, count
+                continue
+            count += 1
+            index[slot], host = count, rows[count]
+        elif host.mac == event.value:
+            host.first, host.last = min(host.first, event.tick), max(host.last, event.tick)
+            continue
+        elif event.tick - host.last <= REPLACED_AFTER:
+            continue
+        host.key, host.high, host.low = key, event.src_high, event.src_low
+        host.mac, host.vlan, host.first, host.last = event.value, event.vlan, event.tick, event.tick
+    return len(indexes), count
 
 
 def _family(address: str) -> str:
