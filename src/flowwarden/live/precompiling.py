@@ -17,6 +17,7 @@ import numba
 from flowwarden.io.progress import log
 from flowwarden.kernels.kernel_cache import cache_folder
 from flowwarden.network.baselines.site_model import SiteModel
+from flowwarden.network.detections import client_messages
 from flowwarden.network.judge import Judge
 from flowwarden.packets import protocol_calls
 from flowwarden.protocols.registry import PROTOCOLS
@@ -41,6 +42,7 @@ def compile_ahead() -> None:
 def compile_for_logs() -> None:
     """A log needs no parsers, and would wait meanwhile; but its first alert must not."""
     traffic.warm_up()
+    client_messages.warm_up()
     with tempfile.TemporaryDirectory(prefix="flowwarden-") as folder:
         (path := Path(folder, "mosquitto.log")).write_text(_GUESS * 30)
         source = open_source([path])

@@ -10,11 +10,12 @@ from typing import Any
 import numpy as np
 
 from flowwarden.incidents.parties import PRIVATE
-from flowwarden.jit import entry, kernel
+from flowwarden.jit import brief_entry, kernel
 from flowwarden.records import MAC_NETWORK, TCP, UDP, address_halves, address_text, is_mac
 from flowwarden.text import is_address
 
 
+@lru_cache(maxsize=1 << 14)
 def is_host(text: str) -> bool:
     """An IP or a MAC address, and not a sensor's name."""
     return is_address(text) or is_mac(text)
@@ -183,6 +184,6 @@ def class_of(
     return GROUP if is_declared and hosts > 1 and low & hosts == hosts else INSIDE
 
 
-@entry
+@brief_entry
 def _class_of(networks: np.ndarray, halves: np.ndarray, protocol: int) -> int:
     return class_of(networks, (halves[0], halves[1]), (halves[2], halves[3]), protocol)

@@ -15,7 +15,7 @@ from flowwarden.incidents.evidence_table import LOW
 from flowwarden.incidents.incident import MAX_LISTED, Incident
 from flowwarden.incidents.parties import networks_of
 from flowwarden.incidents.window_features import MINUTE, SCALES
-from flowwarden.network.addresses import SiteScope
+from flowwarden.network.addresses import SiteScope, is_host
 from flowwarden.network.baselines.site_model import SiteModel
 from flowwarden.network.baselines.site_notes import SiteNotes
 from flowwarden.network.classifiers.trained_detectors import TrainedDetectors
@@ -44,8 +44,7 @@ from flowwarden.network.windows import upkeep
 from flowwarden.network.windows.window_state import FAR_AHEAD, LONG_AGO
 from flowwarden.network.windows.windows import JudgedTick, Sighting, Windows
 from flowwarden.packing import Packed
-from flowwarden.records import Batch, EventKind, SourceInfo, is_mac
-from flowwarden.text import is_address
+from flowwarden.records import Batch, EventKind, SourceInfo
 
 LATE = 5  # seconds; a batch that starts further back is a jump of the clock
 MAX_UNLISTED = 2000  # sources, and targets, that the store can find an incident by
@@ -78,6 +77,7 @@ class NetworkJudge:
         self.detections = list((made | {each.name: each for each in options.detections}).values())
         self.policies = [each for each in self.detections if isinstance(each, Policy)]
         self._ranges, self._encrypted = self._the(OverLimits), self._the(EncryptedSessions)
+        self._conversations = self._the(Conversations)
         self._with = {
             hook: [d for d in self.detections if getattr(type(d), hook) is not default]
             for hook, default in vars(Detection).items()
@@ -241,18 +241,20 @@ class NetworkJudge:
         self._set_wake()
 
     def _set_wake(self) -> None:
-        wakes = [detection.next_tick() for detection in self._with["next_tick"]]
-        wakes += [self.joiner.book.next_due(), self._waiting[0][0] if self._waiting else None]
-        self.windows.clock["wake"] = min((w for w in wakes if w is not None), default=FAR_AHEAD)
+        wake = self._waiting[0][0] if self._waiting else FAR_AHEAD
+        for due in self.joiner.book.next_due(), *(d.next_tick() for d in self._with["next_tick"]):
+            if due is not None and due < wake:
+                wake = due
+        self.windows.clock["wake"] = wake
 
     def _judge_minutes(self, closed: np.ndarray) -> None:
         if self.options.learning:
             self.learner.notes.add_windows(closed)
         knows_site = self.knowledge.model.knows_site
         detections = [d for d in self._with["on_minutes"] if knows_site or d.needs_minutes]
-        if not detections or not len(minutes := closed[closed["scale"] == MINUTE]):
+        if not detections or not len(minutes := closed.compress(closed["scale"] == MINUTE)):
             return
-        minutes = minutes[np.lexsort((minutes["role"], minutes["key"], minutes["start"]))]
+        minutes = minutes.take(np.lexsort((minutes["role"], minutes["key"], minutes["start"])))
         found = [finding for each in detections for finding in each.on_minutes(minutes)]
         for finding in sorted(found, key=lambda finding: finding.tick):
             self._catch_up(finding.tick - 1)
@@ -385,11 +387,9 @@ class NetworkJudge:
         return list(filterfalse(set(parties.listed).__contains__, found))
 
     def _called(self, tick: int, address: str) -> str:
-        if not (is_address(address) or is_mac(address)):
+        if not is_host(address):
             return ""
-        return self.name_of(address) or self._the(Conversations).state.tracker.name_of(
-            address, tick
-        )
+        return self.name_of(address) or self._conversations.state.tracker.name_of(address, tick)
 
     def pack(self) -> Packed:
         """For the checkpoints of `watch`. Each part has a name."""

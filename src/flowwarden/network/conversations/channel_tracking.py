@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from flowwarden.jit import entry, kernel
+from flowwarden.jit import brief_entry, entry, kernel
 from flowwarden.kernels.hashing import mix
 from flowwarden.network.addresses import (
     GROUP,
@@ -271,7 +271,7 @@ def track_channels(
     return count
 
 
-@entry
+@brief_entry
 def name_row(name_keys: np.ndarray, high: Any, low: Any) -> int:
     """Where `names` has the first name that led anyone to this address, or -1."""
     return row_of(name_keys, key_of(ANY_CLIENT, high, low))
@@ -391,8 +391,8 @@ class ChannelTracker:
 
     def name_of(self, address: str, tick: int) -> str:
         row = name_row(self._state.name_keys, *map(np.uint64, address_halves(address)))
-        name = self._state.names[row]
-        return domain_text(name) if row >= 0 and name["since"] <= tick else ""
+        is_named = row >= 0 and self._state.names["since"][row] <= tick
+        return domain_text(self._state.names[row]) if is_named else ""
 
     def pack(self) -> Packed:
         state, packed = self._state, Packed()

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from flowwarden.jit import entry, kernel
+from flowwarden.jit import brief_entry, entry, kernel
 from flowwarden.kernels.hashing import mix
 from flowwarden.network.conversations.recent_keys import claim, keep, new_keys, row_of
 from flowwarden.records import Batch
@@ -117,7 +117,7 @@ def _is_followed(addresses: _Addresses, address: int) -> bool:
     return row >= 0 and addresses[1][row].count == FEWEST_CLIENTS
 
 
-@entry
+@brief_entry
 def _follow(addresses: _Addresses, address: int, tick: int) -> None:
     _clients_of(addresses, address, tick).count = FEWEST_CLIENTS
     _clients_of(addresses, address, tick)  # Now it is kept for longer.
@@ -167,7 +167,7 @@ def _fill_ids(rows: np.ndarray, events: np.ndarray, indexes: np.ndarray, text: n
             name[offset] = text[event.text_start + offset] if offset < event.text_size else 0
 
 
-@entry
+@brief_entry
 def _find_senders(tables: Any, wanted: Any, found: np.ndarray) -> int:
     """A message belongs to the last CONNECT on its port before it. Returns how many there are."""
     (addresses, messages, connects, by_port), (address, kind, start, end) = tables, wanted

@@ -85,12 +85,13 @@ class HeardHosts:
         if len(frames := events.compress(events["protocol"] == ETHER)):
             self._note_frames(frames)
         waiting = batch.indexes_of(_HARDWARE, _UNREAD, EventKind.FRAME_SOURCE)
-        while len(waiting):
-            vars(self).pop("hosts", None)
+        while True:
             table = self.rows, self.index, self.seed, self.pruned
             done, self.count = _hear(table, self.count, events, waiting)
-            if len(waiting := waiting[done:]):
-                self._prune(int(events["tick"][waiting[0]]))
+            vars(self).pop("hosts", None)
+            if not len(waiting := waiting[done:]):
+                break
+            self._prune(int(events["tick"][waiting[0]]))
         for mac, at, size, *ends in batch.events_of(_UNREAD)[_FIELDS].tolist():
             name, sender = batch.text[at : at + size].tobytes().decode(), address_text(*ends[:2])
             for speaker in [sender] if mac else [sender, address_text(*ends[2:])]:

@@ -32,6 +32,7 @@ from flowwarden.text import SECOND
 
 MAIN_SHARE = 0.9
 MAX_SERVICES = 8
+_OF_A_FLOW = ["opened", "first", "src_port", "dst_port", "protocol"]
 
 
 @dataclass
@@ -58,19 +59,22 @@ def blame(
         indexes = indexes[np.lexsort((links.rows["first"][indexes], -shares[indexes]))]
     rows, peers = links.rows.take(indexes), links.peers[indexes]
     listed = _first_distinct(peers, MAX_LISTED)
+    addresses = dict(zip(listed.tolist(), windows.addresses(listed), strict=True))
     others = Parties(
         set(windows.state.devices["key"][peers].tolist()),
-        list(map(windows.address, listed.tolist())),
+        list(addresses.values()),
         int(side.counts[PEERS, HOUR]) if side.is_crowded and len(peers) > MAX_LISTED else 0,
     )
     services = _first_distinct(np.sort(_services(rows)), MAX_SERVICES).tolist()
-    samples = zip(peers[:MAX_SAMPLES].tolist(), rows[:MAX_SAMPLES], strict=True)
+    samples = zip(
+        peers[:MAX_SAMPLES].tolist(), rows[_OF_A_FLOW][:MAX_SAMPLES].tolist(), strict=True
+    )
     return Blame(
         others,
         listed,
         *_span(windows, side, rows, scale),
         {divmod(service, 1 << 16) for service in services},
-        [_flow(side, windows.address(p), row) for p, row in samples if row["protocol"] != ARP],
+        [_flow(side, addresses[peer], row) for peer, row in samples if row[-1] != ARP],
     )
 
 
@@ -127,11 +131,10 @@ def _span(windows: Windows, side: Side, rows: np.ndarray, scale: int) -> tuple[i
     return min(start, end), end
 
 
-def _flow(side: Side, peer: str, link: Any) -> dict[str, Any]:
-    client, server = (side.address, peer) if side.role == CLIENT else (peer, side.address)
-    time = int(link["opened"] or link["first"])
-    ports = int(link["src_port"]), int(link["dst_port"])
-    return sample_flow(time, (client, server), ports, int(link["protocol"]))
+def _flow(side: Side, peer: str, link: tuple[int, ...]) -> dict[str, Any]:
+    opened, first, src_port, dst_port, protocol = link
+    ends = (side.address, peer) if side.role == CLIENT else (peer, side.address)
+    return sample_flow(opened or first, ends, (src_port, dst_port), protocol)
 
 
 # When a server comes back, each of its clients may do this much more than it otherwise would.

@@ -1,7 +1,8 @@
 """Range and kind: a side that is over its limits becomes findings."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from copy import copy
+from dataclasses import dataclass, field
 from itertools import compress
 
 import numpy as np
@@ -119,10 +120,13 @@ class Examination:
 
     def _follow_culprit(self, shares: LinkShares, feature: int) -> None:
         """Where one client takes over from another, the server's count begins again."""
-        peers = np.unique(main_peers(shares.links.peers, self._blamed(shares, feature)))
-        keys, trail = self.windows.devices["key"][peers[: MAX_LISTED + 1]].tolist(), self.trail
-        first = trail.culprits.get(feature, keys)
-        if len(keys) == 1 and keys[0] not in first and len(first) <= MAX_LISTED:
+        trail, first = self.trail, self.trail.culprits.get(feature)
+        if feature in trail.measures and (first is None or len(first) > MAX_LISTED):
+            return
+        peers = main_peers(shares.links.peers, self._blamed(shares, feature))
+        peers = peers[:1] if (peers == peers[:1]).all() else np.unique(peers)[: MAX_LISTED + 1]
+        keys = self.windows.state.devices["key"][peers].tolist()
+        if first is not None and len(keys) == 1 and keys[0] not in first:
             trail.measures.pop(feature, None)
         if feature not in trail.measures:
             trail.culprits[feature] = keys
@@ -175,9 +179,11 @@ class Examination:
     def _blamed(self, shares: LinkShares, feature: int) -> np.ndarray:
         scale = max(self._scale(feature), self.trail.scale)
         each = shares.of(feature, scale, less_excused=feature not in self.trail.excused)
+        if self.side.role == CLIENT:
+            return each
         # A server's window still holds the attacker before, who has been reported and has left.
-        since = each * (shares.links.rows["tick"] > self.trail.found)
-        return since if self.side.role == SERVER and since.any() else each
+        since = each * (shares.links.ticks > self.trail.found)
+        return since if np.count_nonzero(since) else each
 
     def _scale(self, feature: int) -> int:
         """The shortest window that is over its limit."""
@@ -199,7 +205,7 @@ class Examination:
             measuring.fit_to_span(measure, others.start, others.end)
             counts[measure.feature] = np.maximum(counts[measure.feature], measure.peak)
         features = named_cells(side.role, counts)
-        own = {side.address: counts} if side.role == CLIENT else {}
+        own = {side.address: np.fmax(counts, 0)} if side.role == CLIENT else {}  # without NaN
         if side.role == SERVER and len(others.others) <= MAX_LISTED:
             # A label covers what the sources did, so it needs their own counts.
             theirs = self.windows.counts_of(2 * others.devices)
@@ -222,13 +228,13 @@ class Examination:
             strength=lead.strength,
             hold=SCALES[cell[1]],
             footprint=set(compress(NAMES, (counts > NOTICEABLE).any(axis=1).tolist())),
-            measures=[replace(m) for m in (lead, *(m for m in measures if m is not lead))],
+            measures=[copy(m) for m in (lead, *(m for m in measures if m is not lead))],
             reasons=naming.reasons,
             services=others.services,
             flows=others.flows,
             features=features,
             own_counts={
-                (source, measure.feature): np.nan_to_num(window[measure.feature]).tolist()
+                (source, measure.feature): window[measure.feature].tolist()
                 for source, window in own.items()
                 for measure in measures
             },

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from flowwarden.jit import entry, kernel
+from flowwarden.jit import brief_entry, entry, kernel
 from flowwarden.kernels.hashing import mix
 
 
@@ -33,12 +33,12 @@ def index_in(keys: np.ndarray, key: int) -> int:
     return low if low < len(keys) and keys[low] == key else -1
 
 
-@entry
+@brief_entry
 def row_of(index: np.ndarray, table: np.ndarray, key: int, seed: int) -> int:
     return index[slot_of(index, table, key, seed)]
 
 
-@entry
+@brief_entry
 def keys_to_rows(index: np.ndarray, table: np.ndarray, keys: np.ndarray, seed: int) -> None:
     for position in range(len(keys)):
         keys[position] = index[slot_of(index, table, keys[position], seed)]
@@ -68,7 +68,7 @@ def chain_all(sides: np.ndarray, links: np.ndarray, link_sides: np.ndarray, coun
         chain(sides, links, link_sides, number)
 
 
-@entry
+@brief_entry
 def follow_chain(links: np.ndarray, number: int, role: int, since: int, found: np.ndarray) -> int:
     """Fill `found` with the links from `number` back that were active since a tick."""
     count = 0

@@ -8,7 +8,7 @@ import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 from flowwarden.incidents.window_features import CLIENT, SERVER, SHAPE
-from flowwarden.jit import entry, kernel
+from flowwarden.jit import brief_entry, entry, kernel
 from flowwarden.kernels.hashing import mix
 from flowwarden.network.addresses import GROUP, OUTSIDE, class_of
 from flowwarden.network.windows.key_index import chain, index_in, slot_of
@@ -192,7 +192,7 @@ def recall_all(state: State) -> None:
         _recall(state, number)
 
 
-@entry
+@brief_entry
 def fill_keys(parts: np.ndarray, keys: np.ndarray) -> None:
     """`key_of` for each row of (sort, owner, thing)."""
     for row in range(len(keys)):
@@ -216,4 +216,10 @@ def address_keys(addresses: Iterable[str]) -> np.ndarray:
 
 @lru_cache(maxsize=1 << 14)
 def key_of_address(address: str) -> int:
-    return int(address_keys([address])[0])
+    high, low = address_halves(address)
+    return _address_key(np.uint64(high), np.uint64(low))
+
+
+@brief_entry
+def _address_key(high: Any, low: Any) -> int:
+    return address_key(high, low)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence, Set
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -24,9 +25,10 @@ from flowwarden.network.windows.window_clock import (
     advance,
 )
 from flowwarden.network.windows.window_state import new_state
-from flowwarden.records import Batch, EventKind, address_text
+from flowwarden.records import Batch, EventKind, address_text, end_to_end
 
 MAX_TEXT = 256  # bytes kept of a topic, a client id or another name
+_KINDS = {kind.value: kind for kind in EventKind}
 
 
 class Peer(NamedTuple):
@@ -86,21 +88,26 @@ class Links:
     peers: np.ndarray  # the device at the other end of each
     rows: np.ndarray  # a copy of theirs in the table
 
+    @cached_property
+    def ticks(self) -> np.ndarray:
+        return self.rows["tick"].copy()
+
 
 class Windows:
     def __init__(self) -> None:
         self.state = new_state()
         self.clock = self.state.clock[0]
+        self._tick, self._starts = self.state.clock["tick"], self.clock["starts"]  # views
         self._found = np.empty(len(self.state.links), np.int64)
 
     @property
     def tick(self) -> int:
-        return int(self.clock["tick"])
+        return self._tick.item()
 
     @property
     def starts(self) -> list[int]:
         """The ticks at which the open windows began."""
-        return self.clock["starts"].tolist()
+        return self._starts.tolist()
 
     @property
     def devices(self) -> np.ndarray:
@@ -141,16 +148,17 @@ class Windows:
     def take(self, batch: Batch) -> Iterator[JudgedTick]:
         clock = self.clock
         clock["next_activity"] = clock["next_event"] = 0
-        status, closed = None, []
+        status, closed, no_windows = None, [], self.state.closed[:0]
         while status != BATCH_DONE:
             status = advance(self.state, batch.activity, batch.events, batch.text, batch.watermark)
-            closed.append(self.state.closed[: clock["closed"]].copy())
-            clock["closed"] = 0
+            if count := clock["closed"]:
+                closed.append(end_to_end(self.state.closed[:count]))
+                clock["closed"] = 0
             if status == CLOSING:  # The caller gets a window's end whole.
                 continue
             yield JudgedTick(
                 tick=self.tick - (status != TICK_DONE),
-                closed=closed[0] if len(closed) == 1 else np.concatenate(closed),
+                closed=end_to_end(*closed) if closed else no_windows,
                 sightings=self._sightings(batch) if clock["sightings"] else [],
                 reports=self._reports() if clock["reports"] else [],
             )
@@ -164,26 +172,29 @@ class Windows:
 
     def _sightings(self, batch: Batch) -> list[Sighting]:
         rows = self.state.sightings[: self.clock["sightings"]]
-        events, devices = batch.events[rows["event"]], self.state.devices[rows["device"]]
+        events, devices = batch.events.take(rows["event"]), self.state.devices.take(rows["device"])
+
+        text = batch.text.data
 
         def texts(name: str) -> list[str]:
             sizes = np.minimum(events[f"{name}_size"], MAX_TEXT)
             if name == "detail":
                 sizes[events["kind"] != EventKind.CONNECT] = 0  # A body goes no further.
             spans = zip(events[f"{name}_start"].tolist(), sizes.tolist(), strict=True)
-            return [str(batch.text.data[at : at + size], errors="replace") for at, size in spans]
+            return [str(text[at : at + n], errors="replace") if n else "" for at, n in spans]
 
         def addresses(end: str) -> Iterator[str]:
             return map(address_text, events[f"{end}_high"].tolist(), events[f"{end}_low"].tolist())
 
         names = texts("text")
-        for index in np.flatnonzero(events["kind"] == EventKind.HARDWARE):
-            names[index] = int(events["value"][index]).to_bytes(6).hex(":")
+        claims = np.flatnonzero(events["kind"] == EventKind.HARDWARE.value)
+        for index, mac in zip(claims.tolist(), events["value"][claims].tolist(), strict=True):
+            names[index] = mac.to_bytes(6).hex(":")
         return list(
             map(
                 Sighting,
                 events["time"].tolist(),
-                map(EventKind, events["kind"].tolist()),
+                map(_KINDS.__getitem__, events["kind"].tolist()),
                 addresses("src"),
                 devices["key"].tolist(),
                 devices["baseline"].tolist(),
@@ -222,8 +233,8 @@ class Windows:
         return rows[devices["is_real"][rows] | (devices["baseline"][rows] > 0)]
 
     def side(self, row: int) -> Side:
-        device, side = self.state.devices[row >> 1], self.state.sides[row]
-        key, baseline, address = int(device["key"]), int(device["baseline"]), self.address(row >> 1)
+        key, high, low, *_, baseline, _ = self.state.devices.item(row >> 1)
+        side, address = self.state.sides[row], address_text(high, low)
         counts = self.counts_of(row) if side["has_handled"] else self.state.counts[row]
         return Side(row, key, address, row & 1, baseline, counts.astype(float), side["is_crowded"])
 
@@ -241,7 +252,7 @@ class Windows:
         )
 
     def link_counts(self, links: Links, feature: int, scale: int) -> np.ndarray:
-        is_open = links.rows["tick"] >= self.starts[scale]
+        is_open = links.ticks >= self.starts[scale]
         return self.state.link_counts[:, feature, scale][links.numbers] * is_open
 
     def follow(self, row: int, scale: int) -> None:
