@@ -210,14 +210,15 @@ class Mirror:
 
     def _insert(self, table: str, rows: list[Body], mine: dict[str, Any]) -> None:
         """The site gives every column but those of `mine`, which say where the rows belong."""
-        theirs = [column for name, column in self._columns[table].items() if name not in mine]
         if len(rows) > MAX_LIST_ROWS:
             raise ValueError(f"{table} has more than {MAX_LIST_ROWS:,} rows")
-        names = [*mine, *(column["name"] for column in theirs)]
-        self._store.executemany(
-            f"REPLACE INTO {table} ({', '.join(names)}) VALUES ({', '.join('?' * len(names))})",
-            [[*mine.values(), *(_cell(column, row) for column in theirs)] for row in rows],
-        )
+        if len(rows):
+            columns = {
+                name: [mine[name]] * len(rows) if name in mine else _cells(column, rows)
+                for name, column in self._columns[table].items()
+            }
+            query = f"REPLACE INTO {table} ({', '.join(columns)}) VALUES {{rows}}"
+            self._store.execute_rows(query, list(columns.values()))
 
     def _packets(self, key: str, body: Body | None) -> None:
         store, id = self._store, hub_id(self._store, self._store.site, key) or ""
@@ -269,15 +270,20 @@ def _checked_incident(shared: SharedIncident) -> Incident:
     return incident
 
 
-def _cell(column: sqlite3.Row, row: Body) -> Any:
-    """The value for a column, if it is of the column's declared type."""
-    value = row[name := column["name"]]
-    if value is None and not column["notnull"]:
-        return None
-    if column["type"] == "INTEGER" and isinstance(value, int) and abs(value) < 1 << 62:
-        return storable_time(value) if name.endswith("_seen") else value
-    if column["type"] == "TEXT" and isinstance(value, str) and len(value) <= MAX_TEXT:
-        is_json = column["dflt_value"] in ("'[]'", "'{}'")
-        if not is_json or type(plain_json(value)) is type(json.loads(column["dflt_value"][1:-1])):
-            return value
+def _cells(column: sqlite3.Row, rows: list[Body]) -> list[Any]:
+    """The values for a column, if they are of the column's declared type."""
+    name, default = column["name"], column["dflt_value"]
+    values = [row[name] for row in rows]
+    given = values if column["notnull"] else [value for value in values if value is not None]
+    types = set(map(type, given))
+    if not given:
+        return values
+    if column["type"] == "INTEGER" and types <= {int, bool} and max(map(abs, given)) < 1 << 62:
+        for time in (min(given), max(given)) if name.endswith("_seen") else ():
+            storable_time(time)
+        return values
+    if column["type"] == "TEXT" and types == {str} and max(map(len, given)) <= MAX_TEXT:
+        is_json = default in ("'[]'", "'{}'")
+        if not is_json or {type(plain_json(v)) for v in given} == {type(json.loads(default[1:-1]))}:
+            return values
     raise ValueError(f"{name} is of the wrong type, or too large")

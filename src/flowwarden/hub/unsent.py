@@ -5,6 +5,7 @@ not copies, so an incident that changes a thousand times while the hub is away w
 """
 
 import sqlite3
+from functools import lru_cache
 from typing import Any
 
 from flowwarden.hub.parcels import MAX_BLOCKS, MAX_LABELS, MAX_REPLACED, MAX_SHORT_TEXT, SharedBlock
@@ -156,14 +157,24 @@ def _device(store: Store, id: str) -> Body | None:
     if not (row := store.execute(query, (store.site, id)).fetchone()):
         return None
     body: Body = {"devices": _without(row, "number", "site", "id")}
-    for table in device_tables(store):
-        # A scan's unanswered ports must not push out the few that answered.
-        columns = {column["name"] for column in store.execute(f"PRAGMA table_info({table})")}
-        order = ", ".join(f"{name} DESC" for name in _KEPT_FIRST if name in columns)
-        query = f"SELECT * FROM {table} WHERE device = ? ORDER BY {order} LIMIT ?"
+    for table, (names, query) in _list_queries(store).items():
         entries = store.execute(query, (row["number"], MAX_LIST_ROWS))
-        body[table] = [_without(entry, "device") for entry in entries]
+        body[table] = [dict(zip(names, entry, strict=True)) for entry in entries]
     return body
+
+
+@lru_cache(maxsize=1)  # A store's tables do not change while it is open.
+def _list_queries(store: Store) -> dict[str, tuple[list[str], str]]:
+    """By the table of one of a device's lists: its columns, and the query for them."""
+    queries = {}
+    for table in device_tables(store):
+        names = [column["name"] for column in store.execute(f"PRAGMA table_info({table})")]
+        names.remove("device")
+        # A scan's unanswered ports must not push out the few that answered.
+        order = ", ".join(f"{name} DESC" for name in _KEPT_FIRST if name in names)
+        query = f"SELECT {', '.join(names)} FROM {table} WHERE device = ? ORDER BY {order} LIMIT ?"
+        queries[table] = names, query
+    return queries
 
 
 def _traffic(store: Store, key: str) -> Body | None:
