@@ -56,7 +56,7 @@ class Selector:
         return block.latest >= self.start - self.lead_in and block.earliest <= self.until
 
     def may_be_among(self, marks: np.ndarray) -> bool:
-        """`marks` are those of a block; see `_marks`."""
+        """`marks` are those that `mark_addresses` gave a block."""
         return all(np.count_nonzero(marks[group]) for group in self._needed)
 
     def among(self, held: PacketSet, from_serial: int = 0) -> PacketSet:
@@ -164,14 +164,15 @@ def gather(blocks: Sequence[RingBlock], gatherings: Sequence[Gathering]) -> None
             if block.last_serial >= each.from_serial and each.selector.covers(block)
         ]
         if wanting:
-            marks = _marks(held := block.read())
+            held, marks = block.read(), np.zeros(_LOW_BITS + 1, bool)
+            mark_addresses(held.packets, marks)
             for each in wanting:
                 if each.selector.may_be_among(marks):
                     each.add(each.selector.among(held, each.from_serial))
 
 
-def _marks(held: PacketSet) -> np.ndarray:
-    """By the low bits of an address, whether some packet has it."""
-    marks = np.zeros(_LOW_BITS + 1, bool)
-    marks[held.packets["source"] & _LOW_BITS] = marks[held.packets["target"] & _LOW_BITS] = True
-    return marks
+@brief_entry
+def mark_addresses(packets: np.ndarray, marks: np.ndarray) -> None:
+    """Mark the low bits of each packet's two."""
+    for index in range(len(packets)):
+        marks[packets[index].source & _LOW_BITS] = marks[packets[index].target & _LOW_BITS] = True

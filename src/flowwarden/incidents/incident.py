@@ -4,6 +4,7 @@ import hashlib
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
+from functools import lru_cache
 from typing import Any, Self
 
 from flowwarden.text import nanoseconds, rfc3339
@@ -75,7 +76,7 @@ class Incident:
         record["flows"] = list(map(dict, self.flows))
         record["reasons"] = [
             vars(reason)
-            | {"series": [(rfc3339(time), *values) for time, *values in reason.series]}
+            | {"series": [(_time_text(time), *values) for time, *values in reason.series]}
             | {"objects": list(reason.objects)}
             for reason in self.reasons
         ]
@@ -93,6 +94,7 @@ class Incident:
 
 _IN_JSON = tuple(each.name for each in fields(Incident) if each.compare)
 _TIMES = ("start", "end", "detected_at")
+_time_text = lru_cache(maxsize=4096)(rfc3339)  # Each revision plots mostly the same times.
 _PLOTTED = ("seen", "low", "high")
 
 

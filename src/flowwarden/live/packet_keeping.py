@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from flowwarden.errors import InputError, one_line
-from flowwarden.evidence.incident_packets import Gathering, Selector, gather
+from flowwarden.evidence.incident_packets import Gathering, Selector, gather, mark_addresses
 from flowwarden.evidence.packet_ring import PacketRing
 from flowwarden.evidence.packet_sets import PacketSet
 from flowwarden.evidence.pcapng_writing import packet_file, read_packets
@@ -42,6 +42,7 @@ def warm_up() -> None:
     """Load or compile the kernels now, and not while packets wait."""
     PacketRing(0, keeps_whole=False).add(np.empty(0, np.uint8), np.empty(0, FRAME))
     Selector((), (), 0, 0).among(PacketSet().at(np.empty(0, np.int64)))
+    mark_addresses(PacketSet().packets, np.zeros(1, bool))
 
 
 class PacketKeeper:

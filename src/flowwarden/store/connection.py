@@ -5,7 +5,7 @@ import sqlite3
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 from threading import Event
 from typing import Any
@@ -65,14 +65,14 @@ class Store(sqlite3.Connection):
 
         It takes many rows at a time. `executemany` begins anew, and waits for the GIL, for each.
         """
-        values, width = list(chain.from_iterable(zip(*columns, strict=True))), len(columns)
-        done, row = 0, f"({', '.join('?' * width)})"
+        values, left = chain.from_iterable(zip(*columns, strict=True)), len(columns[0])
+        row = f"({', '.join('?' * len(columns))})"
         for count in _ROWS_AT_ONCE:
-            statement, size = query.replace("{rows}", ", ".join([row] * count)), count * width
-            starts = range(done, len(values) - size + 1, size)
-            if starts:
-                self.executemany(statement, (values[start : start + size] for start in starts))
-                done = starts[-1] + size
+            times, left = divmod(left, count)
+            if times:
+                statement = query.replace("{rows}", ", ".join([row] * count))
+                parts = (list(islice(values, count * len(columns))) for _ in range(times))
+                self.executemany(statement, parts)
 
     def guarded(self, step: Callable[..., Any], *arguments: object) -> Any:
         began, has_warned = time.monotonic(), False

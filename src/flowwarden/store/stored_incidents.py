@@ -19,10 +19,11 @@ from flowwarden.text import printable
 MAX_REMEMBERED = 5000  # addresses of each side
 _REVISED = (
     *("revision", "status", "kind", "detector_kind", "critical", "severity", "start", "end"),
-    *("detected_at", "device", "cause", "search", "stored_at"),
+    *("detected_at", "device", "stored_at"),
 )
 _UPSERT = f"""
-INSERT INTO incidents (id, site, {", ".join(_REVISED)}) VALUES (:id, :site, :{", :".join(_REVISED)})
+INSERT INTO incidents (id, site, search, {", ".join(_REVISED)})
+VALUES (:id, :site, '', :{", :".join(_REVISED)})
 ON CONFLICT (id) DO UPDATE SET ({", ".join(_REVISED)}) = (:{", :".join(_REVISED)})
 """
 _RECORD = """
@@ -49,21 +50,25 @@ def save_incidents(store: Store, incidents: Iterable[Incident]) -> None:
     """Store each incident in place of any with its id."""
     with store.transaction():
         for incident in incidents:
-            _save(store, incident, json.dumps(incident.to_json()))
+            _save_row(store, incident)
+            _save_details(store, incident, json.dumps(incident.to_json()))
 
 
 def report_revisions(store: Store, revisions: Iterable[Incident]) -> list[Incident]:
     """Store the revisions that are new, queue them for the outputs, and return them."""
-    new = []
+    new, latest = [], {}
     with store.transaction():
         for incident in (_closing_last(store, revision) for revision in revisions):
             query = "SELECT revision, told FROM announcements WHERE id = ?"
             announced, told = store.execute(query, (incident.id,)).fetchone() or (0, None)
             if incident.revision > announced:
                 record = json.dumps(incident.to_json())
-                _save(store, incident, record)
+                _save_row(store, incident)
                 _announce(store, incident, record, store.decoded(told) if told else None)
                 new.append(incident)
+                latest[incident.id] = incident, record
+        for incident, record in latest.values():
+            _save_details(store, incident, record)
     return new
 
 
@@ -126,12 +131,16 @@ def acknowledge(store: Store, ids: Iterable[str], by: str | None) -> int:
         ).rowcount
 
 
-def _save(store: Store, incident: Incident, record: str) -> None:
+def _save_row(store: Store, incident: Incident) -> None:
     before = store.value("SELECT severity FROM incidents WHERE id = ?", incident.id)
     if before and not at_least(before, incident.severity):
         acknowledge(store, [incident.id], by=None)
-    columns = {"site": store.site, "stored_at": time.time_ns(), **_derived(incident)}
-    store.execute(_UPSERT, vars(incident) | columns)
+    store.execute(_UPSERT, vars(incident) | {"site": store.site, "stored_at": time.time_ns()})
+
+
+def _save_details(store: Store, incident: Incident, record: str) -> None:
+    """Of several revisions that are committed together, only the last needs them."""
+    _index(store, incident)
     store.execute(_RECORD, (incident.id, record))
     _save_parties(store, incident)
     show_label(store, incident)
@@ -155,12 +164,12 @@ def index_incidents(store: Store) -> None:
         if incident := read_incident(store, id):
             sources, targets = map(sorted, incident_parties(store, id))
             incident.more_sources, incident.more_targets = sources, targets
-            query = "UPDATE incidents SET cause = :cause, search = :search WHERE id = :id"
-            store.execute(query, {"id": id, **_derived(incident)})
+            _index(store, incident)
 
 
-def _derived(incident: Incident) -> dict[str, str]:
-    return {"cause": _cause(incident), "search": search_text(incident)}
+def _index(store: Store, incident: Incident) -> None:
+    query = "UPDATE incidents SET cause = ?, search = ? WHERE id = ?"
+    store.execute(query, (_cause(incident), search_text(incident), incident.id))
 
 
 def _cause(incident: Incident) -> str:

@@ -25,7 +25,7 @@ class Table:
 
     def __init__(self, sums: np.dtype) -> None:
         self._head = np.array([0, secrets.randbits(63), 0])
-        self._fill(np.empty((0, KEY_SIZE), np.int64), np.empty(0, sums), _FIRST_ROOM)
+        self._allocate(_FIRST_ROOM, sums)
 
     def __len__(self) -> int:
         return self._head.item(_COUNT)
@@ -41,7 +41,9 @@ class Table:
     def reserve(self, count: int) -> tuple[Keys, np.ndarray]:
         """The table as kernels take it, with room for so many new keys."""
         if len(self) + count > len(self._sums):
-            self._fill(self.keys, self.sums, len(self) + count)
+            keys, sums = self.keys, self.sums
+            self._allocate(len(self) + count, sums.dtype)
+            self._fill(keys, sums)
         return (self._index, self._keys, self._head), self._sums
 
     def rows_of(self, keys: np.ndarray, adds: bool = False) -> np.ndarray:
@@ -51,15 +53,19 @@ class Table:
         return rows
 
     def keep(self, rows: np.ndarray) -> None:
-        self._fill(self.keys.take(rows, axis=0), taken(self.sums, rows), len(self._sums))
+        keys, sums = self.keys.take(rows, axis=0), taken(self.sums, rows)
+        self._index[:] = self.sums.view(np.uint8)[:] = 0
+        self._fill(keys, sums)
 
-    def _fill(self, keys: np.ndarray, sums: np.ndarray, room: int) -> None:
+    def _allocate(self, room: int, sums: np.dtype) -> None:
         room = 1 << (room - 1).bit_length()
-        self._index, self._head[_COUNT] = np.zeros(2 * room, np.int32), 0
-        self._keys, self._sums = np.zeros((room, KEY_SIZE), np.int64), np.zeros(room, sums.dtype)
-        if len(keys):
-            self.rows_of(keys, adds=True)
-            self._sums.view(np.uint8)[: sums.nbytes] = sums.view(np.uint8)
+        self._index, self._sums = np.zeros(2 * room, np.int32), np.zeros(room, sums)
+        self._keys = np.zeros((room, KEY_SIZE), np.int64)
+
+    def _fill(self, keys: np.ndarray, sums: np.ndarray) -> None:
+        self._head[_COUNT] = 0
+        self.rows_of(keys, adds=True)
+        self.sums.view(np.uint8)[:] = sums.view(np.uint8)
 
 
 class Texts(Table):

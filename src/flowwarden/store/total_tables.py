@@ -5,16 +5,16 @@ The judge remembers habits, which group the last two: a domain, a network, a pat
 
 import json
 from collections.abc import Sequence
-from functools import lru_cache
+from contextlib import suppress
 
 import numpy as np
 
-from flowwarden.records import address_halves, address_text, is_mac
+from flowwarden.records import address_halves, address_text
 from flowwarden.store.connection import Store
 from flowwarden.store.stored_devices import MAX_ENTRIES, Lease, holder_at, leases
 from flowwarden.store.sum_tables import MISSING, Table, Texts
 from flowwarden.store.tally_kernels import ADDRESS, SERVER, SITE_HALF, WHAT
-from flowwarden.text import SECOND, is_address
+from flowwarden.text import SECOND
 
 MINUTE, HOUR = 60, 3600
 WHOLE_SITE = 0  # in place of a device's number
@@ -85,9 +85,10 @@ class Owners:
         return owned, devices[owned]
 
 
-@lru_cache(maxsize=1 << 16)
 def _halves(address: str) -> tuple[int, int] | None:
-    return address_halves(address) if is_address(address) or is_mac(address) else None
+    with suppress(ValueError):
+        return address_halves(address)
+    return None
 
 
 def add_traffic(store: Store, owners: Owners, minutes: Table) -> None:
@@ -111,7 +112,7 @@ def _add_spans(
     starts = keys[:, WHAT] * (MINUTE * SECOND)
     owned, devices = owners.devices(keys[:, ADDRESS], starts)
     same = [store.site] * len(owned), [span] * len(owned)
-    columns = *same, devices.tolist(), starts[owned].tolist(), *_columns(sums[owned])
+    columns = *same, devices.data, starts[owned].data, *_columns(sums[owned])
     store.execute_rows(_ADD_TRAFFIC, columns)
     return devices, starts[owned]
 
@@ -126,7 +127,7 @@ def add_links(store: Store, owners: Owners, links: Table, names: Sequence[Texts]
             named[is_wanted] = each.texts_of(keys[is_wanted, :WHAT])
         peers = list(map(address_text, *keys[:, peer].T.view(np.uint64).tolist()))
         protocols, ports = np.divmod(keys[:, WHAT], 1 << 16)
-        key = devices.tolist(), [direction] * len(owned), peers, protocols.tolist(), ports.tolist()
+        key = devices.data, [direction] * len(owned), peers, protocols.data, ports.data
         store.execute_rows(_ADD_LINKS, (*key, named.tolist(), *_columns(links.sums[owned])))
         _limit(store, "links", devices)
 
@@ -136,12 +137,13 @@ def add_topics(store: Store, owners: Owners, topics: Table, names: Texts) -> Non
     owned, devices = owners.devices(topics.keys[:, ADDRESS], topics.sums["first"])
     is_named = (named := names.texts_of(topics.keys[owned, WHAT:])) != ""
     totals = _columns(topics.sums[owned[is_named]][["count", "bytes", "first", "last"]])
-    store.execute_rows(_ADD_TOPICS, (devices[is_named].tolist(), named[is_named].tolist(), *totals))
+    store.execute_rows(_ADD_TOPICS, (devices[is_named].data, named[is_named].tolist(), *totals))
     _limit(store, "topics", devices)
 
 
-def _columns(sums: np.ndarray) -> list[list[int]]:
-    return [sums[name].tolist() for name in sums.dtype.names or ()]
+def _columns(sums: np.ndarray) -> list[memoryview]:
+    """Each number becomes an object only as it is written."""
+    return [sums[name].copy().data for name in sums.dtype.names or ()]
 
 
 def _limit(store: Store, table: str, devices: np.ndarray) -> None:
