@@ -7,6 +7,7 @@ import pytest
 
 from flowwarden.incidents.window_features import MINUTE, SCALES
 from flowwarden.network.windows import window_state
+from flowwarden.network.windows.event_counts import SURE_OWNERS
 from flowwarden.network.windows.windows import Windows
 from flowwarden.records import Batch, EventKind
 from tests.network.traffic import BROKER, START, Traffic, sensor
@@ -65,6 +66,17 @@ def test_forged_addresses_share_a_budget_that_hides_no_real_device_and_no_takeov
     shown = [seen.address for turn in turns for seen in turn.sightings]
     assert shown == [*forged[:most], sensor(0), forged[0], forged[-1]]
     assert windows.clock["unsighted"] == 5
+
+
+def test_a_flood_of_takeovers_is_shown_for_each_address_but_not_without_end():
+    most, windows, traffic = window_state.MAX_DOUBTFUL_SIGHTINGS, Windows(), Traffic()
+    forged = [f"10.0.{number >> 8}.{number & 255}" for number in range(most)]
+    for address in forged:
+        traffic.event(0, EventKind.HARDWARE, address, value=0xA)
+    for mac in range(1, 9):
+        traffic.event(mac, EventKind.HARDWARE, forged[0], value=0xA + mac)
+    turns = [turn for batch in traffic.batches() for turn in windows.take(batch)]
+    assert sum(len(turn.sightings) for turn in turns) == most + SURE_OWNERS - 1
 
 
 def test_a_judges_tables_go_with_it(site):

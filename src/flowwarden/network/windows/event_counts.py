@@ -32,6 +32,7 @@ SIGHTED_AGAIN_AFTER = 3600  # seconds of absence
 DOLLAR, HASH, PLUS = b"$#+"
 TOPIC_SIGHTINGS, NAME_SIGHTINGS, OTHER_SIGHTINGS = range(3)  # Each has a budget of its own.
 MAX_OWNERS = 16  # changes of an address's MAC address that are shown in a minute
+SURE_OWNERS = 4  # of those, even in a flood of addresses that may be forged
 # Unasked claims that change nothing show that a poisoning goes on. They get half of that budget,
 # and announcements only for so many seconds after a change.
 ANNOUNCED, AIMED, DISPUTED_FOR = int(Claim.ANNOUNCED), int(Claim.AIMED), 300
@@ -154,7 +155,9 @@ def _claimed(state: State, index: int, event: Any, number: int) -> None:
         return
     tally.packets *= tally.tick >= clock.starts[MINUTE]
     tally.tick = clock.tick
-    if tally.packets < MAX_OWNERS >> is_repeat:
+    if tally.packets < MAX_OWNERS >> is_repeat and (
+        tally.packets < SURE_OWNERS or _has_room_to_show(state, number)
+    ):
         tally.packets += 1
         tally.dead_tick = clock.tick if device.mac else tally.dead_tick
         device.mac = event.value
