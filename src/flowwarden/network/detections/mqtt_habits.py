@@ -125,9 +125,14 @@ class MqttHabits(Detection):
         )
 
     def _makes_up_ids(self, device: str, sort: Sort) -> bool:
+        patterns = set()
         ids = self.judge.habits.of(device, sort) if sort is CLIENT_ID else ()
-        patterns = {pattern(habit.key) for habit in islice(ids, MAX_OF_A_PATTERN) if habit.is_known}
-        return len(patterns) >= VARIED
+        for habit in islice(ids, MAX_OF_A_PATTERN):
+            if habit.is_known:
+                patterns.add(pattern(habit.key))
+                if len(patterns) == VARIED:
+                    return True
+        return False
 
     def _news(self, tick: int, seen: Sighting, habit: Habit, feature: str, deed: str) -> Finding:
         finding = sighted(NEW_NAME, tick, seen, feature, deed)

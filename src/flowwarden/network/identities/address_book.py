@@ -73,7 +73,7 @@ class AddressBook:
     def owner_of(self, sort: Sort, name: str, knowledge: Knowledge, tick: int) -> str:
         """The one device that a MAC address, client id or topic is the settled habit of, if any."""
         holders = self.habits.holders(sort, exact_tag(name))
-        if not name or len(holders) > MAX_TENURES:
+        if not (name and 0 < len(holders) <= MAX_TENURES):
             return ""
         lasts = {
             device: rows[0].last for device, rows in holders.items() if not rows[0].is_new(tick)

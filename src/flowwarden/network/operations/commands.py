@@ -91,25 +91,29 @@ class Commands(Detection):
             self._inventory = None
             shown, tallies = self._sieve.sift(batch.events)
             if len(shown):
-                self._queue.append(ShownRequests(batch, shown, tallies))
+                self._queue.append(ShownRequests(batch, shown, tallies, self._alarming))
         return ()
 
     def next_tick(self) -> int | None:
-        queued = self._queue[0].next_tick() if self._queue else None
-        ticks = queued, self._sweeps.next_tick(), self.state.suspects.next_tick()
+        ticks = self._next_queued(), self._sweeps.next_tick(), self.state.suspects.next_tick()
         return min((tick for tick in ticks if tick is not None), default=None)
 
-    def on_tick(self, tick: int) -> Iterator[Finding]:
+    def _next_queued(self) -> int | None:
         while self._queue:
-            shown = self._queue[0]
-            for seen in shown.take(tick, self._alarming):
-                if seen.why == Why.TALLIED:
-                    self._sweeps.add_tally(seen, shown.tallies[seen.slot], self._maturity(seen))
-                elif found := self._count(seen) if seen.why > Why.TALLIED else self._judge(seen):
-                    yield found
-            if shown.next_tick() is not None:
-                break
+            if (tick := self._queue[0].next_tick()) is not None:
+                return tick
             self._queue.popleft()
+        return None
+
+    def on_tick(self, tick: int) -> Iterator[Finding]:
+        tallied = Why.TALLIED
+        while (due := self._next_queued()) is not None and due <= tick:
+            shown = self._queue[0]
+            for seen in shown.take(tick):
+                if seen.why == tallied:
+                    self._sweeps.add_tally(seen, shown.tallies[seen.slot], self._maturity(seen))
+                elif found := self._count(seen) if seen.why > tallied else self._judge(seen):
+                    yield found
         yield from self._sweeps.findings(tick, self.knowledge.rows)
         row = self.knowledge.rows[WRITE_SWEEP]
         yield from self.state.suspects.decide(tick, row, self._last_heard)

@@ -306,7 +306,11 @@ def _spelled(application: int, subject: Subject) -> str:
 class ShownRequests:
     """What the sieve showed of one batch. Most repeats are passed over, and never unpacked."""
 
-    def __init__(self, batch: Batch, shown: np.ndarray, tallies: np.ndarray) -> None:
+    def __init__(
+        self, batch: Batch, shown: np.ndarray, tallies: np.ndarray, wanted_repeats: Container[int]
+    ) -> None:
+        """How many repeats there are depends on the size of the batch. The wanted ones do not."""
+        self._wanted_repeats = wanted_repeats
         events = batch.events.take(shown["place"])
         self.tallies, self._next = tallies, 0
         self._ticks, self._events = events["tick"].tolist(), events[_FIELDS]
@@ -314,14 +318,21 @@ class ShownRequests:
         self._text = batch.text.data
 
     def next_tick(self) -> int | None:
-        return self._ticks[self._next] if self._next < len(self._ticks) else None
+        """To be asked only once all earlier requests have been judged."""
+        whys, keys, index = self._whys, self._keys, self._next
+        while index < len(whys):
+            if whys[index] != _REPEATED or keys[index] in self._wanted_repeats:
+                self._next = index
+                return self._ticks[index]
+            index += 1
+        self._next = index
+        return None
 
-    def take(self, tick: int, wanted_repeats: Container[int]) -> Iterator[SeenRequest]:
-        """Up to this tick. How many repeats there are depends on the size of the batch."""
-        while (index := self._next) < len(self._ticks) and self._ticks[index] <= tick:
+    def take(self, tick: int) -> Iterator[SeenRequest]:
+        """Up to this tick."""
+        while (due := self.next_tick()) is not None and due <= tick:
             self._next += 1
-            if self._whys[index] != _REPEATED or self._keys[index] in wanted_repeats:
-                yield self._unpacked(index)
+            yield self._unpacked(self._next - 1)
 
     def _unpacked(self, index: int) -> SeenRequest:
         row = self._events.item(index)

@@ -148,21 +148,21 @@ class Windows:
     def take(self, batch: Batch) -> Iterator[JudgedTick]:
         clock = self.clock
         clock["next_activity"] = clock["next_event"] = 0
-        status, closed, no_windows = None, [], self.state.closed[:0]
+        status, closed = None, (no_windows := self.state.closed[:0])
         while status != BATCH_DONE:
             status = advance(self.state, batch.activity, batch.events, batch.text, batch.watermark)
             if count := clock["closed"]:
-                closed.append(end_to_end(self.state.closed[:count]))
-                clock["closed"] = 0
+                clock["closed"], rows = 0, self.state.closed[:count]
+                closed = end_to_end(closed, rows)
             if status == CLOSING:  # The caller gets a window's end whole.
                 continue
             yield JudgedTick(
                 tick=self.tick - (status != TICK_DONE),
-                closed=end_to_end(*closed) if closed else no_windows,
+                closed=closed,
                 sightings=self._sightings(batch) if clock["sightings"] else [],
                 reports=self._reports() if clock["reports"] else [],
             )
-            closed, clock["sightings"], clock["reports"] = [], 0, 0
+            closed, clock["sightings"], clock["reports"] = no_windows, 0, 0
             if status == TABLE_FULL:
                 upkeep.sweep(self.state)
 
