@@ -10,7 +10,7 @@ import time
 from collections.abc import Iterator
 from contextlib import closing, suppress
 from http.client import HTTPConnection
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
 from pydantic import ValidationError
@@ -51,6 +51,11 @@ _ROUND = """
 SELECT * FROM unsent NOT INDEXED WHERE sort IN ('device', 'traffic') AND position > ?
 ORDER BY position LIMIT ?
 """
+
+
+class _Item(NamedTuple):
+    sort: str
+    encoded: bytes  # as it stands in a parcel
 
 
 class HubLink(threading.Thread):
@@ -145,13 +150,14 @@ class HubLink(threading.Thread):
         finally:
             store.rollback()
         parcel = {"format": FORMAT_VERSION, "run": self._run, "count": self._count}
-        parcel |= {"serial": serial, "taken": taken, "items": items}
+        parcel |= {"serial": serial, "taken": taken}
         parcel["blocks"] = None if blocks == self._blocks_sent else blocks
         # Only when `watch` has written it anew, so that one which hangs is silent at the hub too.
         if health.get("updated_at") != self._health_sent and health["status"] != "lost":
             notices = {each["cause"]: each["text"][:4000] for each in health["notices"]}
             parcel["health"] = health | {"notices": notices}
-        receipt = self._post(_encoded(parcel))
+        listed = b",".join(item.encoded for item in items)
+        receipt = self._post(b'{"items":[%b],%b' % (listed, _encoded(parcel).removeprefix(b"{")))
         if self.error:
             log.info("The hub takes this site's news again.")
         self.error, self._health_sent = None, health.get("updated_at")
@@ -189,7 +195,7 @@ class HubLink(threading.Thread):
                 log.warning("A decision from the hub was refused: %s.", taken[decision.id])
         return taken
 
-    def _pack(self) -> tuple[list[sqlite3.Row], list[dict[str, Any]], bool]:
+    def _pack(self) -> tuple[list[sqlite3.Row], list[_Item], bool]:
         """The entries that a receipt will confirm, the items, and whether the parcel is full."""
         entries, items, size = [], [], 0
         for entry in self._entries_due():
@@ -198,14 +204,13 @@ class HubLink(threading.Thread):
                 body, is_done = self._next_part(key)
             else:
                 body, is_done = unsent.item_body(self._store, sort, key), True
-            item = {"sort": sort, "key": key, "body": body}
+            encoded = _encoded({"sort": sort, "key": key, "body": body})
             entries += [entry] * is_done
-            length = len(_encoded(item))
-            if length > MAX_MESSAGE_BYTES * 3 // 4 or len(key) > MAX_SHORT_TEXT:
+            if len(encoded) > MAX_MESSAGE_BYTES * 3 // 4 or len(key) > MAX_SHORT_TEXT:
                 log.warning("The %s %s is too large for the hub.", sort, printable(key[:64]))
                 continue
-            items.append(item)
-            size += length
+            items.append(_Item(sort, encoded))
+            size += len(encoded)
             if size >= PARCEL_BYTES or len(items) == MAX_ITEMS:
                 return entries, items, True
         return entries, items, False
@@ -226,16 +231,14 @@ class HubLink(threading.Thread):
                     self._upload = _Upload(id, row, packets_path(self._store, id).read_bytes())
         return self._upload.part() if self._upload else (None, True)
 
-    def _advance(
-        self, entries: list[sqlite3.Row], items: list[dict[str, Any]], is_full: bool
-    ) -> None:
-        if self._upload and any(item["sort"] == "packets" for item in items):
+    def _advance(self, entries: list[sqlite3.Row], items: list[_Item], is_full: bool) -> None:
+        if self._upload and any(item.sort == "packets" for item in items):
             self._upload.offset += PARCEL_BYTES
             if self._upload.offset >= len(self._upload.content):
                 self._upload = None
         if of_round := [entry for entry in entries if entry["sort"] in ("device", "traffic")]:
             self._round_position = of_round[-1]["position"]
-            self._round_bytes += len(_encoded(items[-len(of_round) :]))
+            self._round_bytes += sum(len(item.encoded) for item in items[-len(of_round) :])
         if self._round_position and not is_full:
             least, most = SECONDS_BETWEEN_ROUNDS
             pause = min(max(self._round_bytes / ROUND_BYTES_A_SECOND, least), most)
