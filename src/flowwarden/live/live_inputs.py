@@ -14,10 +14,13 @@ from flowwarden.io.read_ahead import read_ahead
 from flowwarden.io.streams import is_pipe, name_of
 from flowwarden.live.blindness import Vitals
 from flowwarden.records import NO_ROWS, Batch, RowKind
-from flowwarden.sources.source import MAX_WAITING_BYTES, Source, memory_of
+from flowwarden.sources.source import Source, memory_of
 
 if TYPE_CHECKING:
     from flowwarden.packets.engine import Engine
+
+# Of an interface's batches, while the judge is busy. Then the kernel's ring fills, and it drops.
+MAX_WAITING_BYTES = 1 << 25
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,6 @@ from typing import Protocol
 
 from flowwarden.records import Batch, SourceInfo, Summary
 
-MAX_WAITING_BYTES = 1 << 25  # of the batches that a live source has read ahead of the judge
 _BATCH_BYTES, _ROW_BYTES = 1 << 12, 1 << 10  # about: an empty batch, and a trained detector's row
 
 

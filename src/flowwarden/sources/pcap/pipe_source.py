@@ -10,12 +10,13 @@ from flowwarden.records import NO_ROWS, Batch, RowKind
 from flowwarden.sources.pcap.capture_file import Chunk
 from flowwarden.sources.pcap.capture_source import CaptureSource
 from flowwarden.sources.pcap.row_engine import detecting_engine
-from flowwarden.sources.source import MAX_WAITING_BYTES, memory_of
+from flowwarden.sources.source import memory_of
 from flowwarden.text import SECOND
 
 NOTHING_YET = Batch(0)  # lets the reader's loop turn; it is not to be judged
 FIRST_PATIENCE = 2 * SECOND  # Even `tcpdump -U` holds packets for a second.
 LONGEST_PATIENCE = 300 * SECOND
+MAX_WAITING_BYTES = 1 << 23  # of batches. The writer can wait, so two or three are enough.
 _LOOK_EVERY = 0.25  # seconds
 
 
