@@ -96,21 +96,9 @@ def _pick(cells: Cells) -> Cells:
 
 
 def _events(cells: Cells) -> pl.DataFrame:
-    def events(kind: int, wanted: pl.Expr, **columns: pl.Expr | int) -> pl.DataFrame:
-        own = replace(cells, frame=cells.frame.filter(wanted))
-        ends = endpoint(c("peername")) | {"start": c("start")}
-        given = own.frame.with_columns(**ends | columns).select(*ends, *columns)
-        return shaped(
-            EVENTS,
-            own,
-            **{column.name: column for column in given},
-            dst_ip=pl.lit(BROKER),
-            dst_port=MQTT_PORT,  # The listener is not logged.
-            protocol=TCP,
-            application=Application.MQTT.value,
-            kind=kind,
-            from_client=kind != EventKind.CONNACK,
-        )
+    def events(kind: int, wanted: pl.Expr, **columns: pl.Expr | int) -> pl.LazyFrame:
+        own = cells.frame.lazy().filter(wanted)
+        return own.select("line", "start", **endpoint(c("peername")), kind=int(kind), **columns)
 
     def packet(msg: str, name: str) -> pl.Expr:
         return (c("msg") == msg) & c("packet").str.starts_with(f"{name}(")
@@ -143,14 +131,25 @@ def _events(cells: Cells) -> pl.DataFrame:
             EventKind.PUBLISH,
             packet(_RECEIVED, "PUBLISH"),
             text=publish["topic"],
-            code=publish["retain"],
+            code=publish["retain"].cast(pl.Int32, strict=False),
             value=size.fill_null(0) + publish["more"].cast(pl.Int64, strict=False).fill_null(0),
         ),
         subscriptions.with_columns(c("text").str.split("\0")).explode("text", empty_as_null=True),
         events(EventKind.VIOLATION, breaks, text=pl.lit(_BROKEN)).filter(once),
         events(CONNECTION, has_ended & c("clientid").is_not_null(), code=CLOSED),
     ]
-    return with_traffic(pl.concat(frames), ("src_ip", "src_port")).sort("line", maintain_order=True)
+    found = pl.concat(frames, how="diagonal_relaxed").collect()
+    whole = shaped(
+        EVENTS,
+        replace(cells, frame=found),
+        **{column.name: column for column in found.drop("line")},
+        dst_ip=pl.lit(BROKER),
+        dst_port=MQTT_PORT,  # The listener is not logged.
+        protocol=TCP,
+        application=Application.MQTT.value,
+        from_client=found["kind"] != EventKind.CONNACK.value,
+    )
+    return with_traffic(whole, ("src_ip", "src_port")).sort("line", maintain_order=True)
 
 
 JSON = LogFormat(

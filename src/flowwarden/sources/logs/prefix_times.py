@@ -29,7 +29,10 @@ _MONTHS = {name.lower(): number for number, name in enumerate(calendar.month_abb
 
 def prefix_times(cells: Cells) -> pl.Series:
     """UTC nanoseconds, null where a prefix holds no time."""
-    prefixes, indexes = distinct(cells.raw("prefix"))
+    prefixes = cells.raw("prefix")
+    if prefixes.str.contains(r"^[0-9]{16}$").fill_null(False).all():  # bare microseconds
+        return _believable(prefixes.cast(pl.Int64).clip(0, (int(MAX_SECONDS) + 1) * 10**6) * 1000)
+    prefixes, indexes = distinct(prefixes)
     exact = prefixes.str.extract(_RFC_3339, 0).str.replace(" ", "T").str.replace("Z", "+00:00")
     times = exact.str.to_datetime("%Y-%m-%dT%H:%M:%S%.f%z", time_unit="ns", strict=False)
     digits = prefixes.str.extract(_EPOCH, 0).str.replace(".", "", literal=True)
@@ -42,7 +45,11 @@ def prefix_times(cells: Cells) -> pl.Series:
         if not any(spelled):
             raise InputError(f"its lines begin with no time that can be read; {_ADVICE}")
         times.scatter(others, pl.Series(spelled, dtype=pl.Int64, strict=False))
-    return times.set(~times.is_between(0, int(MAX_SECONDS) * SECOND), None).gather(indexes)
+    return _believable(times).gather(indexes)
+
+
+def _believable(times: pl.Series) -> pl.Series:
+    return times.set(~times.is_between(0, int(MAX_SECONDS) * SECOND), None)
 
 
 def _spelled(prefix: str, zone: tzinfo, written: datetime, cells: Cells) -> int | None:
