@@ -18,7 +18,7 @@ SHORTEST_KEY = 14  # characters: that many bits, in digits and both cases
 SHORTEST_TOKEN, SHORTEST_SECRET = 10, 6
 KEY_RUN = rf"[0-9A-Za-z_+=-]{{{SHORTEST_KEY},}}"
 _RUN = re.compile(KEY_RUN.encode())
-_PIECE = re.compile(rb"[A-Za-z0-9]+")
+_PIECE = re.compile(rb"[A-Za-z0-9]{4,}")  # A shorter one is never taken for random.
 _HEX_KEY = re.compile(
     rb"(?i)[\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12}|(?=\d*[a-f])(?=[a-f]*\d)[\da-f]{20,}"
 )
@@ -55,6 +55,8 @@ def tokens_in(credential: bytes) -> list[bytes]:
     """A user name or password and its random parts, if it is like a token; else nothing."""
     if len(credential) < SHORTEST_TOKEN:
         return []
+    if len(credential) < SHORTEST_KEY:
+        return [credential] if _random_bits(credential) >= TOKEN_BITS else []
     spans = [*key_spans(credential), *(word.span() for word in _LONG_WORD.finditer(credential))]
     if not spans and _random_bits(credential) < TOKEN_BITS:
         return []
