@@ -9,6 +9,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from copy import copy
 from enum import IntEnum
 from itertools import chain
+from operator import attrgetter
+from sys import intern
 from typing import NamedTuple, Self
 
 from msgspec import Struct, field
@@ -28,6 +30,7 @@ FORGOTTEN_AFTER = 42 * DAY_SECONDS  # of a device's own time
 # than a few such keys, and a few more for each day, is young however old it is.
 PASSING_SHARE, FEW_PASSING, FEW_PASSING_A_DAY = 1 / 8, 6, 3
 BROWSING = 40  # passing peers
+FEW_ROWS = 16  # of one device and sort, which are searched without an index
 MAX_HABITS, MAX_KEYS, MAX_TAGS = 200_000, 4096, 40  # in all; of one device and sort; of one row
 
 
@@ -130,8 +133,10 @@ class HabitTable:
         self.dropped = 0  # keys that found no room
         self._rows: dict[str, dict[str, dict[str, Habit]]] = {}  # by device, sort and key
         self._of_callers: dict[str, set[Habit]] = {}  # by source, where that is not the device
-        # The known ones, by sort and tag. It is made when first needed, which for a model is rare.
-        self._tagged: dict[tuple[str, str], dict[str, list[Habit]]] | None = None
+        self._tagged: dict[tuple[str, str], dict[str, list[Habit]]] = {}  # known ones; by sort, tag
+        # An index takes as much memory as its rows, so it has only what has been searched: whole
+        # sorts, and a sort of a device that has too many rows to look through.
+        self._indexed: set[str | tuple[str, str]] = set()
         self._count = self._thinned = 0
 
     def __len__(self) -> int:
@@ -160,15 +165,25 @@ class HabitTable:
         return sorted(habit.key for habit in self.of(device, sort) if habit.is_known)
 
     def tagged(self, device: str, sort: Sort, tag: str) -> Sequence[Habit]:
-        """The device's known habits that have this tag."""
-        holders = self._tagged.get((sort.name, tag)) if self._tagged else self.holders(sort, tag)
+        """The device's known habits that have this tag, oldest first."""
+        name = sort.name
+        if name not in self._indexed and (name, device) not in self._indexed:
+            rows = self._of(device, name).values()
+            if len(rows) <= FEW_ROWS:
+                return [each for each in rows if tag in each.tags and each.standing <= _LEARNED]
+            self._indexed.add((name, device))
+            for habit in rows:
+                self._index(habit, habit.tags)
+        holders = self._tagged.get((name, tag))
         return holders.get(device, ()) if holders else ()
 
     def holders(self, sort: Sort, tag: str) -> dict[str, list[Habit]]:
         """The same for all devices that have any."""
-        if self._tagged is None:
-            self._tagged = {}
-            for habit in self:
+        if sort.name not in self._indexed:
+            # Anew, so that their order does not depend on which devices were searched before.
+            self._tagged = {key: each for key, each in self._tagged.items() if key[0] != sort.name}
+            self._indexed.add(sort.name)
+            for habit in self.all_of(sort):
                 self._index(habit, habit.tags)
         return self._tagged.get((sort.name, tag), {})
 
@@ -374,14 +389,19 @@ class HabitTable:
     def _of(self, device: str, sort: str) -> dict[str, Habit]:
         return self._rows.get(device, _NO_SORTS).get(sort, _NO_ROWS)
 
+    def _is_indexed(self, habit: Habit) -> bool:
+        is_searched = habit.sort in self._indexed or (habit.sort, habit.device) in self._indexed
+        return is_searched and habit.standing <= _LEARNED
+
     def _index(self, habit: Habit, tags: Iterable[str]) -> None:
-        if self._tagged is not None and habit.standing <= _LEARNED:
-            for tag in tags:
-                holders = self._tagged.setdefault((habit.sort, tag), {})
-                holders.setdefault(habit.device, []).append(habit)
+        for tag in tags if tags and self._is_indexed(habit) else ():
+            rows = self._tagged.setdefault((habit.sort, tag), {}).setdefault(habit.device, [])
+            rows.append(habit)
+            if len(rows) > 1 and habit.first < rows[-2].first:  # It has been tagged later.
+                rows.sort(key=attrgetter("first"))
 
     def _demote(self, habit: Habit, standing: Standing) -> None:
-        if self._tagged is not None and habit.is_known:
+        if self._is_indexed(habit):
             for tag in habit.tags:
                 holders = self._tagged[habit.sort, tag]
                 holders[habit.device].remove(habit)
@@ -395,6 +415,8 @@ class HabitTable:
         self._demote(habit, Standing.WITHHELD)
         sorts = self._rows[habit.device]
         del sorts[habit.sort][habit.key]
+        if not sorts[habit.sort]:
+            self._indexed.discard((habit.sort, habit.device))
         if not any(sorts.values()):
             del self._rows[habit.device]
         if callees := self._of_callers.get(habit.source):
@@ -424,6 +446,9 @@ class HabitTable:
         """Raises ValueError, LookupError or TypeError unless `pack` made it."""
         table, facts = cls(), packed.facts
         for habit in from_json_array(packed.arrays["rows.json"], list[Habit]):
+            # Most of these texts recur, and would take a third of the table's memory.
+            habit.device, habit.source = intern(habit.device), intern(habit.source)
+            habit.sort, habit.tags = intern(habit.sort), tuple(map(intern, habit.tags))
             if habit.key not in table._of(habit.device, habit.sort):  # Masking may join two.
                 table._insert(habit)
         table.clocks = from_json_array(packed.arrays["clocks.json"], dict[str, Clock])

@@ -91,8 +91,8 @@ class SiteBuilder:
                 "attacks aside; record the site's ordinary traffic for longer"
             )
         seconds = min(notes.seconds, int(spans[-1, 1] - spans[0, 0]))
-        _, excess = blocks.held_out_excess(stack[:, rows], notes.peaks.length)
-        excesses = (excess * CAN_STAND_OUT).max(axis=(1, 2, 3))
+        _, excess = blocks.held_out_excess(stack, notes.peaks.length)
+        excesses = (excess[rows] * CAN_STAND_OUT).max(axis=(1, 2, 3))
         firsts = {episode.cause: episode.text for episode in reversed(self.exceptions)}
         origin = Origin(
             self.source.name,

@@ -28,7 +28,7 @@ class _Latest:
 
     def __init__(self, most: int, layout: np.dtype) -> None:
         self._most, self._count, self._latest = most, 0, 0
-        self._buffer = np.empty(most + most // 2, layout)
+        self._buffer = np.empty(most + most // 8, layout)
 
     @property
     def rows(self) -> np.ndarray:
