@@ -3,7 +3,6 @@
 from collections.abc import Iterable
 from functools import lru_cache
 from ipaddress import IPv4Network, IPv6Network, collapse_addresses, ip_network
-from typing import Any
 
 from flowwarden.text import is_address
 
@@ -30,14 +29,14 @@ def is_local(party: str) -> bool:
 def networks_of(parties: Iterable[str]) -> list[str]:
     """Their subnets, with neighbours merged. None if they are scattered, or not all addresses."""
     subnets = set(map(_subnet_of, parties))
-    merged = []
-    for family in (IPv4Network, IPv6Network):
-        merged += map(str, collapse_addresses(each for each in subnets if isinstance(each, family)))
+    ipv4 = [each for each in subnets if isinstance(each, IPv4Network)]
+    ipv6 = [each for each in subnets if isinstance(each, IPv6Network)]
+    merged = [*map(str, collapse_addresses(ipv4)), *map(str, collapse_addresses(ipv6))]
     return merged if len(merged) <= MAX_NETWORKS and None not in subnets else []
 
 
 @lru_cache(maxsize=1 << 14)  # Each revision of an incident has much the same targets.
-def _subnet_of(party: str) -> Any:
+def _subnet_of(party: str) -> IPv4Network | IPv6Network | None:
     return ip_network((party, 64 if ":" in party else 24), False) if is_address(party) else None
 
 

@@ -335,7 +335,7 @@ class ShownRequests:
             yield self._unpacked(self._next - 1)
 
     def _unpacked(self, index: int) -> SeenRequest:
-        row = self._events.item(index)
+        row: Any = self._events.item(index)
         at, size = row[15:]
         text = str(self._text[at : at + size], errors="replace") if size else ""
         subject = tuple.__new__(Subject, (*row[11:15], text))
