@@ -18,6 +18,7 @@ from flowwarden.io.read_ahead import read_ahead
 from flowwarden.io.streams import name_of
 from flowwarden.learning.calibration import DEFAULT_FALSE_ALERTS
 from flowwarden.learning.model_file import Model
+from flowwarden.live.chores import tuned_python
 from flowwarden.sources.recognise import Found, recognise
 from flowwarden.tables.table_settings import GUESS, TableSettings, refuse_for_traffic
 from flowwarden.text import counted, duration, first_lines, now
@@ -101,7 +102,7 @@ def learn(  # type: ignore[misc]  # `options` above are the parameters below
         _refuse_detector(detector)
         refuse_for_traffic(table)
         job = partial(_learn_folder, _detectors(model), false_alerts_per_day, read_names(names))
-        with spreading(workers, scheduler) as cluster:
+        with tuned_python(), spreading(workers, scheduler) as cluster:
             return learn_sites(inputs, output, config, job, cluster)
     site = read_site(config)
     timezone = site.timezone if site else None
@@ -109,7 +110,7 @@ def learn(  # type: ignore[misc]  # `options` above are the parameters below
     if output is not None:
         check_output(output, paths)
         _keep_detectors(output, model)
-    with spreading(workers, scheduler) as cluster:
+    with tuned_python(), spreading(workers, scheduler) as cluster:
         cluster = cluster if paths else None
         found = recognise(paths, timezone=timezone) if paths else None
         if found.kind != "table" if found else is_traffic(inputs):

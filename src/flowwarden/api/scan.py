@@ -12,6 +12,7 @@ from flowwarden.errors import IncompleteScan, InputError, noting
 from flowwarden.incidents.incident import Incident
 from flowwarden.io.files import PathLike, is_frame
 from flowwarden.learning.model_file import Model
+from flowwarden.live.chores import tuned_python
 from flowwarden.tables.table_settings import GUESS, TableSettings, refuse_for_traffic
 
 if TYPE_CHECKING:
@@ -96,7 +97,7 @@ def find_incidents(
 ) -> list[Incident]:
     """As `scan`, but as objects: the final form of each incident, in order of start."""
     check_folder(evidence)
-    with spreading(workers, scheduler) as cluster:
+    with tuned_python(), spreading(workers, scheduler) as cluster:
         if sites:
             from flowwarden.api.many_sites import scan_sites
 

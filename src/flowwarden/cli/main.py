@@ -13,6 +13,7 @@ import typer
 
 from flowwarden import __version__
 from flowwarden.cli.exit_status import status_of, tell
+from flowwarden.live.chores import tuned_python
 
 # Each is the function of that name in the module NAME_command.
 COMMANDS = {
@@ -55,12 +56,9 @@ class _Notices(logging.Handler):
         tell(record.getMessage())
 
 
+@tuned_python()
 def main() -> None:
-    # Importing Numba makes many objects and no garbage, and at exit there is no need to look.
-    gc.set_threshold(200_000, 50, 100)
-    atexit.register(gc.freeze)
-    # A thread that returns from a kernel would wait 5 ms for the GIL, longer than the kernel ran.
-    sys.setswitchinterval(0.0005)
+    atexit.register(gc.freeze)  # At exit there is no need to look for garbage.
     # Idle threads of NumPy would spin for 2**28 cycles, on the core that the reader needs.
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "20")
     if isinstance(sys.stdout, io.TextIOWrapper):  # A name may hold what the terminal cannot show.

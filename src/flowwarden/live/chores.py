@@ -1,12 +1,17 @@
-"""Upkeep between batches: work that is repeated by the wall clock, and giving back memory."""
+"""Upkeep of a run: work that is repeated by the wall clock, memory, and Python's own settings."""
 
 import ctypes
+import gc
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from threading import RLock
 
 MAX_SHARE_OF_TIME = 0.02
 MAX_STRETCH = 5  # of a pause, for work that takes more
+_changing = RLock()
+_programs_own: list[tuple[tuple[int, int, int], float]] = []  # its settings, once for each run
 
 
 class Chore:
@@ -24,6 +29,26 @@ class Chore:
         self._pause = min(1.5 * self._pause, self._longest)
         rest = (time.thread_time() - began) / MAX_SHARE_OF_TIME
         self._due = time.monotonic() + min(max(self._pause, rest), MAX_STRETCH * self._pause)
+
+
+@contextmanager
+def tuned_python() -> Iterator[None]:
+    """For the time of a run. The program gets its own settings back when the last run ends."""
+    with _changing:
+        own = _programs_own[0] if _programs_own else (gc.get_threshold(), sys.getswitchinterval())
+        _programs_own.append(own)
+        # Importing Numba, and judging, make many objects that last and hardly any cycles.
+        gc.set_threshold(200_000, 50, 100)
+        # A thread that returns from a kernel would wait 5 ms for the GIL, longer than it ran.
+        sys.setswitchinterval(0.0005)
+    try:
+        yield
+    finally:
+        with _changing:
+            thresholds, interval = _programs_own.pop()
+            if not _programs_own:
+                gc.set_threshold(*thresholds)
+                sys.setswitchinterval(interval)
 
 
 def give_back_memory() -> None:
