@@ -38,9 +38,9 @@ def test_the_changes_add_up_to_the_whole_inventory(tmp_path, is_learned):
         for batch in comings_and_goings().batches(10):
             judge.feed(batch)
             save_devices(whole, judge.devices())
-            changed, unchanged = judge.changed_devices()
-            save_devices(changes, changed, unchanged)
-            skipped.update(unchanged)
+            changed, ids = judge.changed_devices()
+            save_devices(changes, changed := list(changed), ids)
+            skipped.update(set(ids) - {row["id"] for row in changed})
             assert inventory(changes) == inventory(whole)
     assert skipped == {sensor(2), sensor(3), sensor(4)}
 
@@ -51,6 +51,6 @@ def test_a_new_model_lists_every_device_again():
         judge.feed(batch)
     judge.changed_devices()
     judge.finish()
-    assert judge.changed_devices().unchanged
+    assert len(list(judge.changed_devices().rows)) < len(judge.devices())
     judge.use(judge.learned_model())
-    assert judge.changed_devices() == (judge.devices(), [])
+    assert list(judge.changed_devices().rows) == judge.devices()

@@ -150,7 +150,7 @@ class Judge:
         ]
 
     def devices(self) -> list[dict[str, Any]]:
-        return DeviceListing().changes(self._network).rows
+        return list(DeviceListing().changes(self._network).rows)
 
     def changed_devices(self) -> InventoryChanges:
         """Those whose rows may have changed since the last call."""

@@ -3,6 +3,7 @@
 import json
 import zlib
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import islice, repeat
 from typing import Any, NamedTuple
 
 from flowwarden.packing import json_array
@@ -10,6 +11,7 @@ from flowwarden.store.connection import Store
 
 Row = Mapping[str, Any]
 MAX_ENTRIES = 10_000  # of one device, in each table; those seen longest ago make room
+_AT_ONCE = 128  # devices
 # By the name of a list in a device's row, which is also its table's: what tells two entries apart,
 # and what else they have.
 LISTS = {
@@ -58,20 +60,27 @@ class Lease(NamedTuple):
     last: int
 
 
-def save_devices(store: Store, devices: Iterable[Row], others: Iterable[str] = ()) -> None:
-    """Add or update the rows that `Judge.devices` gives. `others` are the ids of the rest."""
-    rows = list(devices)
-    ids = {row["id"] for row in rows}.union(others)
+def save_devices(store: Store, devices: Iterable[Row], ids: Iterable[str] | None = None) -> None:
+    """Add or update the rows that `Judge.devices` gives.
+
+    With the `ids` of all the run's devices, `devices` may be some, and few are held at a time.
+    """
+    if ids is None:
+        devices = list(devices)
+        ids = [row["id"] for row in devices]
+    rows, ids_of_run = iter(devices), set(ids)
     with store.transaction():
         query = "SELECT id, checksum FROM devices WHERE site = ?"
         checksums = dict(store.execute(query, (store.site,)).fetchall())
-        changed = [
-            (_save(store, {**row, "checksum": checksum}, ids), row)
-            for row in rows
-            if checksums.get(row["id"]) != (checksum := zlib.crc32(json_array(row).data))
-        ]
-        for table in LISTS:
-            _save_entries(store, table, [(n, row[table]) for n, row in changed if row.get(table)])
+        while some := list(islice(rows, _AT_ONCE)):
+            changed = [
+                (_save(store, {**row, "checksum": checksum}, ids_of_run), row)
+                for row in some
+                if checksums.get(row["id"]) != (checksum := zlib.crc32(json_array(row).data))
+            ]
+            for table in LISTS:
+                if lists := [(number, row[table]) for number, row in changed if row.get(table)]:
+                    _save_entries(store, table, lists)
 
 
 def _save(store: Store, row: Row, ids_of_run: set[str]) -> int:
@@ -100,15 +109,14 @@ def _number(store: Store, values: Row, ids_of_run: set[str]) -> int:
     return store.execute(query, values).lastrowid or 0
 
 
-def _save_entries(store: Store, table: str, lists: list[tuple[int, list[Row]]]) -> None:
+def _save_entries(store: Store, table: str, lists: list[tuple[int, list[Any]]]) -> None:
     """`lists` has the number of each device, and its entries."""
     keys, others = LISTS[table]
     names = (*keys, *others, "first_seen", "last_seen", "learned")
     entries = [entry for _, own in lists for entry in own]
-    columns = [[device for device, own in lists for _ in own]]
+    columns: list[list[Any]] = [[device for device, own in lists for _ in own]]
     for name in names:
-        unstated = _UNSTATED.get(name, "")
-        columns.append([entry.get(name, unstated) for entry in entries])
+        columns.append(list(map(dict.get, entries, repeat(name), repeat(_UNSTATED.get(name, "")))))
     kept = "".join(f"{name} = iif(:{name} IN ('', 0), {name}, :{name}), " for name in others)
     update = f"{kept}learned = learned OR :learned, {_WIDEN_TIMES}".replace(":", "excluded.")
     store.execute_rows(

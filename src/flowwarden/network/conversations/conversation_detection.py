@@ -113,7 +113,7 @@ class Conversations(Detection):
 
     def device_facts(self, address: str) -> dict[str, Any]:
         if self._rows is None:
-            channels = channels_in(self.state.tracker.channels())
+            channels = self.state.tracker.channels()
             inside = seen_networks(self.knowledge, self.judge.windows)
             self._rows = ConversationRows(channels, self.judge.habits, inside)
         return {"conversations": self._rows.of(address)}

@@ -3,24 +3,29 @@
 An inside peer is a device. An outside one is its registered domain, or else its network.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from functools import lru_cache
-from itertools import islice
+from itertools import compress, islice, pairwise
 from sys import intern
 from typing import Any
+
+import numpy as np
 
 from flowwarden.incidents.sample_flows import PROTOCOL_NAMES
 from flowwarden.network.addresses import Networks
 from flowwarden.network.conversations.channel import (
     FIRST_HIGH_PORT,
     HOUSEKEEPING,
+    NTP_PORT,
     Channel,
+    channels_in,
     network_of,
 )
 from flowwarden.network.conversations.channel_state import BEACON, FAILING
 from flowwarden.network.conversations.conversation_shapes import with_shapes
+from flowwarden.network.conversations.registered_domains import domain_texts
 from flowwarden.network.habit_table import CALLER, PEER, Habit, HabitTable, Sort
-from flowwarden.records import FIRST_EPHEMERAL_PORT, UDP, Application
+from flowwarden.records import FIRST_EPHEMERAL_PORT, UDP, Application, address_halves, address_text
 from flowwarden.text import SECOND, first_lines
 
 ANY_PEER = "*"  # of the time service, whose pools hand out another server each time
@@ -142,19 +147,46 @@ def in_words(key: str) -> str:
 
 MAX_ROWS = 2_000  # for a device, in each direction
 _SORTS = {"out": PEER, "in": CALLER}
+_HALVES = "high", "low"
+_LISTED = "protocol", "dst_port", "application", "first", "tick", "is_answered"
 _SERVICES = {int(each): each.name.lower() for each in Application if each}
+
+
+class _ByAddress:
+    """What the inventory needs of some channels, by the address at one end. They stay numbers."""
+
+    def __init__(
+        self, channels: np.ndarray, chosen: np.ndarray, ends: tuple[str, str], inside: Networks
+    ) -> None:
+        own, far = ([channels[f"{end}_{half}"][chosen] for half in _HALVES] for end in ends)
+        order = np.lexsort(own)
+        columns = chosen, *far, inside.hold(*far), *(channels[name][chosen] for name in _LISTED)
+        self._rows = np.column_stack([column[order].astype(np.uint64) for column in columns])
+        halves = np.column_stack(own)[order]
+        starts = np.flatnonzero(np.diff(halves, axis=0, prepend=~halves[:1]).any(axis=1))
+        spans = pairwise([*starts.tolist(), len(order)])
+        self._spans = dict(zip(map(tuple, halves[starts].tolist()), spans, strict=True))
+
+    def of(self, address: str) -> list[list[int]]:
+        """For each: its index, its peer's halves, whether that is inside, and then `_LISTED`."""
+        span = self._spans.get(address_halves(address))
+        return self._rows[slice(*span)].tolist() if span else []
 
 
 class ConversationRows:
     """The habits know when a conversation was last reported, but the channels when it last was."""
 
-    def __init__(self, channels: Iterable[Channel], habits: HabitTable, inside: Networks) -> None:
-        self._habits, self._inside = habits, inside
-        self._channels: dict[tuple[str, str], list[Channel]] = {}  # by address and direction
-        for channel in channels:
-            self._channels.setdefault((channel.client, "out"), []).append(channel)
-            if channel.is_answered:
-                self._channels.setdefault((channel.server, "in"), []).append(channel)
+    def __init__(self, channels: np.ndarray, habits: HabitTable, inside: Networks) -> None:
+        self._habits, self._domains = habits, list(domain_texts(channels))
+        self._channels = {
+            "out": _ByAddress(channels, np.arange(len(channels)), ("src", "dst"), inside),
+            "in": _ByAddress(
+                channels, np.flatnonzero(channels["is_answered"]), ("dst", "src"), inside
+            ),
+        }
+        on_ntp = np.flatnonzero(channels["dst_port"] == NTP_PORT)
+        asks = (channel.asks_the_time for channel in channels_in(channels[on_ntp]))
+        self._asking_the_time = set(compress(on_ntp.tolist(), asks))
 
     def of(self, address: str) -> list[dict[str, Any]]:
         return [row for direction in _SORTS for row in self._rows(address, direction)[:MAX_ROWS]]
@@ -162,20 +194,28 @@ class ConversationRows:
     def _rows(self, address: str, direction: str) -> list[dict[str, Any]]:
         """Answered ones first, so that a scan crowds none out, and last those only learned."""
         habits, sort = self._habits, _SORTS[direction]
-        device, seen, shown = habits.device_of(address), {}, set()
-        for channel in self._channels.get((address, direction), ()):
-            far = self._far_end(channel, direction)
+        device, seen, shown = habits.device_of(address), dict[str, Any](), set()
+        for channel in self._channels[direction].of(address):
+            index, high, low, is_inside, protocol, port, application, first, last, answered = (
+                channel
+            )
+            peer, service = address_text(high, low), (protocol, port)
+            if direction == "out" and index in self._asking_the_time:
+                far = FarEnd(ANY_PEER, peer, service, ANY_PEER)
+            else:
+                domain = self._domains[index] if direction == "out" else ""
+                far = FarEnd.of(peer, service, bool(is_inside), habits, domain)
             habit = find(habits, device, sort, far)
             key = far.key if far.network else f"{far.address} {far.service_name}"
-            if key not in seen:
-                is_learned = bool(habit and not habit.is_new(channel.tick))
-                seen[key] = _row(direction, key, channel.application, False, is_learned)
-                seen[key] |= {"first_seen": channel.first * SECOND, "last_seen": 0}
-            row = seen[key]
-            row["first_seen"] = min(row["first_seen"], channel.first * SECOND)
-            row["last_seen"] = max(row["last_seen"], channel.tick * SECOND)
-            row["answered"] |= channel.is_answered
-            row["service"] = row["service"] or _SERVICES.get(channel.application, "")
+            if row := seen.get(key):
+                row["first_seen"] = min(row["first_seen"], first * SECOND)
+                row["last_seen"] = max(row["last_seen"], last * SECOND)
+                row["answered"] |= bool(answered)
+                row["service"] = row["service"] or _SERVICES.get(application, "")
+            else:
+                is_learned = bool(habit and not habit.is_new(last))
+                row = seen[key] = _row(direction, key, application, bool(answered), is_learned)
+                row["first_seen"], row["last_seen"] = first * SECOND, last * SECOND
             shown.add(habit)
         return sorted(seen.values(), key=lambda row: (not row["answered"], -row["last_seen"])) + [
             _row(
@@ -188,14 +228,6 @@ class ConversationRows:
             for each in habits.of(device, sort)
             if each.is_known and each not in shown
         ]
-
-    def _far_end(self, channel: Channel, direction: str) -> FarEnd:
-        client, server, service = channel.client, channel.server, channel.service
-        if direction == "in":
-            return FarEnd.of(client, service, client in self._inside, self._habits)
-        if channel.asks_the_time:
-            return FarEnd(ANY_PEER, server, service, ANY_PEER)
-        return FarEnd.of(server, service, server in self._inside, self._habits, channel.domain)
 
 
 def _row(

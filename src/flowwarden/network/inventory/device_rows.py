@@ -1,5 +1,6 @@
 """The devices of the site that a judge has met, as rows for the inventory."""
 
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -29,8 +30,8 @@ _MAKER = slice(8)  # of a MAC address
 
 
 class InventoryChanges(NamedTuple):
-    rows: list[dict[str, Any]]
-    unchanged: list[str]  # the ids of the other devices
+    rows: Iterator[dict[str, Any]]  # Each is made when it is taken, which must be before any batch.
+    ids: list[str]  # of all devices, changed or not
 
 
 class DeviceListing:
@@ -48,18 +49,16 @@ class DeviceListing:
         now = self._tick if windows.tick == LONG_AGO else windows.tick  # as once it has finished
         since = min(self._tick, now) - SETTLING
         busy = set(map(windows.address, np.flatnonzero(windows.devices["last"] >= since).tolist()))
-        announced, changes = _announced(windows, notes), InventoryChanges([], [])
+        announced, changed, plain = _announced(windows, notes), [], judge.namesakes.plain
         self._listed, self._knowledge, self._tick = {}, judge.knowledge, now
         for device in _devices(judge, notes):
             names = [judge.name_of(span.address) for span in device.spans]
             self._listed[device.id] = device, names
             is_idle = not any(span.last >= since or span.address in busy for span in device.spans)
-            if is_idle and before.get(device.id) == (device, names):
-                changes.unchanged.append(device.id)
-            else:
-                changes.rows.append(_described(_row(device, judge), notes, announced))
-        plain = judge.namesakes.plain
-        return InventoryChanges(plain(changes.rows), plain(changes.unchanged))
+            if not is_idle or before.get(device.id) != (device, names):
+                changed.append(device)
+        rows = (plain(_described(_row(device, judge), notes, announced)) for device in changed)
+        return InventoryChanges(rows, plain(list(self._listed)))
 
 
 def _notes_of(judge: NetworkJudge) -> InventoryNotes:
