@@ -20,7 +20,7 @@ Key = tuple[int, int, int, int, int]
 Keys = tuple[np.ndarray, np.ndarray, np.ndarray]  # a table's hash index, its keys and its head
 
 
-class Table:
+class SumTable:
     """Its rows are in the order in which their keys first came, whatever the seed of the hash."""
 
     def __init__(self, sums: np.dtype) -> None:
@@ -68,7 +68,7 @@ class Table:
         self.sums.view(np.uint8)[:] = sums.view(np.uint8)
 
 
-class Texts(Table):
+class Texts(SumTable):
     """The latest text for each key. They stay bytes, since few are ever asked for."""
 
     def __init__(self) -> None:

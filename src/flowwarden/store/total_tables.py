@@ -12,7 +12,7 @@ import numpy as np
 from flowwarden.records import address_halves, address_text
 from flowwarden.store.connection import Store
 from flowwarden.store.stored_devices import MAX_ENTRIES, Lease, holder_at, leases
-from flowwarden.store.sum_tables import MISSING, Table, Texts
+from flowwarden.store.sum_tables import MISSING, SumTable, Texts
 from flowwarden.store.tally_kernels import ADDRESS, SERVER, SITE_HALF, WHAT
 from flowwarden.text import SECOND
 
@@ -67,7 +67,7 @@ class Owners:
         held = {_halves(address): each for address, each in leases(store, store.site).items()}
         held.pop(None, None)
         held[SITE_HALF % (1 << 64), SITE_HALF % (1 << 64)] = [Lease(WHOLE_SITE, 0, 0)]
-        self._table, self._leases = Table(np.dtype("i1")), list(held.values())
+        self._table, self._leases = SumTable(np.dtype("i1")), list(held.values())
         self._table.rows_of(np.array(list(held), np.uint64).view(np.int64), adds=True)
         sole = [each[0].device if len(each) == 1 else _SEVERAL for each in self._leases]
         self._devices = np.array([*sole, _NOBODY])  # The last is that of a `MISSING` row.
@@ -91,10 +91,14 @@ def _halves(address: str) -> tuple[int, int] | None:
     return None
 
 
-def add_traffic(store: Store, owners: Owners, minutes: Table) -> None:
+def add_traffic(store: Store, owners: Owners, minutes: SumTable) -> None:
     _add_spans(store, owners, MINUTE, minutes.keys, minutes.sums)
     are_owned = ~owners.are_strangers(minutes.keys[:, ADDRESS])
-    hours, keys, sums = Table(minutes.sums.dtype), minutes.keys[are_owned], minutes.sums[are_owned]
+    hours, keys, sums = (
+        SumTable(minutes.sums.dtype),
+        minutes.keys[are_owned],
+        minutes.sums[are_owned],
+    )
     keys[:, WHAT] -= keys[:, WHAT] % (HOUR // MINUTE)
     rows = hours.rows_of(keys, adds=True)
     for name in sums.dtype.names or ():
@@ -117,7 +121,7 @@ def _add_spans(
     return devices, starts[owned]
 
 
-def add_links(store: Store, owners: Owners, links: Table, names: Sequence[Texts]) -> None:
+def add_links(store: Store, owners: Owners, links: SumTable, names: Sequence[Texts]) -> None:
     """`names` are those of servers, by client and server. The later ones are the newer."""
     for direction, own, peer in (("out", ADDRESS, SERVER), ("in", SERVER, ADDRESS)):
         owned, devices = owners.devices(links.keys[:, own], links.sums["first"])
@@ -132,7 +136,7 @@ def add_links(store: Store, owners: Owners, links: Table, names: Sequence[Texts]
         _limit(store, "links", devices)
 
 
-def add_topics(store: Store, owners: Owners, topics: Table, names: Texts) -> None:
+def add_topics(store: Store, owners: Owners, topics: SumTable, names: Texts) -> None:
     """`names` are those of topics, by hash."""
     owned, devices = owners.devices(topics.keys[:, ADDRESS], topics.sums["first"])
     is_named = (named := names.texts_of(topics.keys[owned, WHAT:])) != ""

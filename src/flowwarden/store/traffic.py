@@ -5,7 +5,7 @@ import numpy as np
 from flowwarden.records import ACTIVITY, EVENT, Batch
 from flowwarden.store.connection import Store
 from flowwarden.store.fingerprints import HASH_BITS, CountedSeconds, fingerprints, mark_counted
-from flowwarden.store.sum_tables import Table, Texts
+from flowwarden.store.sum_tables import SumTable, Texts
 from flowwarden.store.tally_kernels import (
     LINK_SUMS,
     MAX_NAMES,
@@ -35,8 +35,8 @@ class TrafficTally:
         self.clear()
 
     def clear(self) -> None:
-        self._minutes, self._minutes_kept = Table(MINUTE_SUMS), 0  # by the latest trimming
-        self._links, self._topics = Table(LINK_SUMS), Table(LINK_SUMS)
+        self._minutes, self._minutes_kept = SumTable(MINUTE_SUMS), 0  # by the latest trimming
+        self._links, self._topics = SumTable(LINK_SUMS), SumTable(LINK_SUMS)
         self._topic_names = Texts()
         self._seen, self._new = [_NO_FINGERPRINTS], [_NO_FINGERPRINTS]
 
@@ -105,4 +105,4 @@ def warm_up() -> None:
     """Load or compile the kernels now, and not while traffic waits."""
     tally = TrafficTally(_NO_FINGERPRINTS)
     tally.add(Batch(1, np.zeros(1, ACTIVITY), np.zeros(1, EVENT)))
-    Table(LINK_SUMS).rows_of(np.zeros((1, 1), np.int64))
+    SumTable(LINK_SUMS).rows_of(np.zeros((1, 1), np.int64))
