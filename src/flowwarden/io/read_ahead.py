@@ -21,7 +21,7 @@ class ReadAhead(Generic[Item]):
     def __init__(self, items: Iterator[Item], limit: int, size_of: Callable[[Item], int]) -> None:
         self._waiting, self._room = deque[tuple[Item, int]](), limit
         self._changed = Condition()
-        self._ending: BaseException | None = None
+        self._ending: BaseException | type[StopIteration] | None = None
         self._is_closed = False
         # A daemon, since a pipe that stays open must not keep an interrupted run alive.
         self._thread = Thread(target=self._read, args=(items, size_of), daemon=True)
@@ -59,7 +59,8 @@ class ReadAhead(Generic[Item]):
                 self._add(item := next(items), size_of(item))
         except BaseException as ending:  # noqa: BLE001 (raised again in the caller's thread)
             with self._changed:
-                self._ending = ending
+                # A traceback would keep this thread's last item alive, in a cycle.
+                self._ending = StopIteration if isinstance(ending, StopIteration) else ending
                 self._changed.notify()
 
     def _add(self, item: Item, size: int) -> None:
