@@ -1,10 +1,14 @@
 """A capture, a broker's log and an EVE file of one site."""
 
+import os
+from contextlib import closing, contextmanager
+
 import numpy as np
 import pytest
 
 import flowwarden
 from flowwarden.errors import InputError
+from flowwarden.live import watcher
 from flowwarden.records import (
     ACTIVITY,
     EVENT,
@@ -16,6 +20,7 @@ from flowwarden.records import (
 )
 from flowwarden.sources import several_sources
 from flowwarden.sources.several_sources import Feed, Merger
+from lab.watching import stored
 from tests.logs.brokers import events_by_address, guessing_log, whole
 from tests.logs.following import first_watched
 from tests.logs.helpers import clients, marks
@@ -87,6 +92,59 @@ def test_a_log_is_not_read_again_when_another_source_is_added(tmp_path, log, cap
     first_watched([old, new], tmp_path / "state", source="10.0.0.67")
     assert f"{old}: Read 0 records" in caplog.text
     assert f"{new}: Read 120 records" in caplog.text
+
+
+@contextmanager
+def open_pipe(data):
+    reading, writing = os.pipe()
+    with os.fdopen(reading, "rb"), os.fdopen(writing, "wb") as pipe:
+        pipe.write(data)
+        pipe.flush()
+        yield f"/dev/fd/{reading}"
+
+
+def ids_of_guesser(state, status="%"):
+    query = "SELECT id FROM incidents JOIN incident_addresses USING (id)"
+    return set(stored(state, f"{query} WHERE address = '{GUESSER}' AND status LIKE '{status}'"))
+
+
+def append(path, text):
+    with path.open("a") as file:
+        file.write(text)
+
+
+def test_a_log_beside_live_packets_is_not_judged_again_after_a_crash(tmp_path, log, monkeypatch):
+    monkeypatch.setattr(watcher, "CHECKPOINTS", (3600,))
+    monkeypatch.setattr(watcher, "DEVICES_AND_TRAFFIC", (0,))
+    # A log's newest second is held back, so another comes after the guesses.
+    guesses = log(guessing_log(START), guessing_log(START + 7, 1, address="10.0.0.5"))
+    state = tmp_path / "state"
+    with (
+        open_pipe(capture(tmp_path, False).read_bytes()) as pipe,
+        closing(flowwarden.watch([pipe, guesses], state)) as incidents,  # Closing saves nothing.
+    ):
+        assert next(incidents).sources == [GUESSER]
+        append(guesses, guessing_log(START + 8, address="10.0.0.67"))
+        next(incident for incident in incidents if "10.0.0.67" in incident.sources)
+    reported = ids_of_guesser(state)
+    append(guesses, guessing_log(START + 3600, address="10.0.0.68"))
+    first_watched(guesses, state, source="10.0.0.68")
+    assert ids_of_guesser(state) == reported
+
+
+def test_a_log_closes_the_incidents_of_a_pipe_that_crashed_at_once(tmp_path, log, monkeypatch):
+    monkeypatch.setattr(watcher, "CHECKPOINTS", (3600,))
+    guesses, state = log(guessing_log(START, address="10.0.0.67")), tmp_path / "state"
+    first_watched(guesses, state)
+    with (
+        open_pipe(capture(tmp_path, False).read_bytes()) as pipe,
+        closing(flowwarden.watch(pipe, state)) as incidents,
+    ):
+        next(incident for incident in incidents if GUESSER in incident.sources)
+    assert ids_of_guesser(state, "open")
+    append(guesses, guessing_log(START + 3600, address="10.0.0.68"))
+    first_watched(guesses, state, source="10.0.0.68")
+    assert not ids_of_guesser(state, "open")
 
 
 def test_two_sources_of_packets_are_refused(tmp_path):

@@ -23,7 +23,7 @@ from flowwarden.live.watcher import Watcher
 from flowwarden.network.classifiers.carried_detectors import row_kinds
 from flowwarden.network.judge import Judge
 from flowwarden.packing import Packed
-from flowwarden.store.checkpoint import read_checkpoint
+from flowwarden.store.checkpoint import later_bookmark, read_checkpoint
 from flowwarden.store.connection import Store
 from flowwarden.store.database import StoreError, open_store
 
@@ -82,7 +82,8 @@ def watch(
         outputs = stack.enter_context(Outputs(store, site))
         version, first = starting_model(store, given.main, given.detectors)
         checkpoint = _checkpoint(store)
-        bookmark = checkpoint.facts["bookmark"] if checkpoint else None
+        latest = later_bookmark(store) or (checkpoint.facts if checkpoint else {})
+        bookmark = latest.get("bookmark")
         # Bodies always, since a rollback may bring a model that judges them.
         timezone = site.timezone if site else None
         rows = row_kinds(first)
@@ -107,7 +108,7 @@ def watch(
         watcher = Watcher(store, watched, judge, Learning(store, judge, version, schedule), outputs)
         stack.callback(_say_stopped, watcher)
         yield from watcher.resume(checkpoint)
-        del checkpoint
+        del checkpoint, latest
         watcher.learning.announce()
         report_rates(first)
         if on_ready:

@@ -19,7 +19,7 @@ from flowwarden.packing import Packed
 from flowwarden.records import Batch
 from flowwarden.sources.pcap.pipe_source import NOTHING_YET
 from flowwarden.sources.secrets.masking import Masker
-from flowwarden.store.checkpoint import save_checkpoint
+from flowwarden.store.checkpoint import later_bookmark, save_checkpoint, save_later_bookmark
 from flowwarden.store.connection import Store
 from flowwarden.store.retention import prune
 from flowwarden.store.stored_devices import save_devices
@@ -56,7 +56,7 @@ class Watcher:
 
     def resume(self, checkpoint: Packed | None) -> list[Incident]:
         """Take up the last run's learning. Its open incidents go on only if its input does."""
-        goes_on = self.watched.is_resumed
+        goes_on = self.watched.is_resumed and not later_bookmark(self.store)
         if checkpoint:
             self._masker = Masker(checkpoint.facts.get("logins"))
             try:
@@ -80,6 +80,7 @@ class Watcher:
         )
         if self.watched.can_go_on:  # so that a crash in the first seconds skips nothing
             self._save_state()
+        self._save_bookmark()
         self._follow_changes()
         for batch in self.watched.batches:
             if batch is not NOTHING_YET:
@@ -161,7 +162,13 @@ class Watcher:
         with self.store.transaction():
             save_devices(self.store, changed, unchanged)
             self._traffic.write(self.store)
+            self._save_bookmark()
         self._traffic.clear()
+
+    def _save_bookmark(self) -> None:
+        """Live packets are gone after a crash, so a log beside them must not be judged again."""
+        if not self.watched.can_go_on and self.watched.is_at_rest():
+            save_later_bookmark(self.store, {"bookmark": self.watched.bookmark()})
 
     def _save_state(self, changed: bool = False) -> None:
         self._must_save = not self.watched.is_at_rest()
@@ -172,6 +179,8 @@ class Watcher:
             self._save_site()  # first, since traffic before the bookmark is not read again
             self._packets.write()
             save_checkpoint(self.store, state)
+            if self.watched.can_go_on:
+                save_later_bookmark(self.store, None)
             self._is_saved = True
             del state
             give_back_memory()

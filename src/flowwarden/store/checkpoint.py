@@ -1,5 +1,7 @@
 """What `watch` resumes from."""
 
+from typing import Any
+
 import numpy as np
 from isal import isal_zlib
 from isal.igzip_lib import IsalError
@@ -30,6 +32,18 @@ def read_checkpoint(store: Store) -> Packed | None:
         return Packed(saved.facts["state"], arrays)
     except (IsalError, KeyError, TypeError) as error:  # type: ignore[misc]
         raise ValueError("the checkpoint is damaged") from error
+
+
+def save_later_bookmark(store: Store, facts: dict[str, Any] | None) -> None:
+    """How far a run has read that no other can take up, since its packets were live.
+
+    It replaces the checkpoint's bookmark, and the checkpoint's open incidents do not go on.
+    """
+    store.set_fact("bookmark", facts)
+
+
+def later_bookmark(store: Store) -> dict[str, Any] | None:
+    return store.fact("bookmark")
 
 
 def _compressed(array: np.ndarray) -> np.ndarray:
