@@ -77,7 +77,7 @@ def _devices(judge: NetworkJudge, notes: InventoryNotes) -> list[IdentifiedDevic
             last = max(heard.last, judge.addresses.last_sent(address))
             spans[address] = AddressSpan(address, heard.first, last, 0)
     # Nothing holds a TCP connection from a broadcast address.
-    on_tcp = set(map(windows.address, _ends_of_tcp(windows)))
+    on_tcp = set(map(windows.address, _ends_of_tcp(windows, inside)))
     spans = {a: span for a, span in spans.items() if a in on_tcp or not inside.is_group(a, a, UDP)}
     _join_mac_parties(spans, interfaces, notes, judge, inside)
     return identify(spans.values(), judge.addresses, knowledge, interfaces)
@@ -98,9 +98,10 @@ def _links(windows: Windows) -> tuple[np.ndarray, np.ndarray]:
     return links, windows.state.link_sides[:, : len(links)] >> 1
 
 
-def _ends_of_tcp(windows: Windows) -> list[int]:
+def _ends_of_tcp(windows: Windows, inside: Networks) -> list[int]:
     links, ends = _links(windows)
-    return np.unique(ends[:, links["is_answered"] & (links["protocol"] == TCP)]).tolist()
+    rows = np.unique(ends[:, links["is_answered"] & (links["protocol"] == TCP)])
+    return rows[inside.hold(windows.devices["high"][rows], windows.devices["low"][rows])].tolist()
 
 
 def _announced(windows: Windows, notes: InventoryNotes) -> dict[str, list[str]]:
