@@ -14,6 +14,7 @@ from flowwarden.incidents.incident import Incident
 from flowwarden.io.files import PathLike
 from flowwarden.io.progress import log
 from flowwarden.learning.calibration import DEFAULT_FALSE_ALERTS
+from flowwarden.live.chores import tuned_python
 from flowwarden.live.live_inputs import Input, Request, opener_of
 from flowwarden.live.lock import sole_watcher
 from flowwarden.live.precompiling import compile_ahead, compile_for_logs
@@ -71,7 +72,7 @@ def watch(
     sources = [str(each) for each in (source if isinstance(source, list | tuple) else [source])]
     open_input, site = _opener(sources, capture_filter), read_site(config, skips_lists=True)
     named, stop = read_names(names), stop or Event()
-    with ExitStack() as stack:
+    with tuned_python(), ExitStack() as stack:
         store = stack.enter_context(
             closing(
                 open_store(state, create=True, site=site.name if site else None, wait_until=stop)

@@ -158,9 +158,9 @@ class Watcher:
         }
 
     def _save_site(self) -> None:
-        changed, unchanged = self.judge.changed_devices()
+        changed, ids = self.judge.changed_devices()
         with self.store.transaction():
-            save_devices(self.store, changed, unchanged)
+            save_devices(self.store, changed, ids)
             self._traffic.write(self.store)
             self._save_bookmark()
         self._traffic.clear()
