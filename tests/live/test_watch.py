@@ -59,6 +59,13 @@ def test_a_pipe_gives_the_incidents_of_a_scan_and_stores_them_once(cli, tmp_path
     )
 
 
+def test_what_a_pipe_gave_before_it_turned_to_garbage_is_judged(tmp_path):
+    with Watch("-", tmp_path) as watch:
+        pipe(watch, PCAP_HEADER + port_scan(NOON) + b"tcpdump: the interface went down\n")
+        assert "is damaged at byte" in watch.ends(None, status=2).notices
+    assert stored(tmp_path, "SELECT kind || ' ' || status FROM incidents") == ["scan closed"]
+
+
 def test_a_silent_pipe_is_judged_on_time_and_sigterm_finishes_cleanly(cli, tmp_path):
     port = free_port()
     (tmp_path / "outputs.toml").write_text(f'[metrics]\nport = {port}\n[[file]]\npath = "out"')

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Set
 from pathlib import Path
 from threading import Event, Lock
 
+from flowwarden.errors import InputError
 from flowwarden.io.read_ahead import ReadAhead
 from flowwarden.records import NO_ROWS, Batch, RowKind
 from flowwarden.sources.pcap.capture_file import Chunk
@@ -55,12 +56,21 @@ class PipeSource:
         self._capture.conclude(self.engine)
 
     def _read(self) -> Iterator[Batch]:
-        for chunk in self._capture.chunks():
+        for chunk in self._chunks():
             with self._engine_in_use:
                 if not self._has_ended:
                     yield from self._feed(chunk)
             if self._stop.is_set():
                 return
+
+    def _chunks(self) -> Iterator[Chunk]:
+        """Damage ends the pipe, and what came before it is still judged."""
+        try:
+            yield from self._capture.chunks()
+        except InputError as damage:
+            if not self.summary.read:
+                raise
+            self.summary.unread.append(str(damage))
 
     def _feed(self, chunk: Chunk) -> Iterator[Batch]:
         times = chunk.frames["time"]
