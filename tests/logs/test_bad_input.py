@@ -1,7 +1,9 @@
 """Damage is counted or refused, and limits hold."""
 
 import gzip
+import json
 import lzma
+import os
 import random
 
 import pytest
@@ -9,8 +11,11 @@ import pytest
 from benchmarks.generate_logs import WRITERS, connections
 from flowwarden import InputError, read_flows, read_mqtt, write_flows
 from flowwarden.io import streams
+from flowwarden.records import Summary
+from flowwarden.sources.following import log_pipe
 from flowwarden.sources.logs import line_blocks
 from flowwarden.sources.recognise import open_source
+from lab.receivers import wait_for
 from tests.logs.helpers import T0, ZEEK_HEADER, activity, marks, zeek_line
 
 SITE = connections(40)
@@ -45,6 +50,21 @@ def test_a_log_cut_inside_its_last_record(log, format):
     text = WRITERS[format](SITE)
     _, summary = read(log(text[:-30]))
     assert summary.skipped == {"damaged lines": 1}
+
+
+@pytest.mark.parametrize("text", ["\udc80", "\ud800\ud800", "\ud83dé"])
+def test_half_a_surrogate_pair_loses_no_record(log, text):
+    lines = WRITERS["eve"](SITE).splitlines()
+    lines = [json.dumps(json.loads(line) | {"note": text}) for line in lines]
+    opened, summary = read(log("\n".join(lines), "\n"))
+    assert (opened, summary.unread) == (read(log(WRITERS["eve"](SITE)))[0], [])
+
+
+def test_a_bug_in_reading_a_piped_log_is_raised_and_not_waited_for(monkeypatch):
+    monkeypatch.setattr(log_pipe, "layout_of", lambda path: 1 / 0)
+    piped = log_pipe.PipedLog(os.devnull, Summary("record"), None)
+    with pytest.raises(ZeroDivisionError):
+        wait_for(piped.tail)
 
 
 def test_a_cut_archive_is_read_up_to_the_cut(tmp_path):

@@ -23,7 +23,7 @@ class PipedLog(Content):
         self.has_ended = False  # and all of it has been read
         self._tail: LogTail | None = None
         self._held, self._held_from, self._is_closed = b"", 0, False
-        self._arrived: queue.Queue[bytes | InputError] = queue.Queue(16)
+        self._arrived: queue.Queue[bytes | Exception] = queue.Queue(16)
         threading.Thread(target=self._wait, args=(path, summary, timezone), daemon=True).start()
 
     def _wait(self, path: Path, summary: Summary, timezone: str | None) -> None:
@@ -39,6 +39,8 @@ class PipedLog(Content):
         except UNREADABLE as error:
             damaged = InputError(f"{name_of(path)}: is damaged or cut short ({error})")
             self._arrived.put(error if isinstance(error, InputError) else damaged)
+        except Exception as error:  # noqa: BLE001 (raised again by `read`)
+            self._arrived.put(error)
 
     def tail(self) -> LogTail | None:
         """None until the kind of log is known."""
@@ -52,7 +54,7 @@ class PipedLog(Content):
     def read(self, offset: int, size: int) -> bytes:
         self._held, self._held_from = self._held[offset - self._held_from :], offset
         while len(self._held) < size and not self._arrived.empty():
-            if isinstance(data := self._arrived.get(), InputError):
+            if isinstance(data := self._arrived.get(), Exception):
                 raise data
             self._held, self._is_closed = self._held + data, not data
         self.has_ended = self._is_closed and len(self._held) < size

@@ -31,11 +31,16 @@ def _good_json(block: bytes, first_line: int, lines: list[int], damaged: list[in
     for number, line in enumerate(block.split(b"\n"), first_line):
         text = line.decode("utf-8-sig", "replace").strip(" \t\r\0\x1a")
         if _is_object(text):
-            good.append(text)
+            good.append(_unescaped(text))
             lines.append(number)
         elif text:
             damaged.append(number)
-    return "\n".join(good).encode()
+    return "\n".join(good).encode(errors="replace")
+
+
+def _unescaped(text: str) -> str:
+    """Polars refuses half a surrogate pair as an escape. As a character, it can be replaced."""
+    return json.dumps(json.loads(text), ensure_ascii=False) if "\\ud" in text.lower() else text
 
 
 def _is_object(text: str) -> bool:
