@@ -53,6 +53,7 @@ class Watcher:
         self._unread_reported = 0
         self._must_save = False  # as soon as the input's position can be taken
         self._is_saved = False  # An idle run writes no checkpoints.
+        self._is_listed = False  # whether the store has the devices as the latest batch left them
 
     def resume(self, checkpoint: Packed | None) -> list[Incident]:
         """Take up the last run's learning. Its open incidents go on only if its input does."""
@@ -91,7 +92,7 @@ class Watcher:
             for chore in chores:
                 chore.do_if_due()
         if not self.watched.can_go_on:
-            new = self._report(revisions := self.judge.finish())
+            new, self._is_listed = self._report(revisions := self.judge.finish()), False
             self._packets.follow(revisions)
             yield from new
         self._packets.write(everything=True)
@@ -109,7 +110,7 @@ class Watcher:
         self.outputs.follow(self.judge, batch, revisions)
         self._packets.follow(revisions, batch.watermark)
         yield from new
-        self._watermark = batch.watermark
+        self._watermark, self._is_listed = batch.watermark, False
         self._is_saved &= not (len(batch.activity) or len(batch.events))
         self._traffic.add(batch)
         if self._traffic.is_large:
@@ -158,12 +159,13 @@ class Watcher:
         }
 
     def _save_site(self) -> None:
-        changed, ids = self.judge.changed_devices()
+        changed, ids = ((), ()) if self._is_listed else self.judge.changed_devices()
         with self.store.transaction():
             save_devices(self.store, changed, ids)
             self._traffic.write(self.store)
             self._save_bookmark()
         self._traffic.clear()
+        self._is_listed = True
 
     def _save_bookmark(self) -> None:
         """Live packets are gone after a crash, so a log beside them must not be judged again."""
