@@ -57,7 +57,7 @@ def seconds(capture: Path) -> Iterator[str]:
             (sys.executable, "-c", f"import flowwarden; flowwarden.scan({str(capture)!r})"),
         )
         for command in commands:
-            yield f"{run(*command, repeats=2).seconds:.2f}"
+            yield f"{run(*command, repeats=1).seconds:.2f}"
 
 
 def main() -> None:

@@ -48,7 +48,7 @@ class Progress:
         if before <= first and last - before <= min(LONGEST_LULL, due - self.seconds - 1):
             self.seconds, self.last_tick = self.seconds + last - before, last
             return None
-        ticks = np.unique(np.concatenate(columns))
+        ticks = np.sort(np.concatenate(columns), kind="stable")  # quick, since each is in order
         steps = np.diff(ticks, prepend=before)
         seconds = self.seconds + np.cumsum(steps * ((steps > 0) & (steps <= LONGEST_LULL)))
         index = min(int(np.searchsorted(seconds, due)), len(ticks) - 1)

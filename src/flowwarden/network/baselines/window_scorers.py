@@ -3,9 +3,10 @@
 Each keeps the names of its inputs, so it goes on working when features are added.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Self
+from functools import cached_property, partial
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -25,8 +26,21 @@ NOTICEABLE = 0.1  # of a feature's floor; smaller counts hardly move a window
 FARTHER_THAN = 1.0  # A new window is at least e times off from every prototype, whatever the tail.
 
 
-def _columns(names: list[str]) -> list[int]:
-    return [NAMES.index(name) for name in names]
+class _Scales(NamedTuple):
+    """What tells how surprising a minute is."""
+
+    autoencoder: Autoencoder
+    errors: Calibration
+    distances: Calibration
+
+    @classmethod
+    def fit(cls, rows: np.ndarray) -> Self:
+        """`rows` are in time order: the last are held out, to say what a score means."""
+        earlier, held_out = np.split(rows, [int(len(rows) * (1 - HELD_OUT_SHARE))])
+        autoencoder = Autoencoder.fit(earlier, widths=(8,))
+        errors = Calibration.fit(np.log1p(autoencoder.errors(held_out)))
+        distances = Calibration.fit(Prototypes.fit(earlier, 256).distances(held_out))
+        return cls(autoencoder, errors, distances)
 
 
 @dataclass
@@ -35,27 +49,30 @@ class Novelty:
 
     features: list[str]
     units: np.ndarray  # the count that is noticeable, for each feature
-    autoencoder: Autoencoder
     prototypes: Prototypes
-    errors: Calibration
-    distances: Calibration
+    # Put off, since `scan` makes a model of each day, and most days have no minute that needs them.
+    make_scales: Callable[[], _Scales]
     threshold: float  # of surprise
+
+    @cached_property
+    def _columns(self) -> np.ndarray:
+        return np.array([NAMES.index(name) for name in self.features], np.intp)
+
+    @cached_property
+    def _scales(self) -> _Scales:
+        return self.make_scales()
 
     @classmethod
     def fit(cls, minutes: np.ndarray, is_visible: np.ndarray, chance: float) -> Self | None:
-        """`minutes` are in time order: the last are held out, to say what a score means."""
+        """`minutes` are in time order."""
         is_used = is_visible & np.isfinite(FLOORS[:, MINUTE])
         if len(minutes) < FEWEST_NOVELTY_ROWS or not is_used.any():
             return None
         units = np.maximum(NOTICEABLE * FLOORS[is_used, MINUTE], 1)
         rows = np.log1p(minutes[:, is_used] / units)
-        earlier, held_out = np.split(rows, [int(len(rows) * (1 - HELD_OUT_SHARE))])
-        autoencoder = Autoencoder.fit(earlier, widths=(8,))
-        errors = Calibration.fit(np.log1p(autoencoder.errors(held_out)))
-        distances = Calibration.fit(Prototypes.fit(earlier, 256).distances(held_out))
         features = [name for name, used in zip(NAMES, is_used, strict=True) if used]
         prototypes = Prototypes.fit(rows, 256)
-        return cls(features, units, autoencoder, prototypes, errors, distances, -np.log(chance))
+        return cls(features, units, prototypes, partial(_Scales.fit, rows), -np.log(chance))
 
     def is_new(self, minutes: np.ndarray) -> np.ndarray:
         """Both methods must find a minute surprising."""
@@ -69,11 +86,12 @@ class Novelty:
         differences = self.prototypes.differences(rows)
         distances = np.linalg.norm(differences, axis=1)
         # Less of everything is a minute cut short, or silence: nothing new.
-        is_more = np.linalg.norm(np.maximum(differences, 0), axis=1) > FARTHER_THAN
-        is_new = is_more & (self.distances.surprise(distances) > self.threshold)
+        is_new = np.linalg.norm(np.maximum(differences, 0), axis=1) > FARTHER_THAN
         if is_new.any():
-            errors = np.log1p(self.autoencoder.errors(rows[is_new]))
-            is_new[is_new] = self.errors.surprise(errors) > self.threshold
+            is_new &= self._scales.distances.surprise(distances) > self.threshold
+        if is_new.any():
+            errors = np.log1p(self._scales.autoencoder.errors(rows[is_new]))
+            is_new[is_new] = self._scales.errors.surprise(errors) > self.threshold
         return is_new
 
     def explain(self, minute: np.ndarray) -> tuple[int, float]:
@@ -85,30 +103,30 @@ class Novelty:
         return NAMES.index(self.features[index]), float(usual)
 
     def _rows(self, minutes: np.ndarray) -> np.ndarray:
-        return np.log1p(minutes[:, _columns(self.features)] / self.units)
+        return np.log1p(minutes[:, self._columns] / self.units)
 
     def pack(self) -> Packed:
         facts = {"features": self.features, "threshold": self.threshold}
         packed = Packed(facts, {"units": self.units})
-        for name in ("autoencoder", "prototypes", "errors", "distances"):
-            packed.put(name, getattr(self, name).pack())
+        for name, part in {"prototypes": self.prototypes, **self._scales._asdict()}.items():
+            packed.put(name, part.pack())
         return packed
 
     @classmethod
     def unpack(cls, packed: Packed) -> Self:
+        autoencoder = load_scorer(packed.part("autoencoder"))
+        errors, distances = (Calibration.unpack(packed.part(n)) for n in ("errors", "distances"))
         novelty = cls(
             packed.facts["features"],
             packed.arrays["units"],
-            load_scorer(packed.part("autoencoder")),
             load_scorer(packed.part("prototypes")),
-            Calibration.unpack(packed.part("errors")),
-            Calibration.unpack(packed.part("distances")),
+            partial(_Scales, autoencoder, errors, distances),
             float(packed.facts["threshold"]),
         )
         units, centres = novelty.units, novelty.prototypes.centres  # the latter are logarithms
         if not (((units >= 1) & (units < 1e12)).all() and (np.abs(centres) < 99).all()):
             raise ValueError("a count is impossible")
-        novelty.autoencoder.errors(novelty._rows(np.zeros((1, len(NAMES)))))
+        autoencoder.errors(novelty._rows(np.zeros((1, len(NAMES)))))
         novelty.is_new(np.full((1, len(NAMES)), 1e9))
         return novelty
 

@@ -12,6 +12,7 @@ from flowwarden.network.conversations.conversation_habits import (
     FarEnd,
     find,
     find_alike,
+    has_usual,
     usual,
 )
 from flowwarden.network.habit_table import CALLER, PEER, Habit, HabitTable
@@ -108,7 +109,7 @@ def _is_unheard_of(habits: HabitTable, channel: Channel, client: str, far: FarEn
     ):
         return False
     if habits.maturity(client, PEER):
-        return not usual(habits, server, CALLER, service, tick)
+        return not has_usual(habits, server, CALLER, service, tick)
     # A person opens the pages of a printer or a router now and then.
     return all(habit.is_new(tick) for sort in (PEER, CALLER) for habit in habits.of(server, sort))
 

@@ -25,6 +25,7 @@ from flowwarden.network.conversations.channel_state import (
 )
 from flowwarden.network.conversations.conversation_habits import (
     FarEnd,
+    has_usual,
     measure,
     service_name,
     usual,
@@ -98,8 +99,7 @@ class ChannelJudge:
         if peer and "is_unheard_of" in peer.traits:
             yield from self._inside_controller(channel, peer)
         if peer and maturity:
-            others = self._others(channel)
-            if channel.is_server_inside or control.is_surely_new(channel, others):
+            if channel.is_server_inside or control.is_surely_new(channel, self._others(channel)):
                 row, why = news.of_client(channel, habits)
                 if self._is_due(row, maturity, channel, peer, pause):
                     yield self._new(channel, "conversation", row, why, maturity)
@@ -141,7 +141,7 @@ class ChannelJudge:
         )
         row = control.CONTROLLER_CALLS_OUT if is_controller else control.CONTROL_CHANNEL
         finding = self._control(channel, row, pattern, why, maturity)
-        if channel.naming == LOOKED_UP and usual(
+        if channel.naming == LOOKED_UP and has_usual(
             habits, device, PEER, f"with {channel.domain}", tick
         ):
             finding.circumstances.add(control.OWN_CLOUD.name)

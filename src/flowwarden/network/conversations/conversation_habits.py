@@ -102,6 +102,11 @@ def usual(habits: HabitTable, device: str, sort: Sort, tag: str, tick: int) -> l
     return [habit for habit in habits.tagged(device, sort, tag) if not habit.is_new(tick)]
 
 
+def has_usual(habits: HabitTable, device: str, sort: Sort, tag: str, tick: int) -> bool:
+    """It stops at the first, for a server may have thousands."""
+    return not all(habit.is_new(tick) for habit in habits.tagged(device, sort, tag))
+
+
 def has_any_but_housekeeping(habits: HabitTable, device: str, sort: Sort, tick: int) -> bool:
     rows = habits.of(device, sort)
     return any(not (each.is_new(tick) or each.key.endswith(_HOUSEKEEPING)) for each in rows)

@@ -6,7 +6,8 @@ and a shape is strange when it is well above each of them. Less of everything is
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from math import dist, expm1, hypot
+from itertools import repeat
+from math import dist, expm1, hypot, inf
 
 from flowwarden.incidents.evidence_table import LOW, Evidence, Join
 from flowwarden.network.conversations.channel import Channel
@@ -40,9 +41,13 @@ _WORDS = (
 def with_shapes(prototypes: Sequence[Shape], shapes: list[Shape]) -> Sequence[Shape]:
     """One more than the most stands for a conversation of every shape."""
     for shape in shapes:
-        if len(prototypes) <= MAX_PROTOTYPES and all(dist(shape, p) > ALIKE for p in prototypes):
+        if len(prototypes) <= MAX_PROTOTYPES and _distance(shape, prototypes) > ALIKE:
             prototypes = [*prototypes, shape]
     return prototypes
+
+
+def _distance(shape: Shape, prototypes: Sequence[Shape]) -> float:
+    return min(map(dist, prototypes, repeat(shape)), default=inf)
 
 
 @dataclass
@@ -59,9 +64,11 @@ class StrangeRuns:
         key, period, shape = channel.key, channel.last_period, channel.shape
         if not 0 < len(prototypes) <= MAX_PROTOTYPES:
             return ""
+        latest, count = self.runs.pop(key, (0, 0))
+        if _distance(shape, prototypes) <= row["distance"]:  # Nearly all are so near.
+            return ""
         excesses = [[max(a - b, 0) for a, b in zip(shape, p, strict=True)] for p in prototypes]
         excess = min(excesses, key=lambda each: hypot(*each))
-        latest, count = self.runs.pop(key, (0, 0))
         if hypot(*excess) <= row["distance"] or len(self.runs) >= MAX_RUNS:
             return ""
         count = count + 1 if period == latest + 1 else 1

@@ -11,8 +11,8 @@ from flowwarden.network.conversations.channel import (
 )
 from flowwarden.network.conversations.conversation_habits import (
     has_any_but_housekeeping,
+    has_usual,
     service_name,
-    usual,
 )
 from flowwarden.network.habit_table import CALLER, PEER, HabitTable
 from flowwarden.records import FIRST_EPHEMERAL_PORT, UDP
@@ -117,9 +117,9 @@ def of_client(channel: Channel, habits: HabitTable) -> Verdict:
         return mild, _NEVER
     if channel.dst_port in CONTROL_PORTS:
         return NEW_ADMINISTRATION, _NEW_CONTROL
-    if not usual(habits, client, PEER, service, tick):
+    if not has_usual(habits, client, PEER, service, tick):
         return NEW_PORT, "It has never used that port before."
-    if habits.maturity(server, CALLER) and not usual(habits, server, CALLER, service, tick):
+    if not has_usual(habits, server, CALLER, service, tick) and habits.maturity(server, CALLER):
         return NEW_PORT, _NEW_SERVICE
     return NEW_NEIGHBOUR, _NEVER
 
@@ -133,7 +133,7 @@ def of_server(channel: Channel, habits: HabitTable) -> Verdict | None:
     server, service = habits.device_of(channel.server), service_name(*channel.service)
     return (
         None
-        if usual(habits, server, CALLER, service, channel.tick)
+        if has_usual(habits, server, CALLER, service, channel.tick)
         else (NEW_SERVICE, _NEW_SERVICE)
     )
 
